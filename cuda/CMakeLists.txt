@@ -1,0 +1,1 @@
+target_sources(quench_core PRIVATE absent.c)

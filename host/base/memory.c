@@ -1,0 +1,76 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { POOL_CHUNK_BYTES = 64 * 1024 };
+
+struct qn_pool_chunk {
+    struct qn_pool_chunk *next;
+    size_t used, size;
+    _Alignas(max_align_t) unsigned char bytes[];
+};
+
+static bool fits(size_t count, size_t item_size) { return item_size == 0 || count <= SIZE_MAX / 4 / item_size; }
+
+static void *checked(void *block, size_t count, size_t item_size) {
+    if (!block) qn_set_error("out of host memory: cannot allocate %.0f bytes", (double)count * (double)item_size);
+    return block;
+}
+
+void *qn_alloc(size_t count, size_t item_size) {
+    return checked(fits(count, item_size) ? calloc(1, QN_MAX(count * item_size, 1)) : NULL, count, item_size);
+}
+
+void *qn_alloc_aligned(size_t bytes, size_t alignment) {
+    void *block = NULL;
+    if (!fits(bytes, 1) || posix_memalign(&block, alignment, QN_MAX(bytes, 1)) != 0) block = NULL;
+    return checked(block, bytes, 1);
+}
+
+char *qn_copy_text(const char *text) {
+    const size_t size = strlen(text) + 1;
+    char *copy = qn_alloc(size, 1);
+    if (copy) memcpy(copy, text, size);
+    return copy;
+}
+
+void qn_free(void *block) { free(block); }
+
+qn_status qn_reserve(void *items, size_t *capacity, size_t needed, size_t item_size) {
+    if (needed <= *capacity) return QN_OK;
+    const size_t grown = QN_MAX(needed, 2 * *capacity);
+    void *old = NULL;
+    memcpy(&old, items, sizeof old);
+    void *block = qn_alloc(grown, item_size);
+    if (!block) return QN_ERR_NO_MEMORY;
+    if (old) memcpy(block, old, *capacity * item_size);
+    qn_free(old);
+    memcpy(items, &block, sizeof block);
+    *capacity = grown;
+    return QN_OK;
+}
+
+void *qn_pool_alloc(qn_pool *pool, size_t count, size_t item_size) {
+    if (!fits(count, item_size)) return checked(NULL, count, item_size);
+    const size_t bytes = qn_round_up(count * item_size, _Alignof(max_align_t));
+    struct qn_pool_chunk *chunk = pool->chunks;
+    if (!chunk || chunk->size - chunk->used < bytes) {
+        const size_t size = QN_MAX(bytes, (size_t)POOL_CHUNK_BYTES);
+        chunk = qn_alloc(1, sizeof *chunk + size);
+        if (!chunk) return NULL;
+        chunk->size = size;
+        chunk->next = pool->chunks;
+        pool->chunks = chunk;
+    }
+    chunk->used += bytes;
+    return chunk->bytes + chunk->used - bytes;
+}
+
+void qn_pool_release(qn_pool *pool) {
+    while (pool->chunks) {
+        struct qn_pool_chunk *next = pool->chunks->next;
+        qn_free(pool->chunks);
+        pool->chunks = next;
+    }
+}

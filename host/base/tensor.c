@@ -1,0 +1,177 @@
+#include "base/tensor.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+#define MAX_ELEMENTS ((int64_t)1 << 40)
+
+typedef struct shared_tensor {
+    qn_tensor tensor;
+    atomic_int references;
+} shared_tensor;
+
+typedef struct type_info {
+    const char *name;
+    size_t size;
+    double lowest, past_highest; /* both 0 for a float type */
+} type_info;
+
+static const type_info types[] = {
+    [QN_F32] = {"float32", 4, 0, 0},          [QN_U8] = {"uint8", 1, 0, 0x1p8},
+    [QN_I8] = {"int8", 1, -0x1p7, 0x1p7},     [QN_U16] = {"uint16", 2, 0, 0x1p16},
+    [QN_I16] = {"int16", 2, -0x1p15, 0x1p15}, [QN_I32] = {"int32", 4, -0x1p31, 0x1p31},
+    [QN_I64] = {"int64", 8, -0x1p63, 0x1p63}, [QN_BOOL] = {"bool", 1, 0, 2},
+    [QN_F16] = {"float16", 2, 0, 0},          [QN_F64] = {"float64", 8, 0, 0},
+    [QN_U32] = {"uint32", 4, 0, 0x1p32},      [QN_U64] = {"uint64", 8, 0, 0x1p64},
+};
+
+size_t qn_type_size(qn_type type) { return (unsigned)type < (unsigned)QN_COUNTOF(types) ? types[type].size : 0; }
+
+const char *qn_type_name(qn_type type) { return qn_type_size(type) ? types[type].name : "unknown"; }
+
+bool qn_type_is_float(qn_type type) { return qn_type_size(type) && types[type].past_highest == 0; }
+
+qn_status qn_shape_init(qn_shape *shape, int64_t rank, const int64_t *dims) {
+    if (rank < 0 || rank > QN_MAX_RANK)
+        return qn_fail(QN_ERR_UNSUPPORTED, "rank %" PRId64 " is outside 0 to %d", rank, QN_MAX_RANK);
+    qn_shape result = {.rank = (int)rank};
+    int64_t count = 1; /* leaves zeros out, so that no partial product can overflow either */
+    for (int i = 0; i < rank; i++) {
+        if (dims[i] < 0) return qn_fail(QN_ERR_INVALID, "dimension %d is negative (%" PRId64 ")", i, dims[i]);
+        if (dims[i] > MAX_ELEMENTS / count) return qn_fail(QN_ERR_INVALID, "the shape has more than 2^40 elements");
+        count *= QN_MAX(dims[i], 1);
+        result.dim[i] = dims[i];
+    }
+    *shape = result;
+    return QN_OK;
+}
+
+int64_t qn_shape_span(const qn_shape *shape, int first, int last) {
+    int64_t count = 1;
+    for (int i = first; i < last; i++) count *= shape->dim[i];
+    return count;
+}
+
+bool qn_shape_equal(const qn_shape *a, const qn_shape *b) {
+    return a->rank == b->rank && memcmp(a->dim, b->dim, (size_t)a->rank * sizeof a->dim[0]) == 0;
+}
+
+qn_short_text qn_shape_text(const qn_shape *shape) {
+    qn_short_text out = {"["};
+    size_t used = 1;
+    for (int i = 0; i < shape->rank; i++) {
+        char number[24] = "?";
+        if (shape->dim[i] >= 0) snprintf(number, sizeof number, "%" PRId64, shape->dim[i]);
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%s", i ? ", " : "", number);
+    }
+    out.text[used] = ']';
+    return out;
+}
+
+qn_status qn_tensor_create(qn_tensor **out, qn_type type, int rank, const int64_t *dims, const void *values) {
+    *out = NULL;
+    if (!qn_type_size(type)) return qn_fail(QN_ERR_UNSUPPORTED, "element type %d is not supported", (int)type);
+    if (rank > 0 && !dims) return qn_fail(QN_ERR_INVALID, "a tensor of rank %d needs dimensions", rank);
+    qn_shape shape;
+    QN_TRY(qn_shape_init(&shape, rank, dims));
+    const size_t header = qn_round_up(sizeof(shared_tensor), _Alignof(max_align_t));
+    const size_t bytes = (size_t)qn_shape_count(&shape) * qn_type_size(type);
+    shared_tensor *shared = qn_alloc(1, header + bytes);
+    if (!shared) return QN_ERR_NO_MEMORY;
+    shared->tensor = (qn_tensor){type, shape, (char *)shared + header};
+    atomic_init(&shared->references, 1);
+    if (values) memcpy(shared->tensor.values, values, bytes);
+    *out = &shared->tensor;
+    return QN_OK;
+}
+
+qn_status qn_tensor_zeros(qn_tensor **out, qn_type type, const qn_shape *shape) {
+    return qn_tensor_create(out, type, shape->rank, shape->dim, NULL);
+}
+
+qn_tensor *qn_tensor_share(const qn_tensor *tensor) {
+    shared_tensor *shared = (shared_tensor *)tensor;
+    atomic_fetch_add(&shared->references, 1);
+    return &shared->tensor;
+}
+
+void qn_tensor_destroy(qn_tensor *tensor) {
+    shared_tensor *shared = (shared_tensor *)tensor;
+    if (shared && atomic_fetch_sub(&shared->references, 1) == 1) qn_free(shared);
+}
+
+qn_type qn_tensor_type(const qn_tensor *tensor) { return tensor->type; }
+
+int qn_tensor_rank(const qn_tensor *tensor) { return tensor->shape.rank; }
+
+const int64_t *qn_tensor_dims(const qn_tensor *tensor) { return tensor->shape.dim; }
+
+const void *qn_tensor_values(const qn_tensor *tensor) { return tensor->values; }
+
+bool qn_tensor_equal(const qn_tensor *a, const qn_tensor *b) {
+    return a->type == b->type && qn_shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->values, b->values, qn_tensor_bytes(a)) == 0;
+}
+
+static double half_to_double(uint16_t bits) {
+    const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
+    double magnitude = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+    if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -magnitude : magnitude;
+}
+
+double qn_element_get(qn_type type, const void *values, int64_t index) {
+    switch (type) {
+    case QN_F32: return ((const float *)values)[index];
+    case QN_F64: return ((const double *)values)[index];
+    case QN_F16: return half_to_double(((const uint16_t *)values)[index]);
+    case QN_I8: return ((const int8_t *)values)[index];
+    case QN_U16: return ((const uint16_t *)values)[index];
+    case QN_I16: return ((const int16_t *)values)[index];
+    case QN_U32: return ((const uint32_t *)values)[index];
+    case QN_I32: return ((const int32_t *)values)[index];
+    case QN_U64: return (double)((const uint64_t *)values)[index];
+    case QN_I64: return (double)((const int64_t *)values)[index];
+    default: return ((const uint8_t *)values)[index];
+    }
+}
+
+/* `value` must fit the type. Integers are stored by their low bytes, which is right for either sign. */
+static void element_set(qn_type type, void *values, int64_t index, double value) {
+    if (type == QN_F32) {
+        ((float *)values)[index] = (float)value;
+    } else if (type == QN_F64) {
+        ((double *)values)[index] = value;
+    } else {
+        const uint64_t bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+        memcpy((char *)values + (size_t)index * types[type].size, &bits, types[type].size);
+    }
+}
+
+qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type type) {
+    *out = NULL;
+    if (tensor->type == type) {
+        *out = qn_tensor_share(tensor);
+        return QN_OK;
+    }
+    if (type == QN_F16) return qn_fail(QN_ERR_UNSUPPORTED, "cannot convert %s to float16", qn_type_name(tensor->type));
+    qn_tensor *result = NULL;
+    QN_TRY(qn_tensor_zeros(&result, type, &tensor->shape));
+    const bool integer = !qn_type_is_float(type);
+    for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++) {
+        const double value = qn_tensor_get(tensor, i);
+        if (integer && !(value >= types[type].lowest && value < types[type].past_highest && value == floor(value))) {
+            qn_tensor_destroy(result);
+            return qn_fail(QN_ERR_INVALID, "element %" PRId64 " is %g, which %s cannot hold", i, value,
+                           qn_type_name(type));
+        }
+        element_set(type, result->values, i, value);
+    }
+    *out = result;
+    return QN_OK;
+}

@@ -1,0 +1,115 @@
+/* The device interface: memory, and one in-order queue of kernel launches. A back end sees this and base/, no more. */
+#ifndef QN_DEVICE_DEVICE_H
+#define QN_DEVICE_DEVICE_H
+
+#include "base/status.h"
+#include "device/kernels.h"
+
+/* Buffers start at a multiple of this, and so does each tensor that a plan places in one. */
+enum { QN_DEVICE_ALIGNMENT = 256 };
+
+typedef struct qn_device qn_device;
+
+typedef struct qn_buffer {
+    qn_device *device;
+    size_t bytes;
+    void *handle; /* the back end's own: a host address on ref and cpu */
+} qn_buffer;
+
+/* A place in device memory. Without a buffer it is an argument left out. */
+typedef struct qn_mem {
+    qn_buffer *buffer;
+    size_t offset; /* in bytes */
+} qn_mem;
+
+/* One kernel with its parameters and arguments: prepared once, launched many times, then discarded. */
+typedef struct qn_call {
+    qn_kernel kernel;
+    qn_params params;
+    qn_mem arg[QN_MAX_ARGS];
+    /* Bit i: argument i keeps the contents it has at the first launch, so the back end may pack it once. */
+    uint32_t constant_args;
+    /* Set by prepare. */
+    size_t workspace_bytes;
+    void *state;
+} qn_call;
+
+typedef struct qn_device_ops {
+    void (*destroy)(qn_device *device);
+    /* Sets buffer->handle to buffer->bytes (never 0) of uninitialized memory. */
+    qn_status (*allocate)(qn_device *device, qn_buffer *buffer);
+    /* Safe while queued work still uses the buffer. */
+    void (*release)(qn_device *device, qn_buffer *buffer);
+    /* Queued in order. `host` may be reused on return, and the call does not wait for earlier launches. */
+    qn_status (*upload)(qn_device *device, qn_mem to, const void *host, size_t bytes);
+    /* Waits for the queue. */
+    qn_status (*download)(qn_device *device, void *host, qn_mem from, size_t bytes);
+    qn_status (*finish)(qn_device *device);
+    /* May allocate, compile and wait. The arguments are bound, but hold nothing yet and must not be touched. The call
+     * does not move in memory afterwards. On failure there is nothing to discard. */
+    qn_status (*prepare)(qn_device *device, qn_call *call);
+    /* Never allocates or waits. `workspace` is aligned scratch memory that all calls share. */
+    qn_status (*launch)(qn_device *device, const qn_call *call, qn_mem workspace);
+    void (*discard)(qn_device *device, qn_call *call);
+} qn_device_ops;
+
+typedef void qn_note_fn(const char *message, void *user);
+
+typedef struct qn_device_config {
+    int threads;      /* 0 takes every core that the process may use */
+    qn_note_fn *note; /* told what the user should know, such as a fast path that was given up; may be NULL */
+    void *note_user;
+} qn_device_config;
+
+/* A back end's device struct starts with this one. Its open function fills in the first group. */
+struct qn_device {
+    const qn_device_ops *ops;
+    char description[160];   /* the hardware, in words */
+    size_t max_buffer_bytes; /* the most that one buffer can hold */
+    bool is_gpu;
+    bool is_simulated;     /* a stand-in or a checker: its timings mean nothing */
+    bool separate_buffers; /* give each tensor its own buffer, so that a checker sees overruns */
+
+    char name[24]; /* "cpu", "cuda:0" */
+    qn_device_config config;
+    size_t bytes_in_use, peak_bytes;
+    int fallbacks; /* how often a fast path was refused or failed its self-check */
+};
+
+typedef struct qn_backend {
+    const char *name;
+    /* Fails, with the reason, where there is no device. */
+    qn_status (*count)(int *count);
+    qn_status (*open)(qn_device **out, int index, const qn_device_config *config);
+} qn_backend;
+
+/* Each exists in every build; one that was left out says so from `count`. */
+extern const qn_backend qn_backend_ref, qn_backend_cpu, qn_backend_opencl, qn_backend_cuda;
+/* In order of preference; ends with NULL. */
+extern const qn_backend *const qn_backends[];
+
+/* `name` is auto, cuda[:N], opencl[:N], cpu or ref. Only auto chooses: CUDA, else an OpenCL GPU, else cpu.
+ * `config` may be NULL. */
+qn_status qn_device_open(qn_device **out, const char *name, const qn_device_config *config);
+void qn_device_close(qn_device *device);
+void qn_device_note(const qn_device *device, const char *format, ...) QN_PRINTF(2);
+
+qn_status qn_buffer_create(qn_buffer **out, qn_device *device, size_t bytes);
+void qn_buffer_destroy(qn_buffer *buffer);
+/* These check bounds, and accept 0 bytes. */
+qn_status qn_mem_upload(qn_mem to, const void *host, size_t bytes);
+qn_status qn_mem_download(void *host, qn_mem from, size_t bytes);
+
+const char *qn_kernel_name(qn_kernel kernel);
+
+/* For back ends whose memory is the host's: the address, or NULL for an argument left out. */
+static inline void *qn_mem_address(qn_mem mem) { return mem.buffer ? (char *)mem.buffer->handle + mem.offset : NULL; }
+
+/* The memory operations of those back ends. */
+qn_status qn_host_allocate(qn_device *device, qn_buffer *buffer);
+void qn_host_release(qn_device *device, qn_buffer *buffer);
+qn_status qn_host_upload(qn_device *device, qn_mem to, const void *host, size_t bytes);
+qn_status qn_host_download(qn_device *device, void *host, qn_mem from, size_t bytes);
+qn_status qn_host_finish(qn_device *device);
+
+#endif

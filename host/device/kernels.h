@@ -1,0 +1,232 @@
+/* The kernels that every back end provides: their arguments and their contracts.
+ *
+ * Arguments are dense float arrays unless a type is given; [brackets] mark optional ones. Images are channels-last.
+ * Zero points are int32, and scales are finite and positive. Both live in device memory, so that a replayed step sees
+ * them change. Arguments are aligned to their element size and do not overlap unless the contract allows it.
+ *
+ * "Exact" kernels give the same bits on every back end (any NaN equals any other, and -0 equals 0): each operation
+ * written below is rounded to float on its own, fma only where it says so, and rne rounds ties to even. "Close"
+ * kernels may order their sums as they like, but always in the same way for one device and thread count.
+ *
+ * The output stage. Kernels that produce codes end alike. With output scale s, zero point z and qn_bounds b, a
+ * formula gives `steps`, the unrounded value in units of s, and `rounded`, the code before clamping. Then
+ *     low  = min(max(rne(b.clip_min / s) + z, b.qmin), b.qmax), and `high` likewise from b.clip_max
+ *     y    = min(max(rounded, low), high), clamped as a float; NaN gives low
+ *     pass = max(b.qmin - z - 0.5, b.clip_min / s) < steps < min(b.qmax - z + 0.5, b.clip_max / s), a byte, 1 or 0
+ *     range = {min(0, least finite steps) * s, max(0, greatest finite steps) * s}, overwritten by each launch
+ * Either rounded = rne(steps) + z ("z after"), or the formula gives t, rounded = rne(t), steps = t - z ("z before").
+ * Such kernels share the slots QN_STAGE_*. */
+#ifndef QN_DEVICE_KERNELS_H
+#define QN_DEVICE_KERNELS_H
+
+#include "kernels/params.h"
+
+/* y, [pass], [range], s, z */
+enum { QN_STAGE_Y, QN_STAGE_PASS, QN_STAGE_RANGE, QN_STAGE_SCALE, QN_STAGE_ZERO, QN_STAGE_ARGS };
+
+/* copy, exact: y = x, for elements of any type. */
+enum { QN_COPY_Y, QN_COPY_X };
+
+/* map, exact: y = op(a, [b], [c]). y may be the memory of any operand that is walked densely. */
+enum { QN_MAP_Y, QN_MAP_A, QN_MAP_B, QN_MAP_C };
+
+/* mask, exact: y = pass (uint8) ? x : 0. y may be x. */
+enum { QN_MASK_Y, QN_MASK_X, QN_MASK_PASS };
+
+/* reduce, close: y = factor * sum of x over `summed`. */
+enum { QN_REDUCE_Y, QN_REDUCE_X };
+
+/* gemm, close: y[m, n] = alpha * a b + [bias[n]]. */
+enum { QN_GEMM_Y, QN_GEMM_A, QN_GEMM_B, QN_GEMM_BIAS };
+
+/* conv, close: y = x * w + [bias], with zeros for padding. */
+enum { QN_CONV_Y, QN_CONV_X, QN_CONV_W, QN_CONV_BIAS };
+
+/* conv_grad_input, close: the gradient of conv for x. Writes all of dx. */
+enum { QN_CONV_GRAD_INPUT_DX, QN_CONV_GRAD_INPUT_DY, QN_CONV_GRAD_INPUT_W };
+
+/* conv_grad_weight, close: the gradients of conv for w and [the bias]. With [x_scale] and [x_zero], which come
+ * together, x is uint8 and stands for (x - x_zero) * x_scale. */
+enum {
+    QN_CONV_GRAD_WEIGHT_DW,
+    QN_CONV_GRAD_WEIGHT_DBIAS,
+    QN_CONV_GRAD_WEIGHT_DY,
+    QN_CONV_GRAD_WEIGHT_X,
+    QN_CONV_GRAD_WEIGHT_X_SCALE,
+    QN_CONV_GRAD_WEIGHT_X_ZERO
+};
+
+/* qconv, exact: the integer convolution and, with a 1 x 1 image and window, the integer GEMM. x is uint8, w is int8
+ * (-128 included), [bias] and [sums] are int32. Padding holds x_zero.
+ *     sums = bias + sum of (x - x_zero) * w, modulo 2^32, never saturated;  unit = x_scale * w_scale[c]
+ * With s and z: y is uint8, steps = (float)sums * (unit / s), z after.
+ * Without them: y is float, (float)sums * unit, and there is no pass or range. */
+enum {
+    QN_QCONV_SUMS = QN_STAGE_ARGS,
+    QN_QCONV_X,
+    QN_QCONV_X_SCALE,
+    QN_QCONV_X_ZERO,
+    QN_QCONV_W,
+    QN_QCONV_W_SCALE,
+    QN_QCONV_BIAS
+};
+
+/* pool, close (exact for the maximum). Padding never wins a maximum; which value wins beside a NaN is unspecified. */
+enum { QN_POOL_Y, QN_POOL_X };
+
+/* pool_grad, close: writes all of dx. [x] is given for the maximum, whose gradient goes to the first greatest tap in
+ * row-major order. */
+enum { QN_POOL_GRAD_DX, QN_POOL_GRAD_DY, QN_POOL_GRAD_X };
+
+/* qpool, exact: the mean of uint8 codes over n taps, as uint8 codes.
+ * global:    steps = (float)(sum of x - x_zero) * (x_scale / (s * n)), z after
+ * otherwise: t = (sum of (x - x_zero) * x_scale, in float, tap by tap in row-major order) / n / s + z, z before */
+enum { QN_QPOOL_X = QN_STAGE_ARGS, QN_QPOOL_X_SCALE, QN_QPOOL_X_ZERO };
+
+/* qbinary, exact: uint8 codes a and b to uint8 codes, z before.
+ * add: ra = a_scale / s; rb = b_scale / s; t = fma(a, ra, fma(b, rb, z - fma(ra, a_zero, rb * b_zero)))
+ * mul: t = (float)((a - a_zero) * (b - b_zero)) * (a_scale * b_scale / s) + z */
+enum {
+    QN_QBINARY_A = QN_STAGE_ARGS,
+    QN_QBINARY_A_SCALE,
+    QN_QBINARY_A_ZERO,
+    QN_QBINARY_B,
+    QN_QBINARY_B_SCALE,
+    QN_QBINARY_B_ZERO
+};
+
+/* quantize, exact: steps = x / s, z after; y is uint8, int8 or int32. Here z is optional (0), s and z have `channels`
+ * entries, and range needs channels == 1. */
+enum { QN_QUANTIZE_X = QN_STAGE_ARGS };
+
+/* dequantize, exact: y = ((float)x - (float)[zero]) * scale, for x of any code type. */
+enum { QN_DEQUANTIZE_Y, QN_DEQUANTIZE_X, QN_DEQUANTIZE_SCALE, QN_DEQUANTIZE_ZERO };
+
+/* lookup, exact: y = table[x], all uint8, with 256 entries. */
+enum { QN_LOOKUP_Y, QN_LOOKUP_X, QN_LOOKUP_TABLE };
+
+/* observe, exact: range = {min(0, least finite x), max(0, greatest finite x)}. */
+enum { QN_OBSERVE_RANGE, QN_OBSERVE_X };
+
+/* update_range, exact: moves state = {low, high} toward `seen`, a range, and derives the quantizer from it.
+ *     l = min(max(seen[0], clip_min), 0);  h = max(min(seen[1], clip_max), 0)
+ *     rate == 0: low = min(low, l), high = max(high, h);  else low = low + rate * (l - low), and high likewise
+ *     n = qmax - qmin;  scale = high > low ? max(high / n - low / n, QN_SMALLEST_SCALE) : QN_EMPTY_RANGE_SCALE
+ *     zero = min(max(rne(qmin - low / scale), qmin), qmax) */
+enum { QN_UPDATE_RANGE_STATE, QN_UPDATE_RANGE_SCALE, QN_UPDATE_RANGE_ZERO, QN_UPDATE_RANGE_SEEN };
+
+/* weight_scale, exact: for each row of w, scale = max(greatest finite |w| / qmax, QN_SMALLEST_SCALE). With [bias] and
+ * [x_scale], which come together, it is raised to |bias| / (x_scale * bias_limit) if that is finite and greater, so
+ * that the bias's code leaves room in int32 for the sum. */
+enum { QN_WEIGHT_SCALE_SCALE, QN_WEIGHT_SCALE_W, QN_WEIGHT_SCALE_BIAS, QN_WEIGHT_SCALE_X_SCALE };
+
+/* batch_norm, close, also where the mean is large beside the deviation: over the rows of x, with the biased variance,
+ *     inv_std = 1 / sqrt(variance + epsilon);  y = (x - mean) * inv_std * gamma + beta
+ *     running = momentum * running + (1 - momentum) * this batch's, in place, for mean and variance */
+enum {
+    QN_BATCH_NORM_Y,
+    QN_BATCH_NORM_MEAN,
+    QN_BATCH_NORM_INV_STD,
+    QN_BATCH_NORM_RUNNING_MEAN,
+    QN_BATCH_NORM_RUNNING_VARIANCE,
+    QN_BATCH_NORM_X,
+    QN_BATCH_NORM_GAMMA,
+    QN_BATCH_NORM_BETA
+};
+
+/* batch_norm_grad, close: the gradients of batch_norm, through the batch's statistics too. */
+enum {
+    QN_BATCH_NORM_GRAD_DX,
+    QN_BATCH_NORM_GRAD_DGAMMA,
+    QN_BATCH_NORM_GRAD_DBETA,
+    QN_BATCH_NORM_GRAD_DY,
+    QN_BATCH_NORM_GRAD_X,
+    QN_BATCH_NORM_GRAD_GAMMA,
+    QN_BATCH_NORM_GRAD_MEAN,
+    QN_BATCH_NORM_GRAD_INV_STD
+};
+
+/* softmax, close: along the middle axis of [outer, length, inner], without overflow; -inf gives 0. */
+enum { QN_SOFTMAX_Y, QN_SOFTMAX_X };
+
+/* cross_entropy, close (rank is exact): labels (int32) lie in [0, classes).
+ *     loss[row] = -log softmax(scores)[label], or on probabilities -log max(scores[label], QN_SMALLEST_PROBABILITY);
+ *         NaN if the label's score is
+ *     [rank[row]] (int32) = how many classes score more than the label, or as much with a lower index; `classes` if the
+ *         label's score is NaN
+ *     [gradient] = the derivative of the mean of loss for scores; on probabilities, -1 / (rows * that same maximum) at
+ *         the label */
+enum {
+    QN_CROSS_ENTROPY_LOSS,
+    QN_CROSS_ENTROPY_RANK,
+    QN_CROSS_ENTROPY_GRADIENT,
+    QN_CROSS_ENTROPY_SCORES,
+    QN_CROSS_ENTROPY_LABELS
+};
+
+/* optimizer, exact: updates w, m and [v] in place. rates = {lr, 1 / (1 - beta1^t), 1 / (1 - beta2^t)}.
+ * sgd:  m = beta1 * m + (g + weight_decay * w);  w = w - lr * m
+ * adam: m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * (g * g)
+ *       w = w - lr * (m * rates[1] / (sqrt(v * rates[2]) + epsilon) + weight_decay * w) */
+enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMIZER_RATES };
+
+/* X(ID, name, member of qn_params). A back end builds its dispatch table from this list, so a kernel that it lacks is
+ * a build error. */
+#define QN_KERNELS(X)                                                                                                  \
+    X(COPY, copy, copy)                                                                                                \
+    X(MAP, map, map)                                                                                                   \
+    X(MASK, mask, mask)                                                                                                \
+    X(REDUCE, reduce, reduce)                                                                                          \
+    X(GEMM, gemm, gemm)                                                                                                \
+    X(CONV, conv, conv)                                                                                                \
+    X(CONV_GRAD_INPUT, conv_grad_input, conv)                                                                          \
+    X(CONV_GRAD_WEIGHT, conv_grad_weight, conv)                                                                        \
+    X(QCONV, qconv, qconv)                                                                                             \
+    X(POOL, pool, pool)                                                                                                \
+    X(POOL_GRAD, pool_grad, pool)                                                                                      \
+    X(QPOOL, qpool, qpool)                                                                                             \
+    X(QBINARY, qbinary, qbinary)                                                                                       \
+    X(QUANTIZE, quantize, quantize)                                                                                    \
+    X(DEQUANTIZE, dequantize, quantize)                                                                                \
+    X(LOOKUP, lookup, lookup)                                                                                          \
+    X(OBSERVE, observe, observe)                                                                                       \
+    X(UPDATE_RANGE, update_range, update_range)                                                                        \
+    X(WEIGHT_SCALE, weight_scale, weight_scale)                                                                        \
+    X(BATCH_NORM, batch_norm, batch_norm)                                                                              \
+    X(BATCH_NORM_GRAD, batch_norm_grad, batch_norm)                                                                    \
+    X(SOFTMAX, softmax, softmax)                                                                                       \
+    X(CROSS_ENTROPY, cross_entropy, cross_entropy)                                                                     \
+    X(OPTIMIZER, optimizer, optimizer)
+
+typedef enum qn_kernel {
+#define QN_KERNEL_ID(id, name, member) QN_KERNEL_##id,
+    QN_KERNELS(QN_KERNEL_ID)
+#undef QN_KERNEL_ID
+        QN_KERNEL_COUNT
+} qn_kernel;
+
+typedef union qn_params {
+    qn_copy_params copy;
+    qn_map_params map;
+    qn_mask_params mask;
+    qn_reduce_params reduce;
+    qn_gemm_params gemm;
+    qn_conv_params conv;
+    qn_qconv_params qconv;
+    qn_pool_params pool;
+    qn_qpool_params qpool;
+    qn_qbinary_params qbinary;
+    qn_quantize_params quantize;
+    qn_lookup_params lookup;
+    qn_observe_params observe;
+    qn_update_range_params update_range;
+    qn_weight_scale_params weight_scale;
+    qn_batch_norm_params batch_norm;
+    qn_softmax_params softmax;
+    qn_cross_entropy_params cross_entropy;
+    qn_optimizer_params optimizer;
+} qn_params;
+
+enum { QN_MAX_ARGS = 12 };
+
+#endif

@@ -1,0 +1,16 @@
+/* Every kernel of a device against ref, over one list of cases. */
+#ifndef QN_JOBS_SELFTEST_H
+#define QN_JOBS_SELFTEST_H
+
+#include "device/device.h"
+
+typedef struct qn_kernel_report {
+    int cases, failures;
+    int64_t values;                      /* how many outputs were compared */
+    char first_failure[QN_MESSAGE_SIZE]; /* the case, its seed, the argument, the index and both values */
+} qn_kernel_report;
+
+/* Runs the kernel's cases. A mismatch, an overrun or a fallback is a failure in the report, not an error. */
+qn_status qn_selftest_kernel(qn_kernel_report *report, qn_device *device, qn_kernel kernel);
+
+#endif

@@ -1,0 +1,169 @@
+/* The by-value parameters of every kernel. host/device/kernels.h gives each kernel's contract.
+ * These structs hold only int and float, so C, CUDA C++ and OpenCL C lay them out alike. Counts and strides are in
+ * elements; no tensor has 2^31 elements or more, and no count is 0. */
+#ifndef QN_KERNELS_PARAMS_H
+#define QN_KERNELS_PARAMS_H
+
+#define QN_MAX_DIMS 8
+
+/* How codes are stored. */
+enum { QN_CODE_U8, QN_CODE_I8, QN_CODE_I32, QN_CODE_F32 };
+
+/* A row-major walk over dim[0] x ... x dim[rank - 1], with 1 <= rank <= QN_MAX_DIMS. At each position, operand k is
+ * at the sum of index[d] * stride[k][d]. Strides are never negative; 0 broadcasts. */
+typedef struct qn_walk {
+    int rank;
+    int dim[QN_MAX_DIMS];
+    int stride[3][QN_MAX_DIMS];
+} qn_walk;
+
+/* A window sliding over [batch, in_h, in_w, channels]. Tap (i, j) of output (y, x) lies at row
+ * y * stride_h - pad_top + i * dilation_h, and likewise for the column. The last window may reach past the padding. */
+typedef struct qn_window {
+    int batch, in_h, in_w, out_h, out_w;
+    int kernel_h, kernel_w, stride_h, stride_w, dilation_h, dilation_w;
+    int pad_top, pad_left, pad_bottom, pad_right;
+} qn_window;
+
+/* Where a quantizer clamps: to whole codes in [qmin, qmax], and to the codes of the real values clip_min and
+ * clip_max, which are the limits of an absorbed ReLU or Clip, or else infinite. */
+typedef struct qn_bounds {
+    float qmin, qmax, clip_min, clip_max;
+} qn_bounds;
+
+typedef struct qn_copy_params {
+    qn_walk walk;     /* operand 0 is x, operand 1 is y */
+    int element_size; /* 1, 2, 4 or 8 */
+} qn_copy_params;
+
+/* Each operation is rounded to float on its own. clamp passes NaN through. */
+enum {
+    QN_MAP_AFFINE,            /* alpha * a + beta */
+    QN_MAP_CLIP,              /* min(max(a, alpha), beta), passing NaN through */
+    QN_MAP_SQRT,              /* sqrt(a) */
+    QN_MAP_SIGMOID,           /* the rational function in docs/arithmetic.md */
+    QN_MAP_HARD_SIGMOID,      /* h(a) = clamp(alpha * a + beta, 0, 1) */
+    QN_MAP_HARD_SWISH,        /* a * h(a) */
+    QN_MAP_ADD,               /* a + b */
+    QN_MAP_SUB,               /* a - b */
+    QN_MAP_MUL,               /* a * b */
+    QN_MAP_DIV,               /* a / b */
+    QN_MAP_BLEND,             /* alpha * a + beta * b */
+    QN_MAP_CLIP_GRAD,         /* alpha < b < beta ? a : 0 */
+    QN_MAP_SIGMOID_GRAD,      /* a * (s * (1 - s)), where s = sigmoid(b) */
+    QN_MAP_HARD_SIGMOID_GRAD, /* 0 < t < 1 ? a * alpha : 0, where t = alpha * b + beta */
+    QN_MAP_HARD_SWISH_GRAD,   /* t <= 0 ? 0 : t >= 1 ? a : a * (t + alpha * b), with the same t */
+    QN_MAP_MUL_ADD,           /* a * b + c */
+    QN_MAP_COUNT
+};
+
+typedef struct qn_map_params {
+    qn_walk walk; /* operands a, b and c; y is dense */
+    int op;
+    float alpha, beta;
+} qn_map_params;
+
+typedef struct qn_mask_params {
+    int count;
+} qn_mask_params;
+
+typedef struct qn_reduce_params {
+    qn_walk kept, summed; /* operand 0 of both is x; y is dense over `kept` */
+    float factor;
+} qn_reduce_params;
+
+typedef struct qn_gemm_params {
+    int m, n, k;
+    int transpose_a, transpose_b; /* a is stored [k, m], not [m, k]; b is stored [n, k], not [k, n] */
+    float alpha;
+} qn_gemm_params;
+
+/* Weights are [out_channels, kernel_h, kernel_w, in_channels / groups]. */
+typedef struct qn_conv_params {
+    qn_window window;
+    int in_channels, out_channels, groups;
+} qn_conv_params;
+
+typedef struct qn_qconv_params {
+    qn_conv_params conv;
+    int per_channel; /* w_scale has out_channels entries, not 1 */
+    qn_bounds bounds;
+} qn_qconv_params;
+
+/* What a mean divides by: the taps inside the image, or the taps inside the image and its padding. */
+enum { QN_POOL_MAX, QN_POOL_MEAN, QN_POOL_MEAN_WITH_PADDING };
+
+typedef struct qn_pool_params {
+    qn_window window; /* every window holds at least one tap inside the image */
+    int channels, mode;
+    int on_codes; /* QN_POOL_MAX only: x, and the forward y, are uint8 */
+} qn_pool_params;
+
+typedef struct qn_qpool_params {
+    qn_pool_params pool; /* a mean */
+    int global;          /* one unpadded window covers the whole image, and the integer formula applies */
+    qn_bounds bounds;
+} qn_qpool_params;
+
+enum { QN_QBINARY_ADD, QN_QBINARY_MUL };
+
+typedef struct qn_qbinary_params {
+    qn_walk walk; /* operands a and b; the outputs are dense */
+    int op;
+    qn_bounds bounds;
+} qn_qbinary_params;
+
+/* Element i uses entry (i / inner) % channels of the scale and of the zero point. */
+typedef struct qn_quantize_params {
+    int count, channels, inner;
+    int code_type;
+    qn_bounds bounds; /* unused when dequantizing */
+} qn_quantize_params;
+
+typedef struct qn_lookup_params {
+    int count;
+} qn_lookup_params;
+
+typedef struct qn_observe_params {
+    int count;
+} qn_observe_params;
+
+typedef struct qn_update_range_params {
+    qn_bounds bounds;
+    float rate; /* of the moving average; 0 keeps the extremes instead */
+} qn_update_range_params;
+
+/* No scale is smaller than this, so that a product of two scales is still a normal float. */
+#define QN_SMALLEST_SCALE 0x1p-40f
+/* The scale of a tensor that was all zeros: fine enough for the next layer's int32 bias to keep its precision. */
+#define QN_EMPTY_RANGE_SCALE 0x1p-16f
+
+typedef struct qn_weight_scale_params {
+    int rows, length;
+    float qmax, bias_limit;
+} qn_weight_scale_params;
+
+typedef struct qn_batch_norm_params {
+    int rows, channels;
+    float epsilon, momentum;
+} qn_batch_norm_params;
+
+typedef struct qn_softmax_params {
+    int outer, length, inner;
+} qn_softmax_params;
+
+#define QN_SMALLEST_PROBABILITY 1e-30f
+
+typedef struct qn_cross_entropy_params {
+    int rows, classes;
+    int on_probabilities;
+} qn_cross_entropy_params;
+
+enum { QN_OPTIMIZER_SGD, QN_OPTIMIZER_ADAM };
+
+typedef struct qn_optimizer_params {
+    int count, rule;
+    float beta1, beta2, epsilon, weight_decay;
+} qn_optimizer_params;
+
+#endif

@@ -1,0 +1,164 @@
+/* quench: int8 quantization of ONNX models, with proof that the int8 model computes what was trained.
+ *
+ * Conventions: outputs come first. A function that returns qn_status leaves its cause in qn_last_error() and, when
+ * it fails, sets its output handle to NULL and leaves its arguments as they were. The caller frees every handle with
+ * its _destroy function, which accepts NULL. `options` may always be NULL. A handle belongs to one thread at a time.
+ * The library never prints, exits or aborts. docs/api.md lists the options, passes and result keys. */
+#ifndef QUENCH_QUENCH_H
+#define QUENCH_QUENCH_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define QN_API __attribute__((visibility("default")))
+#else
+#define QN_API
+#endif
+
+typedef enum qn_status {
+    QN_OK = 0,
+    QN_ERR_INVALID = 1,     /* a bad argument, or a file that is missing, malformed or inconsistent */
+    QN_ERR_UNSUPPORTED = 2, /* valid input that quench cannot handle */
+    QN_ERR_SYSTEM = 3,      /* the operating system failed, as on a full disk */
+    QN_ERR_NO_MEMORY = 4,   /* on the host or on the device */
+    QN_ERR_DEVICE = 5,      /* the device is absent or failed */
+    QN_ERR_DIVERGED = 6     /* training produced values that are not finite */
+} qn_status;
+
+/* Element types, numbered as ONNX numbers them. */
+typedef enum qn_type {
+    QN_TYPE_NONE = 0,
+    QN_F32 = 1,
+    QN_U8 = 2,
+    QN_I8 = 3,
+    QN_U16 = 4,
+    QN_I16 = 5,
+    QN_I32 = 6,
+    QN_I64 = 7,
+    QN_BOOL = 9,
+    QN_F16 = 10,
+    QN_F64 = 11,
+    QN_U32 = 12,
+    QN_U64 = 13
+} qn_type;
+
+typedef struct qn_tensor qn_tensor;   /* a dense row-major array on the host */
+typedef struct qn_options qn_options; /* settings, keyed by the command line's flag names without the dashes */
+typedef struct qn_result qn_result;   /* what a job found: a JSON object */
+typedef struct qn_data qn_data;       /* named arrays; as a data set, their first axis counts samples */
+typedef struct qn_model qn_model;     /* an ONNX model at any stage from float to exported */
+typedef struct qn_context qn_context; /* an open device */
+
+QN_API const char *qn_version(void);
+/* Why the last failing call on this thread failed. Valid until the thread's next call. */
+QN_API const char *qn_last_error(void);
+
+/* ---- Tensors ---- */
+
+/* Copies `values`; NULL gives zeros. */
+QN_API qn_status qn_tensor_create(qn_tensor **out, qn_type type, int rank, const int64_t *dims, const void *values);
+QN_API void qn_tensor_destroy(qn_tensor *tensor);
+QN_API qn_type qn_tensor_type(const qn_tensor *tensor);
+QN_API int qn_tensor_rank(const qn_tensor *tensor);
+QN_API const int64_t *qn_tensor_dims(const qn_tensor *tensor);
+QN_API const void *qn_tensor_values(const qn_tensor *tensor);
+
+/* ---- Options and results ---- */
+
+QN_API qn_status qn_options_create(qn_options **out);
+/* Refuses an unknown key or a bad value. A call ignores the known keys that do not concern it. */
+QN_API qn_status qn_options_set(qn_options *options, const char *key, const char *value);
+QN_API void qn_options_destroy(qn_options *options);
+
+/* A path joins keys and array indices with dots: "verify.freeze.loss_gap", "layers.0.name". */
+/* The number at `path`: 0 or 1 for a boolean, the length for an array, NaN for null or a missing key. */
+QN_API double qn_result_number(const qn_result *result, const char *path);
+/* The string at `path`, or NULL. Like the JSON text, it lives as long as the result. */
+QN_API const char *qn_result_text(const qn_result *result, const char *path);
+QN_API const char *qn_result_json(const qn_result *result);
+QN_API void qn_result_destroy(qn_result *result);
+
+/* ---- Data ---- */
+
+QN_API qn_status qn_data_create(qn_data **out);
+/* Reads IDX, .npy or .npz. Options: "labels" (a file), "limit". */
+QN_API qn_status qn_data_load(qn_data **out, const char *path, const qn_options *options);
+/* Adds an array under a model input's name, or as "labels". The caller still owns, and may destroy, `tensor`. */
+QN_API qn_status qn_data_add(qn_data *data, const char *name, const qn_tensor *tensor);
+/* The array of that name, owned by `data`, or NULL. */
+QN_API const qn_tensor *qn_data_find(const qn_data *data, const char *name);
+/* Writes .npz. */
+QN_API qn_status qn_data_save(const qn_data *data, const char *path);
+QN_API void qn_data_destroy(qn_data *data);
+
+/* ---- Models ---- */
+
+QN_API qn_status qn_model_load(qn_model **out, const char *path);
+QN_API qn_status qn_model_save(const qn_model *model, const char *path);
+QN_API qn_status qn_model_clone(qn_model **out, const qn_model *model);
+QN_API void qn_model_destroy(qn_model *model);
+
+/* Starts an empty model for that ONNX operator set. Define each tensor before the node that reads it. */
+QN_API qn_status qn_model_create(qn_model **out, int opset);
+/* A negative dimension is symbolic. */
+QN_API qn_status qn_model_add_input(qn_model *model, const char *name, qn_type type, int rank, const int64_t *dims);
+QN_API qn_status qn_model_add_initializer(qn_model *model, const char *name, const qn_tensor *tensor);
+/* `inputs` and `outputs` end with NULL; "" leaves an optional one out. `attributes` reads like
+ * "strides=2,2 auto_pad=SAME_UPPER". `name` and `attributes` may be NULL. */
+QN_API qn_status qn_model_add_node(qn_model *model, const char *op, const char *name, const char *const *inputs,
+                                   const char *const *outputs, const char *attributes);
+QN_API qn_status qn_model_add_output(qn_model *model, const char *name);
+
+/* Applies a pass in place: "prepare", "freeze", "to_int8", "export", "fold_batch_norm", "differentiate". */
+QN_API qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options);
+/* Describes layers, quantizers, what stays in float and why, and unsupported operators. */
+QN_API qn_status qn_model_inspect(qn_result **out, const qn_model *model);
+
+/* ---- Devices ---- */
+
+/* Receives events during a job: {"kind": "note", "message"} or
+ * {"kind": "progress", "stage", "done", "total", "unit", "rate", "seconds_left", "loss"}. */
+typedef void qn_listener(const qn_result *event, void *user);
+
+/* Lists the devices found, and why any back end has none. */
+QN_API qn_status qn_devices(qn_result **out);
+/* Options: "device", "threads". `listener` may be NULL. */
+QN_API qn_status qn_context_create(qn_context **out, const qn_options *options, qn_listener *listener, void *user);
+QN_API void qn_context_destroy(qn_context *context);
+
+/* ---- Jobs ----
+ * A check that fails is a result with "ok": false, not an error. The qn_result output may be NULL. */
+
+/* One forward pass on whole tensors. Returns the tensors in `names` (which ends with NULL, and may name any tensor
+ * of the model), or with NULL the model's outputs, in ONNX order. */
+QN_API qn_status qn_run(qn_data **out, qn_context *context, const qn_model *model, const qn_data *inputs,
+                        const char *const *names, const qn_options *options);
+QN_API qn_status qn_evaluate(qn_result **out, qn_context *context, const qn_model *model, const qn_data *data,
+                             const qn_options *options);
+/* Finds the activation ranges of a prepared model. */
+QN_API qn_status qn_calibrate(qn_result **out, qn_context *context, qn_model *model, const qn_data *data,
+                              const qn_options *options);
+/* Trains a float model, or a prepared and calibrated one. */
+QN_API qn_status qn_train(qn_result **out, qn_context *context, qn_model *model, const qn_data *data,
+                          const qn_options *options);
+/* Without `prepared` (NULL), shows that `int8` is consistent, but not that it is what was trained. */
+QN_API qn_status qn_verify(qn_result **out, qn_context *context, const qn_model *prepared, const qn_model *int8,
+                           const qn_data *data, const qn_options *options);
+/* The main job: prepares, calibrates, trains, freezes, exports to `path`, and verifies that file. Without
+ * `eval_data` (NULL), part of `data` is held out. */
+QN_API qn_status qn_quantize(qn_result **out, qn_context *context, const qn_model *model, const qn_data *data,
+                             const qn_data *eval_data, const char *path, const qn_options *options);
+/* Times a training step or int8 inference on random data. */
+QN_API qn_status qn_bench(qn_result **out, qn_context *context, const qn_model *model, const qn_options *options);
+/* Runs every kernel of the device against the reference. */
+QN_API qn_status qn_selftest(qn_result **out, qn_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

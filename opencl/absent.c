@@ -1,0 +1,9 @@
+/* The back end of a build that leaves it out. */
+#include "device/device.h"
+
+static qn_status count_none(int *count) {
+    *count = 0;
+    return qn_fail(QN_ERR_DEVICE, "left out of this build");
+}
+
+const qn_backend qn_backend_opencl = {.name = "opencl", .count = count_none};

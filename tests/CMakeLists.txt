@@ -1,0 +1,1 @@
+# Each C file in cases/ becomes a GoogleTest suite; see harness/harness.h.
