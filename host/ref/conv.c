@@ -1,0 +1,175 @@
+/* Convolution: in float, its two gradients, and on integers. */
+#include "ref/indexing.h"
+#include "ref/stage.h"
+
+/* The gradients sum this many neighbouring input channels at a time, which keeps their reads contiguous. */
+enum { CHANNEL_BLOCK = 64 };
+
+static int group_inputs(const qn_conv_params *p) { return p->in_channels / p->groups; }
+static int group_outputs(const qn_conv_params *p) { return p->out_channels / p->groups; }
+
+/* The first input channel that an output channel reads. */
+static int first_input(const qn_conv_params *p, int out_channel) {
+    return out_channel / group_outputs(p) * group_inputs(p);
+}
+
+/* Where the weights of tap (i, j) of an output channel start. */
+static int64_t weights_at(const qn_conv_params *p, int out_channel, int i, int j) {
+    return (((int64_t)out_channel * p->window.kernel_h + i) * p->window.kernel_w + j) * group_inputs(p);
+}
+
+static double float_window_sum(const qn_conv_params *p, const float *x, const float *w, ref_pixel output, int channel) {
+    const int first = first_input(p, channel), depth = group_inputs(p);
+    double sum = 0;
+    for (int i = 0; i < p->window.kernel_h; i++) {
+        for (int j = 0; j < p->window.kernel_w; j++) {
+            const int64_t pixel = ref_input_index(&p->window, ref_tap(&p->window, output, i, j));
+            if (pixel < 0) continue;
+            const float *inputs = x + pixel * p->in_channels + first, *weights = w + weights_at(p, channel, i, j);
+            for (int c = 0; c < depth; c++) sum += (double)inputs[c] * weights[c];
+        }
+    }
+    return sum;
+}
+
+void qn_ref_conv(const qn_conv_params *p, void *const *arg) {
+    float *y = arg[QN_CONV_Y];
+    const float *bias = arg[QN_CONV_BIAS];
+    for (int pixel = 0; pixel < ref_output_pixels(&p->window); pixel++) {
+        const ref_pixel output = ref_pixel_at(pixel, p->window.out_h, p->window.out_w);
+        for (int channel = 0; channel < p->out_channels; channel++) {
+            const double sum = float_window_sum(p, arg[QN_CONV_X], arg[QN_CONV_W], output, channel);
+            *y++ = (float)(sum + (bias ? bias[channel] : 0));
+        }
+    }
+}
+
+/* The output pixel whose tap (i, j) is that input pixel, or -1 if there is none. */
+static int64_t output_reading(const qn_window *w, ref_pixel input, int i, int j) {
+    const int down = input.row + w->pad_top - i * w->dilation_h,
+              across = input.column + w->pad_left - j * w->dilation_w;
+    if (down < 0 || across < 0 || down % w->stride_h || across % w->stride_w) return -1;
+    const int row = down / w->stride_h, column = across / w->stride_w;
+    return row < w->out_h && column < w->out_w ? ((int64_t)input.image * w->out_h + row) * w->out_w + column : -1;
+}
+
+/* The gradient of channels `first` to `first + count - 1` of one group, at one input pixel. */
+static void input_gradient_block(float *dx, const qn_conv_params *p, const float *dy, const float *w, ref_pixel input,
+                                 int group, int first, int count) {
+    const int first_output = group * group_outputs(p), end_output = first_output + group_outputs(p);
+    double sum[CHANNEL_BLOCK] = {0};
+    for (int i = 0; i < p->window.kernel_h; i++) {
+        for (int j = 0; j < p->window.kernel_w; j++) {
+            const int64_t pixel = output_reading(&p->window, input, i, j);
+            if (pixel < 0) continue;
+            for (int channel = first_output; channel < end_output; channel++) {
+                const double gradient = dy[pixel * p->out_channels + channel];
+                const float *weights = w + weights_at(p, channel, i, j) + first;
+                for (int c = 0; c < count; c++) sum[c] += gradient * weights[c];
+            }
+        }
+    }
+    for (int c = 0; c < count; c++) dx[c] = (float)sum[c];
+}
+
+void qn_ref_conv_grad_input(const qn_conv_params *p, void *const *arg) {
+    float *dx = arg[QN_CONV_GRAD_INPUT_DX];
+    const float *dy = arg[QN_CONV_GRAD_INPUT_DY], *w = arg[QN_CONV_GRAD_INPUT_W];
+    for (int pixel = 0; pixel < ref_input_pixels(&p->window); pixel++) {
+        const ref_pixel input = ref_pixel_at(pixel, p->window.in_h, p->window.in_w);
+        for (int group = 0; group < p->groups; group++) {
+            for (int first = 0; first < group_inputs(p); first += CHANNEL_BLOCK) {
+                const int count = QN_MIN(CHANNEL_BLOCK, group_inputs(p) - first);
+                input_gradient_block(dx, p, dy, w, input, group, first, count);
+                dx += count;
+            }
+        }
+    }
+}
+
+/* The gradient of weights `first` to `first + count - 1` of tap (i, j) of one output channel. */
+static void weight_gradient_block(const qn_conv_params *p, void *const *arg, int channel, int i, int j, int first,
+                                  int count) {
+    const qn_window *window = &p->window;
+    const float *dy = arg[QN_CONV_GRAD_WEIGHT_DY], *x_scale = arg[QN_CONV_GRAD_WEIGHT_X_SCALE];
+    const float *reals = arg[QN_CONV_GRAD_WEIGHT_X];
+    const uint8_t *codes = arg[QN_CONV_GRAD_WEIGHT_X];
+    const int32_t *x_zero = arg[QN_CONV_GRAD_WEIGHT_X_ZERO];
+    const int first_channel = first_input(p, channel) + first;
+    double sum[CHANNEL_BLOCK] = {0};
+    for (int output = 0; output < ref_output_pixels(window); output++) {
+        const ref_pixel tap = ref_tap(window, ref_pixel_at(output, window->out_h, window->out_w), i, j);
+        const int64_t pixel = ref_input_index(window, tap);
+        if (pixel < 0) continue;
+        const int64_t at = pixel * p->in_channels + first_channel;
+        const double gradient = dy[output * p->out_channels + channel];
+        if (x_scale)
+            for (int c = 0; c < count; c++) sum[c] += gradient * (codes[at + c] - *x_zero);
+        else
+            for (int c = 0; c < count; c++) sum[c] += gradient * reals[at + c];
+    }
+    float *dw = (float *)arg[QN_CONV_GRAD_WEIGHT_DW] + weights_at(p, channel, i, j) + first;
+    for (int c = 0; c < count; c++) dw[c] = (float)(x_scale ? sum[c] * *x_scale : sum[c]);
+}
+
+void qn_ref_conv_grad_weight(const qn_conv_params *p, void *const *arg) {
+    float *dbias = arg[QN_CONV_GRAD_WEIGHT_DBIAS];
+    const float *dy = arg[QN_CONV_GRAD_WEIGHT_DY];
+    for (int channel = 0; channel < p->out_channels; channel++) {
+        for (int i = 0; i < p->window.kernel_h; i++)
+            for (int j = 0; j < p->window.kernel_w; j++)
+                for (int first = 0; first < group_inputs(p); first += CHANNEL_BLOCK)
+                    weight_gradient_block(p, arg, channel, i, j, first, QN_MIN(CHANNEL_BLOCK, group_inputs(p) - first));
+        if (!dbias) continue;
+        double sum = 0;
+        for (int pixel = 0; pixel < ref_output_pixels(&p->window); pixel++)
+            sum += dy[pixel * p->out_channels + channel];
+        dbias[channel] = (float)sum;
+    }
+}
+
+/* Padding holds the zero point, so it adds nothing. */
+static int64_t integer_window_sum(const qn_conv_params *p, const uint8_t *x, int32_t x_zero, const int8_t *w,
+                                  ref_pixel output, int channel) {
+    const int first = first_input(p, channel), depth = group_inputs(p);
+    int64_t sum = 0;
+    for (int i = 0; i < p->window.kernel_h; i++) {
+        for (int j = 0; j < p->window.kernel_w; j++) {
+            const int64_t pixel = ref_input_index(&p->window, ref_tap(&p->window, output, i, j));
+            if (pixel < 0) continue;
+            const uint8_t *inputs = x + pixel * p->in_channels + first;
+            const int8_t *weights = w + weights_at(p, channel, i, j);
+            for (int c = 0; c < depth; c++) sum += ((int64_t)inputs[c] - x_zero) * weights[c];
+        }
+    }
+    return sum;
+}
+
+static int32_t wrap_to_int32(int64_t sum) { return (int32_t)(uint32_t)sum; }
+
+static float requantize(int32_t sum, float unit, float output_scale) { return (float)sum * (unit / output_scale); }
+
+void qn_ref_qconv(const qn_qconv_params *p, void *const *arg) {
+    const qn_conv_params *conv = &p->conv;
+    const float x_scale = *(const float *)arg[QN_QCONV_X_SCALE], *w_scale = arg[QN_QCONV_W_SCALE];
+    const int32_t x_zero = *(const int32_t *)arg[QN_QCONV_X_ZERO], *bias = arg[QN_QCONV_BIAS];
+    int32_t *sums = arg[QN_QCONV_SUMS];
+    const bool to_codes = arg[QN_STAGE_SCALE] != NULL;
+    const ref_stage stage = to_codes ? qn_ref_stage_begin(arg, p->bounds, QN_CODE_U8) : (ref_stage){0};
+    int64_t index = 0;
+    for (int pixel = 0; pixel < ref_output_pixels(&conv->window); pixel++) {
+        const ref_pixel output = ref_pixel_at(pixel, conv->window.out_h, conv->window.out_w);
+        for (int channel = 0; channel < conv->out_channels; channel++, index++) {
+            const int64_t products =
+                integer_window_sum(conv, arg[QN_QCONV_X], x_zero, arg[QN_QCONV_W], output, channel);
+            const int32_t sum = wrap_to_int32(products + (bias ? bias[channel] : 0));
+            const float unit = x_scale * w_scale[p->per_channel ? channel : 0];
+            if (sums) sums[index] = sum;
+            if (to_codes)
+                qn_ref_stage_zero_after(&stage, index, requantize(sum, unit, stage.scale));
+            else
+                ((float *)arg[QN_STAGE_Y])[index] = (float)sum * unit;
+        }
+    }
+    qn_ref_stage_end(&stage);
+}

@@ -1,0 +1,103 @@
+/* Kernels that walk their operands: copy, map, mask and reduce. */
+#include <math.h>
+#include <string.h>
+
+#include "ref/indexing.h"
+#include "ref/ref.h"
+
+void qn_ref_copy(const qn_copy_params *p, void *const *arg) {
+    char *y = arg[QN_COPY_Y];
+    const char *x = arg[QN_COPY_X];
+    ref_cursor c = {0};
+    do {
+        memcpy(y + c.at[1] * p->element_size, x + c.at[0] * p->element_size, (size_t)p->element_size);
+    } while (ref_advance(&c, &p->walk));
+}
+
+/* NaN passes through. */
+static float clamp(float x, float low, float high) {
+    const float raised = x < low ? low : x;
+    return raised > high ? high : raised;
+}
+
+/* One fused multiply-add for each step; the highest power comes first. */
+static float horner(const float *coefficients, int count, float x) {
+    float sum = coefficients[0];
+    for (int i = 1; i < count; i++) sum = fmaf(sum, x, coefficients[i]);
+    return sum;
+}
+
+static float rational_sigmoid(float a) {
+    static const float numerator[] = {4.37031012579801e-11F, 1.15627324459942e-07F, 6.08574864600143e-05F,
+                                      8.51377133304701e-03F, 2.48287947061529e-01F};
+    static const float denominator[] = {6.10247389755681e-13F, 5.76102136993427e-09F, 6.29106785017040e-06F,
+                                        1.70198817374094e-03F, 1.16817656904453e-01F, 9.93151921023180e-01F};
+    const float x = clamp(a, -18, 18), u = x * x;
+    const float odd_part = x * horner(numerator, QN_COUNTOF(numerator), u);
+    return clamp(odd_part / horner(denominator, QN_COUNTOF(denominator), u) + 0.5F, 0, INFINITY);
+}
+
+static float sigmoid_slope(float x) {
+    const float s = rational_sigmoid(x);
+    return s * (1 - s);
+}
+
+static float affine(const qn_map_params *p, float x) { return p->alpha * x + p->beta; }
+
+static float hard_swish_grad(const qn_map_params *p, float dy, float x) {
+    const float t = affine(p, x);
+    if (t <= 0) return 0;
+    return t >= 1 ? dy : dy * (t + p->alpha * x);
+}
+
+static float apply(const qn_map_params *p, float a, float b, float c) {
+    switch (p->op) {
+    case QN_MAP_AFFINE: return affine(p, a);
+    case QN_MAP_CLIP: return clamp(a, p->alpha, p->beta);
+    case QN_MAP_SQRT: return sqrtf(a);
+    case QN_MAP_SIGMOID: return rational_sigmoid(a);
+    case QN_MAP_HARD_SIGMOID: return clamp(affine(p, a), 0, 1);
+    case QN_MAP_HARD_SWISH: return a * clamp(affine(p, a), 0, 1);
+    case QN_MAP_ADD: return a + b;
+    case QN_MAP_SUB: return a - b;
+    case QN_MAP_MUL: return a * b;
+    case QN_MAP_DIV: return a / b;
+    case QN_MAP_BLEND: return p->alpha * a + p->beta * b;
+    case QN_MAP_CLIP_GRAD: return p->alpha < b && b < p->beta ? a : 0;
+    case QN_MAP_SIGMOID_GRAD: return a * sigmoid_slope(b);
+    case QN_MAP_HARD_SIGMOID_GRAD: return 0 < affine(p, b) && affine(p, b) < 1 ? a * p->alpha : 0;
+    case QN_MAP_HARD_SWISH_GRAD: return hard_swish_grad(p, a, b);
+    case QN_MAP_MUL_ADD: return a * b + c;
+    default: return NAN;
+    }
+}
+
+void qn_ref_map(const qn_map_params *p, void *const *arg) {
+    float *y = arg[QN_MAP_Y];
+    const float *a = arg[QN_MAP_A], *b = arg[QN_MAP_B], *c = arg[QN_MAP_C];
+    ref_cursor i = {0};
+    do {
+        y[i.position] = apply(p, a[i.at[0]], b ? b[i.at[1]] : 0, c ? c[i.at[2]] : 0);
+    } while (ref_advance(&i, &p->walk));
+}
+
+void qn_ref_mask(const qn_mask_params *p, void *const *arg) {
+    float *y = arg[QN_MASK_Y];
+    const float *x = arg[QN_MASK_X];
+    const uint8_t *pass = arg[QN_MASK_PASS];
+    for (int i = 0; i < p->count; i++) y[i] = pass[i] ? x[i] : 0;
+}
+
+void qn_ref_reduce(const qn_reduce_params *p, void *const *arg) {
+    float *y = arg[QN_REDUCE_Y];
+    const float *x = arg[QN_REDUCE_X];
+    ref_cursor kept = {0};
+    do {
+        ref_cursor summed = {0};
+        double sum = 0;
+        do {
+            sum += x[kept.at[0] + summed.at[0]];
+        } while (ref_advance(&summed, &p->summed));
+        y[kept.position] = (float)(p->factor * sum);
+    } while (ref_advance(&kept, &p->kept));
+}

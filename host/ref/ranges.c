@@ -1,0 +1,44 @@
+/* Kernels that find ranges and derive scales from them. */
+#include "ref/stage.h"
+
+void qn_ref_observe(const qn_observe_params *p, void *const *arg) {
+    float *range = arg[QN_OBSERVE_RANGE];
+    const float *x = arg[QN_OBSERVE_X];
+    range[0] = range[1] = 0;
+    for (int i = 0; i < p->count; i++) ref_widen_range(range, x[i]);
+}
+
+static float moving_average(float old, float seen, float rate) { return old + rate * (seen - old); }
+
+/* Divides each end on its own, because high - low can overflow. */
+static float scale_of_range(float low, float high, float steps) {
+    return high > low ? fmaxf(high / steps - low / steps, QN_SMALLEST_SCALE) : QN_EMPTY_RANGE_SCALE;
+}
+
+static int32_t zero_point_of_range(float low, float scale, qn_bounds b) {
+    return (int32_t)ref_saturate(ref_round_half_even(b.qmin - low / scale), b.qmin, b.qmax);
+}
+
+void qn_ref_update_range(const qn_update_range_params *p, void *const *arg) {
+    float *state = arg[QN_UPDATE_RANGE_STATE], *scale = arg[QN_UPDATE_RANGE_SCALE];
+    int32_t *zero = arg[QN_UPDATE_RANGE_ZERO];
+    const float *seen = arg[QN_UPDATE_RANGE_SEEN];
+    const float low = fminf(fmaxf(seen[0], p->bounds.clip_min), 0), high = fmaxf(fminf(seen[1], p->bounds.clip_max), 0);
+    state[0] = p->rate == 0 ? fminf(state[0], low) : moving_average(state[0], low, p->rate);
+    state[1] = p->rate == 0 ? fmaxf(state[1], high) : moving_average(state[1], high, p->rate);
+    *scale = scale_of_range(state[0], state[1], p->bounds.qmax - p->bounds.qmin);
+    *zero = zero_point_of_range(state[0], *scale, p->bounds);
+}
+
+void qn_ref_weight_scale(const qn_weight_scale_params *p, void *const *arg) {
+    float *scale = arg[QN_WEIGHT_SCALE_SCALE];
+    const float *w = arg[QN_WEIGHT_SCALE_W], *bias = arg[QN_WEIGHT_SCALE_BIAS], *x_scale = arg[QN_WEIGHT_SCALE_X_SCALE];
+    for (int row = 0; row < p->rows; row++) {
+        float magnitudes[2] = {0, 0};
+        for (int i = 0; i < p->length; i++) ref_widen_range(magnitudes, fabsf(w[row * p->length + i]));
+        scale[row] = fmaxf(magnitudes[1] / p->qmax, QN_SMALLEST_SCALE);
+        if (!bias) continue;
+        const float scale_for_bias = fabsf(bias[row]) / (*x_scale * p->bias_limit);
+        if (isfinite(scale_for_bias) && scale_for_bias > scale[row]) scale[row] = scale_for_bias;
+    }
+}

@@ -1,0 +1,65 @@
+/* Softmax, and the cross-entropy loss that is built on it. */
+#include <math.h>
+
+#include "ref/ref.h"
+
+/* softmax(x) = exp(x - greatest) / sum */
+typedef struct normalizer {
+    double greatest, sum;
+} normalizer;
+
+static normalizer find_normalizer(const float *x, int length, int64_t stride) {
+    normalizer n = {-INFINITY, 0};
+    for (int i = 0; i < length; i++) n.greatest = fmax(n.greatest, x[i * stride]);
+    for (int i = 0; i < length; i++) n.sum += exp(x[i * stride] - n.greatest);
+    return n;
+}
+
+static double probability(normalizer n, float x) { return exp(x - n.greatest) / n.sum; }
+
+void qn_ref_softmax(const qn_softmax_params *p, void *const *arg) {
+    float *y = arg[QN_SOFTMAX_Y];
+    const float *x = arg[QN_SOFTMAX_X];
+    for (int64_t outer = 0; outer < p->outer; outer++) {
+        for (int inner = 0; inner < p->inner; inner++) {
+            const int64_t first = outer * p->length * p->inner + inner;
+            const normalizer n = find_normalizer(x + first, p->length, p->inner);
+            for (int64_t i = 0; i < p->length; i++)
+                y[first + i * p->inner] = (float)probability(n, x[first + i * p->inner]);
+        }
+    }
+}
+
+static int32_t rank_of_label(const float *scores, int classes, int label) {
+    if (isnan(scores[label])) return classes;
+    int32_t rank = 0;
+    for (int c = 0; c < classes; c++) rank += scores[c] > scores[label] || (scores[c] == scores[label] && c < label);
+    return rank;
+}
+
+/* These return one row's loss, and write its gradient unless that is NULL. */
+static float loss_on_logits(float *gradient, const qn_cross_entropy_params *p, const float *scores, int label) {
+    const normalizer n = find_normalizer(scores, p->classes, 1);
+    for (int c = 0; gradient && c < p->classes; c++)
+        gradient[c] = (float)((probability(n, scores[c]) - (c == label)) / p->rows);
+    return (float)(log(n.sum) - (scores[label] - n.greatest));
+}
+
+static float loss_on_probabilities(float *gradient, const qn_cross_entropy_params *p, const float *scores, int label) {
+    const double floored = scores[label] < QN_SMALLEST_PROBABILITY ? QN_SMALLEST_PROBABILITY : scores[label];
+    for (int c = 0; gradient && c < p->classes; c++) gradient[c] = c == label ? (float)(-1 / (p->rows * floored)) : 0;
+    return (float)-log(floored);
+}
+
+void qn_ref_cross_entropy(const qn_cross_entropy_params *p, void *const *arg) {
+    float *loss = arg[QN_CROSS_ENTROPY_LOSS], *gradients = arg[QN_CROSS_ENTROPY_GRADIENT];
+    int32_t *rank = arg[QN_CROSS_ENTROPY_RANK];
+    const int32_t *labels = arg[QN_CROSS_ENTROPY_LABELS];
+    for (int64_t row = 0; row < p->rows; row++) {
+        const float *scores = (const float *)arg[QN_CROSS_ENTROPY_SCORES] + row * p->classes;
+        float *gradient = gradients ? gradients + row * p->classes : NULL;
+        loss[row] = p->on_probabilities ? loss_on_probabilities(gradient, p, scores, labels[row])
+                                        : loss_on_logits(gradient, p, scores, labels[row]);
+        if (rank) rank[row] = rank_of_label(scores, p->classes, labels[row]);
+    }
+}
