@@ -7,6 +7,7 @@
 typedef struct qn_kernel_report {
     int cases, failures;
     int64_t values;                      /* how many outputs were compared */
+    double seconds;                      /* one warm launch of each large case; 0 on a simulated device */
     char first_failure[QN_MESSAGE_SIZE]; /* the case, its seed, the argument, the index and both values */
 } qn_kernel_report;
 

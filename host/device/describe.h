@@ -1,0 +1,29 @@
+/* Kernel descriptors: what each argument of a call holds, and how the kernel uses it. */
+#ifndef QN_DEVICE_DESCRIBE_H
+#define QN_DEVICE_DESCRIBE_H
+
+#include "base/tensor.h"
+#include "device/device.h"
+
+#define QN_ARG_BIT(index) ((uint32_t)1 << (index))
+
+typedef struct qn_arg_info {
+    const char *name; /* NULL past the kernel's last argument */
+    qn_type type;
+    int64_t count; /* from the first element touched to the last; 0 for an argument left out */
+    bool read, written;
+    bool optional;
+    bool close; /* written, and may differ between back ends by rounding */
+} qn_arg_info;
+
+typedef struct qn_call_info {
+    qn_arg_info arg[QN_MAX_ARGS];
+} qn_call_info;
+
+/* `omitted` has the QN_ARG_BIT of each argument left out. */
+qn_call_info qn_kernel_describe(qn_kernel kernel, const qn_params *params, uint32_t omitted);
+qn_call_info qn_call_describe(const qn_call *call);
+
+static inline size_t qn_arg_bytes(const qn_arg_info *arg) { return (size_t)arg->count * qn_type_size(arg->type); }
+
+#endif
