@@ -1,9 +1,0 @@
-/* The back end of a build that leaves it out. */
-#include "device/device.h"
-
-static qn_status count_none(int *count) {
-    *count = 0;
-    return qn_fail(QN_ERR_DEVICE, "left out of this build");
-}
-
-const qn_backend qn_backend_cpu = {.name = "cpu", .count = count_none};

@@ -1,0 +1,111 @@
+/* The cpu device. A launch runs to its end before it returns. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cpu/cpu.h"
+#include "cpu/kernel.h"
+
+typedef struct cpu_device {
+    qn_device base;
+    const qn_cpu_level *level;
+    int threads;
+    qn_cpu_extremes extremes[];
+} cpu_device;
+
+typedef struct call_state {
+    qn_pool pool;
+    void *plan;
+} call_state;
+
+#define KERNEL_ROW(id, name, member) &qn_cpu_##name,
+static const qn_cpu_kernel *const kernels[QN_KERNEL_COUNT] = {QN_KERNELS(KERNEL_ROW)};
+
+static void discard(qn_device *device, qn_call *call) {
+    (void)device;
+    call_state *state = call->state;
+    if (state) qn_pool_release(&state->pool);
+    qn_free(state);
+    call->state = NULL;
+}
+
+static qn_status prepare(qn_device *device, qn_call *call) {
+    const cpu_device *cpu = (const cpu_device *)device;
+    call->workspace_bytes = 0;
+    call->state = NULL;
+    if (!kernels[call->kernel]->prepare) return QN_OK;
+    call_state *state = call->state = qn_alloc(1, sizeof *state);
+    if (!state) return QN_ERR_NO_MEMORY;
+    qn_cpu_setup setup = {.level = cpu->level, .threads = cpu->threads, .call = call, .pool = &state->pool};
+    const qn_status status = kernels[call->kernel]->prepare(&setup);
+    if (status != QN_OK) {
+        discard(device, call);
+        return qn_fail_in(status, "cpu: %s", qn_kernel_name(call->kernel));
+    }
+    state->plan = setup.plan;
+    call->workspace_bytes = setup.workspace_bytes;
+    return QN_OK;
+}
+
+static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace) {
+    cpu_device *cpu = (cpu_device *)device;
+    const call_state *state = call->state;
+    qn_cpu_job job = {
+        .level = cpu->level,
+        .threads = cpu->threads,
+        .params = &call->params,
+        .plan = state ? state->plan : NULL,
+        .workspace = qn_mem_address(workspace),
+        .extremes = cpu->extremes,
+    };
+    for (int i = 0; i < QN_MAX_ARGS; i++) job.arg[i] = qn_mem_address(call->arg[i]);
+    kernels[call->kernel]->run(&job);
+    return QN_OK;
+}
+
+static void destroy(qn_device *device) { qn_free(device); }
+
+static const qn_device_ops ops = {
+    .destroy = destroy,
+    .allocate = qn_host_allocate,
+    .release = qn_host_release,
+    .upload = qn_host_upload,
+    .download = qn_host_download,
+    .finish = qn_host_finish,
+    .prepare = prepare,
+    .launch = launch,
+    .discard = discard,
+};
+
+qn_status qn_cpu_open_level(qn_device **out, const qn_cpu_level *level, const qn_device_config *config) {
+    *out = NULL;
+    const int threads = qn_cpu_thread_count(config ? config->threads : 0);
+    cpu_device *cpu = qn_alloc(1, sizeof *cpu + (size_t)threads * sizeof cpu->extremes[0]);
+    if (!cpu) return QN_ERR_NO_MEMORY;
+    cpu->base = (qn_device){.ops = &ops, .max_buffer_bytes = SIZE_MAX / 4, .name = "cpu"};
+    if (config) cpu->base.config = *config;
+    cpu->level = level;
+    cpu->threads = threads;
+    char processor[64];
+    qn_cpu_name(processor, sizeof processor);
+    snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %s, %d thread%s%s", processor, level->name,
+             threads, threads == 1 ? "" : "s", qn_cpu_has_threads() ? "" : " (built without OpenMP)");
+    if (cpu->base.config.threads > threads) qn_device_note(&cpu->base, "cpu: running on %s", cpu->base.description);
+    *out = &cpu->base;
+    return QN_OK;
+}
+
+static qn_status count_one(int *count) {
+    *count = 1;
+    return QN_OK;
+}
+
+static qn_status open_cpu(qn_device **out, int index, const qn_device_config *config) {
+    (void)index;
+    *out = NULL;
+    const qn_cpu_level *level = NULL;
+    const qn_status status = qn_cpu_find_level(&level, getenv("QUENCH_CPU_ISA"));
+    if (status != QN_OK) return qn_fail_in(status, "QUENCH_CPU_ISA");
+    return qn_cpu_open_level(out, level, config);
+}
+
+const qn_backend qn_backend_cpu = {.name = "cpu", .count = count_one, .open = open_cpu};

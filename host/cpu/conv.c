@@ -1,0 +1,59 @@
+/* conv, in float. */
+#include "cpu/convolver.h"
+
+typedef struct conv_plan {
+    qn_cpu_convolver convolver;
+    qn_cpu_sweep sweep;
+} conv_plan;
+
+static qn_status prepare_conv(qn_cpu_setup *setup) {
+    conv_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    qn_cpu_convolver *c = &plan->convolver;
+    c->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
+    c->patches = qn_cpu_conv_patches(&c->conv, QN_CPU_FLOATS);
+    c->multiply = qn_cpu_is_depthwise(&c->conv) ? setup->level->multiply_float_lanes : setup->level->multiply_floats;
+    QN_TRY(qn_cpu_plan_convolver(c, setup, qn_cpu_forward_groups(&c->conv)));
+    QN_TRY(qn_cpu_plan_forward_sweep(&plan->sweep, setup->pool, c, qn_cpu_lay_out_filter(&c->conv, false, 1)));
+    return qn_cpu_reserve_packed(&c->weights, setup, QN_CONV_W, c->panels.padded * plan->sweep.steps);
+}
+
+static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const conv_plan *plan = job->plan;
+    const ptrdiff_t steps = plan->sweep.steps;
+    for (int i = share.begin; i < share.end; i++) {
+        const qn_cpu_panel *panel = &plan->convolver.panels.at[i];
+        const qn_cpu_strided filters = {(const float *)job->arg[QN_CONV_W] + panel->first * steps, 1, steps};
+        qn_cpu_pack_floats(qn_cpu_panel_weights(job, &plan->convolver, &plan->sweep, panel), panel, (int)steps, filters,
+                           1);
+    }
+}
+
+static void conv_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const conv_plan *plan = job->plan;
+    const qn_cpu_convolver *c = &plan->convolver;
+    const qn_cpu_input input = {.x = job->arg[QN_CONV_X]};
+    void *staging = qn_cpu_slot(job, c->staging, share.index);
+    qn_cpu_clear_staging(&c->patches, staging, input);
+    for (int i = share.begin; i < share.end; i++) {
+        const qn_cpu_block block = qn_cpu_block_at(&c->patches, i);
+        const void *staged = qn_cpu_stage_block(job->level, &c->patches, staging, input, block);
+        const int pixels = qn_cpu_block_pixels(&c->patches, block);
+        for (int first = 0; first < pixels; first += c->chunk) {
+            float *y = (float *)job->arg[QN_CONV_Y] + (qn_cpu_block_start(&c->patches, block) + first) * c->columns;
+            qn_cpu_convolve(
+                job, c, &plan->sweep,
+                (qn_cpu_positions){staged, first, QN_MIN(c->chunk, pixels - first), job->arg[QN_CONV_BIAS], y});
+        }
+    }
+}
+
+static void run_conv(const qn_cpu_job *job) {
+    conv_plan *plan = job->plan;
+    qn_cpu_pack(job, &plan->convolver.weights, &plan->convolver.panels, (size_t)plan->sweep.steps, pack_share);
+    qn_cpu_run(job, plan->convolver.split, conv_share, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_conv = {prepare_conv, run_conv};

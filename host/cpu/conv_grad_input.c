@@ -1,0 +1,179 @@
+/* conv_grad_input. The pixels of dx fall into phases by their row and column modulo the stride. Each phase is reached
+ * by its own subset of the taps, and is a convolution of dy at stride 1: nothing is multiplied by an inserted zero. */
+#include "cpu/convolver.h"
+
+typedef struct phase {
+    int row, column;   /* its first pixel */
+    int height, width; /* its pixels in one image */
+    int tap_count, *taps;
+    qn_cpu_sweep sweep;
+} phase;
+
+typedef struct grad_input_plan {
+    qn_cpu_convolver convolver;
+    phase *phases;
+    int phase_count;
+    size_t steps; /* of all phases */
+} grad_input_plan;
+
+typedef struct conv_axis {
+    int in, out, taps, stride, dilation, before;
+} conv_axis;
+
+static conv_axis down_axis(const qn_window *w) {
+    return (conv_axis){w->in_h, w->out_h, w->kernel_h, w->stride_h, w->dilation_h, w->pad_top};
+}
+
+static conv_axis across_axis(const qn_window *w) {
+    return (conv_axis){w->in_w, w->out_w, w->kernel_w, w->stride_w, w->dilation_w, w->pad_left};
+}
+
+static int phases_along(conv_axis axis) { return QN_MIN(axis.stride, axis.in); }
+
+/* Whether the tap reaches the pixels q * stride + first, which it then does from output q + *shift. */
+static bool reaches(int64_t *shift, conv_axis axis, int first, int tap) {
+    const int64_t distance = (int64_t)first + axis.before - (int64_t)tap * axis.dilation;
+    *shift = distance / axis.stride;
+    return distance % axis.stride == 0;
+}
+
+/* Position q reads dy from q plus the least shift to q plus the greatest. */
+static qn_cpu_axis axis_over_dy(conv_axis axis) {
+    int64_t least = 0, greatest = 0, shift = 0;
+    bool any = false;
+    for (int first = 0; first < phases_along(axis); first++) {
+        for (int tap = 0; tap < axis.taps; tap++) {
+            if (!reaches(&shift, axis, first, tap)) continue;
+            least = any ? QN_MIN(least, shift) : shift;
+            greatest = any ? QN_MAX(greatest, shift) : shift;
+            any = true;
+        }
+    }
+    return (qn_cpu_axis){axis.out, qn_cpu_ceil_div(axis.in, axis.stride), 1, -least, greatest - least + 1};
+}
+
+/* Whether the tap, in row-major order, reaches the phase, and from which offset in a patch. */
+static bool find_tap(int *offset, const qn_cpu_convolver *c, const phase *ph, int tap) {
+    const qn_window *w = &c->conv.window;
+    int64_t down = 0, across = 0;
+    if (!reaches(&down, down_axis(w), ph->row, tap / w->kernel_w) ||
+        !reaches(&across, across_axis(w), ph->column, tap % w->kernel_w))
+        return false;
+    *offset = qn_cpu_tap_offset(&c->patches, down + c->patches.down.before, across + c->patches.across.before);
+    return true;
+}
+
+static qn_status plan_steps(phase *ph, qn_pool *pool, const qn_cpu_convolver *c) {
+    const int taps = c->conv.window.kernel_h * c->conv.window.kernel_w, depth = c->conv.out_channels / c->conv.groups;
+    int offset = 0;
+    for (int tap = 0; tap < taps; tap++) ph->tap_count += find_tap(&offset, c, ph, tap);
+    ph->sweep.steps = ph->tap_count * depth;
+    int *next_tap = ph->taps = qn_pool_alloc(pool, (size_t)ph->tap_count, sizeof(int));
+    int *next_step = ph->sweep.step_at = qn_pool_alloc(pool, (size_t)ph->sweep.steps, sizeof(int));
+    if (!next_tap || !next_step) return QN_ERR_NO_MEMORY;
+    for (int tap = taps - 1; tap >= 0; tap--) { /* backward, which is forward through dy */
+        if (!find_tap(&offset, c, ph, tap)) continue;
+        *next_tap++ = tap;
+        for (int k = 0; k < depth; k++) *next_step++ = offset + k;
+    }
+    return QN_OK;
+}
+
+static qn_status plan_positions(phase *ph, qn_pool *pool, const qn_cpu_convolver *c) {
+    const qn_window *w = &c->conv.window;
+    ph->height = qn_cpu_ceil_div(w->in_h - ph->row, w->stride_h);
+    ph->width = qn_cpu_ceil_div(w->in_w - ph->column, w->stride_w);
+    const int rows = QN_MIN(c->patches.rows, ph->height);
+    ph->sweep.row_at = qn_cpu_position_offsets(pool, &c->patches, ph->height, ph->width);
+    int *next = ph->sweep.out_at = qn_pool_alloc(pool, (size_t)c->patches.images * rows * ph->width, sizeof(int));
+    if (!ph->sweep.row_at || !next) return QN_ERR_NO_MEMORY;
+    for (int image = 0; image < c->patches.images; image++)
+        for (int y = 0; y < rows; y++)
+            for (int x = 0; x < ph->width; x++)
+                *next++ = (image * w->in_h + y * w->stride_h + ph->row) * w->in_w + x * w->stride_w + ph->column;
+    return QN_OK;
+}
+
+static qn_status prepare_grad_input(qn_cpu_setup *setup) {
+    grad_input_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    qn_cpu_convolver *c = &plan->convolver;
+    c->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
+    const qn_window *w = &c->conv.window;
+    const qn_cpu_groups forward = qn_cpu_forward_groups(&c->conv);
+    c->patches = (qn_cpu_patches){
+        .batch = w->batch,
+        .channels = c->conv.out_channels,
+        .down = axis_over_dy(down_axis(w)),
+        .across = axis_over_dy(across_axis(w)),
+        .form = QN_CPU_FLOATS,
+        .reads_ahead = forward.depthwise,
+    };
+    c->multiply = forward.depthwise ? setup->level->multiply_float_lanes : setup->level->multiply_floats;
+    QN_TRY(qn_cpu_plan_convolver(c, setup,
+                                 (qn_cpu_groups){forward.count, forward.channels, forward.columns, forward.depthwise}));
+    const int phases_across = phases_along(across_axis(w));
+    plan->phase_count = phases_along(down_axis(w)) * phases_across;
+    plan->phases = qn_pool_alloc(setup->pool, (size_t)plan->phase_count, sizeof *plan->phases);
+    if (!plan->phases) return QN_ERR_NO_MEMORY;
+    for (int i = 0; i < plan->phase_count; i++) {
+        phase *ph = &plan->phases[i];
+        *ph = (phase){.row = i / phases_across, .column = i % phases_across, .sweep.first_step = plan->steps};
+        QN_TRY(plan_steps(ph, setup->pool, c));
+        QN_TRY(plan_positions(ph, setup->pool, c));
+        plan->steps += (size_t)ph->sweep.steps;
+    }
+    return qn_cpu_reserve_packed(&c->weights, setup, QN_CONV_GRAD_INPUT_W, c->panels.padded * plan->steps);
+}
+
+/* A step is one tap of one filter, and a column is one input channel. */
+static void pack_panel(const qn_cpu_job *job, const phase *ph, const qn_cpu_panel *panel) {
+    const qn_cpu_convolver *c = &((const grad_input_plan *)job->plan)->convolver;
+    const qn_cpu_groups groups = qn_cpu_forward_groups(&c->conv);
+    const ptrdiff_t filter_size = (ptrdiff_t)c->conv.window.kernel_h * c->conv.window.kernel_w * groups.channels;
+    const int in_group = groups.depthwise ? 0 : panel->first - panel->group * groups.channels;
+    const float *w = (const float *)job->arg[QN_CONV_GRAD_INPUT_W] + panel->channel * filter_size + in_group;
+    float *packed = qn_cpu_panel_weights(job, c, &ph->sweep, panel);
+    for (ptrdiff_t i = 0; i < ph->tap_count; i++) {
+        const qn_cpu_strided tap = {w + (ptrdiff_t)ph->taps[i] * groups.channels, filter_size,
+                                    groups.depthwise ? filter_size : 1};
+        qn_cpu_pack_floats(packed + i * groups.columns * panel->padded, panel, groups.columns, tap, 1);
+    }
+}
+
+static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const grad_input_plan *plan = job->plan;
+    for (int i = share.begin; i < share.end; i++)
+        for (int k = 0; k < plan->phase_count; k++) pack_panel(job, &plan->phases[k], &plan->convolver.panels.at[i]);
+}
+
+static void grad_input_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const grad_input_plan *plan = job->plan;
+    const qn_cpu_convolver *c = &plan->convolver;
+    const qn_window *w = &c->conv.window;
+    const qn_cpu_input input = {.x = job->arg[QN_CONV_GRAD_INPUT_DY]};
+    void *staging = qn_cpu_slot(job, c->staging, share.index);
+    qn_cpu_clear_staging(&c->patches, staging, input);
+    for (int i = share.begin; i < share.end; i++) {
+        const qn_cpu_block block = qn_cpu_block_at(&c->patches, i);
+        const void *staged = qn_cpu_stage_block(job->level, &c->patches, staging, input, block);
+        const ptrdiff_t first_row = (ptrdiff_t)block.image * w->in_h + (ptrdiff_t)block.row * w->stride_h;
+        float *dx = (float *)job->arg[QN_CONV_GRAD_INPUT_DX] + first_row * w->in_w * c->columns;
+        for (const phase *ph = plan->phases; ph < plan->phases + plan->phase_count; ph++) {
+            const int pixels = block.images * QN_MIN(block.rows, ph->height - block.row) * ph->width;
+            for (int first = 0; first < pixels; first += c->chunk)
+                qn_cpu_convolve(job, c, &ph->sweep,
+                                (qn_cpu_positions){staged, first, QN_MIN(c->chunk, pixels - first), NULL, dx});
+        }
+    }
+}
+
+static void run_grad_input(const qn_cpu_job *job) {
+    grad_input_plan *plan = job->plan;
+    qn_cpu_pack(job, &plan->convolver.weights, &plan->convolver.panels, plan->steps, pack_share);
+    qn_cpu_run(job, plan->convolver.split, grad_input_share, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_conv_grad_input = {prepare_grad_input, run_grad_input};

@@ -1,0 +1,146 @@
+/* conv_grad_weight: the product of a convolution with its two tables exchanged. A row is one weight of a filter, a step
+ * is one output pixel, and dy is the packed operand.
+ *
+ * Threads form teams. Each team takes some blocks and sums them into its own copy of dw; its members divide the
+ * panels. The copies are added in order at the end. */
+#include "cpu/convolver.h"
+
+typedef struct grad_weight_plan {
+    qn_conv_params conv;
+    qn_cpu_patches patches;
+    qn_cpu_panels panels;
+    int filter_size, *weight_at, *pixel_at;
+    qn_cpu_split teams, members; /* of blocks, and of panels */
+    qn_cpu_scratch dw, dbias;    /* of each team: [panel][weight][padded] floats, and doubles by channel */
+    qn_cpu_scratch staging, dy;  /* of each thread */
+} grad_weight_plan;
+
+/* Members stage the same input again, so teams have several only where copies of dw would not stay in cache, or where
+ * there are too few blocks. */
+static void form_teams(grad_weight_plan *plan, int threads) {
+    enum { SMALL_DW = 64 * 1024 };
+    const qn_window *w = &plan->conv.window;
+    const double dw_size = (double)plan->panels.padded * plan->filter_size;
+    const double cycles = (double)w->batch * w->out_h * w->out_w * (dw_size / 16 + plan->conv.out_channels);
+    const int blocks = plan->patches.blocks, panels = plan->panels.count;
+    threads = qn_cpu_divide(threads, threads, 1, cycles / threads).shares;
+    const double wanted = QN_MAX(dw_size / SMALL_DW, (double)threads / blocks);
+    int members = (int)QN_MAX(QN_MIN(wanted, QN_MIN(threads, panels)), 1);
+    while (threads % members != 0 && threads / members < blocks) members--;
+    plan->members = (qn_cpu_split){panels, 1, members};
+    plan->teams = (qn_cpu_split){blocks, 1, QN_MIN(threads / members, blocks)};
+}
+
+static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
+    enum { BLOCK_PIXELS = 256 }; /* a panel of dy stays in the first-level cache */
+    grad_weight_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
+    const qn_window *w = &plan->conv.window;
+    const bool on_codes = setup->call->arg[QN_CONV_GRAD_WEIGHT_X_SCALE].buffer != NULL;
+    qn_cpu_patches *patches = &plan->patches;
+    *patches = qn_cpu_conv_patches(&plan->conv, on_codes ? QN_CPU_DEQUANTIZED : QN_CPU_FLOATS);
+    patches->spreads_lines = true;
+    patches->block_positions = BLOCK_PIXELS;
+    QN_TRY(qn_cpu_plan_patches(patches, setup->threads));
+    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, qn_cpu_forward_groups(&plan->conv)));
+    const qn_cpu_filter_layout layout = qn_cpu_lay_out_filter(&plan->conv, false, 1);
+    plan->filter_size = layout.runs * layout.length;
+    plan->weight_at = qn_cpu_filter_offsets(setup->pool, &plan->conv, patches, layout);
+    plan->pixel_at = qn_cpu_position_offsets(setup->pool, patches, w->out_h, w->out_w);
+    if (!plan->weight_at || !plan->pixel_at) return QN_ERR_NO_MEMORY;
+    form_teams(plan, setup->threads);
+    const int teams = plan->teams.shares, threads = teams * plan->members.shares;
+    const size_t pixels = (size_t)patches->images * patches->rows * w->out_w;
+    plan->dw = qn_cpu_reserve(setup, teams, plan->panels.padded * plan->filter_size * sizeof(float));
+    plan->dbias = qn_cpu_reserve(setup, teams, (size_t)plan->conv.out_channels * sizeof(double));
+    plan->staging = qn_cpu_reserve(setup, threads, patches->staging_bytes);
+    plan->dy = qn_cpu_reserve(setup, threads, pixels * QN_CPU_PANEL_VECTORS * setup->level->lanes * sizeof(float));
+    return QN_OK;
+}
+
+static float *team_panel(const qn_cpu_job *job, int team, const qn_cpu_panel *panel) {
+    const grad_weight_plan *plan = job->plan;
+    return (float *)qn_cpu_slot(job, plan->dw, team) + (ptrdiff_t)panel->padded_first * plan->filter_size;
+}
+
+static void grad_weight_share(const qn_cpu_job *job, const void *context, qn_cpu_share thread) {
+    const qn_cpu_input *input = context;
+    const grad_weight_plan *plan = job->plan;
+    const int channels = plan->conv.out_channels;
+    const qn_cpu_share team = qn_cpu_share_of(plan->teams, thread.index / plan->members.shares);
+    const qn_cpu_share member = qn_cpu_share_of(plan->members, thread.index % plan->members.shares);
+    qn_cpu_multiply *multiply =
+        qn_cpu_is_depthwise(&plan->conv) ? job->level->multiply_float_lanes : job->level->multiply_floats;
+    void *staging = qn_cpu_slot(job, plan->staging, thread.index);
+    float *packed = qn_cpu_slot(job, plan->dy, thread.index);
+    double *dbias = qn_cpu_slot(job, plan->dbias, team.index);
+    qn_cpu_clear_staging(&plan->patches, staging, *input);
+    for (int i = team.begin; i < team.end; i++) {
+        const qn_cpu_block block = qn_cpu_block_at(&plan->patches, i);
+        const float *x = qn_cpu_stage_block(job->level, &plan->patches, staging, *input, block);
+        const float *dy =
+            (const float *)job->arg[QN_CONV_GRAD_WEIGHT_DY] + qn_cpu_block_start(&plan->patches, block) * channels;
+        const int pixels = qn_cpu_block_pixels(&plan->patches, block);
+        for (int k = member.begin; k < member.end; k++) {
+            const qn_cpu_panel *panel = &plan->panels.at[k];
+            float sums[QN_CPU_PANEL_VECTORS * QN_CPU_MAX_LANES];
+            job->level->sum_columns(sums, packed, dy + panel->first, (qn_cpu_matrix){pixels, panel->width, channels});
+            for (int j = 0, c = panel->first; j < panel->width; j++, c++)
+                dbias[c] = (i > team.begin ? dbias[c] : 0) + sums[j];
+            multiply(&(qn_cpu_product){
+                .a = x + panel->channel,
+                .b = packed,
+                .row_at = plan->weight_at,
+                .step_at = plan->pixel_at,
+                .c = team_panel(job, team.index, panel),
+                .c_stride = panel->padded,
+                .rows = plan->filter_size,
+                .steps = pixels,
+                .width = panel->padded,
+                .accumulate = i > team.begin,
+            });
+        }
+    }
+}
+
+/* Adds the teams' copies of one panel, and transposes it into filters. */
+static void gather_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
+    enum { STRIP = 64 };
+    const grad_weight_plan *plan = job->plan;
+    const ptrdiff_t size = plan->filter_size, padded = panel->padded;
+    float *total = team_panel(job, 0, panel), *dw = (float *)job->arg[QN_CONV_GRAD_WEIGHT_DW] + panel->first * size;
+    for (int team = 1; team < plan->teams.shares; team++) {
+        const float *part = team_panel(job, team, panel);
+        for (ptrdiff_t i = 0; i < size * padded; i++) total[i] += part[i];
+    }
+    for (ptrdiff_t first = 0; first < size; first += STRIP)
+        for (ptrdiff_t j = 0; j < panel->width; j++)
+            for (ptrdiff_t k = first; k < QN_MIN(first + STRIP, size); k++) dw[j * size + k] = total[k * padded + j];
+    float *dbias = job->arg[QN_CONV_GRAD_WEIGHT_DBIAS];
+    for (int c = panel->first; dbias && c < panel->first + panel->width; c++) {
+        double sum = 0;
+        for (int team = 0; team < plan->teams.shares; team++)
+            sum += ((const double *)qn_cpu_slot(job, plan->dbias, team))[c];
+        dbias[c] = (float)sum;
+    }
+}
+
+static void gather_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    for (int i = share.begin; i < share.end; i++)
+        gather_panel(job, &((const grad_weight_plan *)job->plan)->panels.at[i]);
+}
+
+static void run_grad_weight(const qn_cpu_job *job) {
+    const grad_weight_plan *plan = job->plan;
+    const float *scale = job->arg[QN_CONV_GRAD_WEIGHT_X_SCALE];
+    const int32_t *zero = job->arg[QN_CONV_GRAD_WEIGHT_X_ZERO];
+    const qn_cpu_input input = {job->arg[QN_CONV_GRAD_WEIGHT_X], scale ? *scale : 1, zero ? *zero : 0};
+    const int threads = plan->teams.shares * plan->members.shares;
+    qn_cpu_run(job, (qn_cpu_split){threads, 1, threads}, grad_weight_share, &input);
+    const double panel_cycles = (double)plan->filter_size * plan->panels.at[0].padded * plan->teams.shares;
+    qn_cpu_run(job, qn_cpu_divide(job->threads, plan->panels.count, 1, panel_cycles), gather_share, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_conv_grad_weight = {prepare_grad_weight, run_grad_weight};

@@ -1,0 +1,87 @@
+/* What a kernel of the cpu back end is given, and how it spreads its work over threads. */
+#ifndef QN_CPU_KERNEL_H
+#define QN_CPU_KERNEL_H
+
+#include "base/memory.h"
+#include "cpu/level.h"
+#include "device/device.h"
+
+enum { QN_CPU_CACHE_LINE = 64 };
+
+/* A call while it is being prepared. */
+typedef struct qn_cpu_setup {
+    const qn_cpu_level *level;
+    int threads;
+    const qn_call *call;
+    qn_pool *pool;          /* lives as long as the call */
+    void *plan;             /* set by the kernel, and handed to each launch */
+    size_t workspace_bytes; /* so far */
+} qn_cpu_setup;
+
+/* A call while it runs. */
+typedef struct qn_cpu_job {
+    const qn_cpu_level *level;
+    int threads;
+    const qn_params *params;
+    void *arg[QN_MAX_ARGS];
+    void *plan;
+    char *workspace;
+    qn_cpu_extremes *extremes; /* one for each thread */
+} qn_cpu_job;
+
+typedef struct qn_cpu_kernel {
+    qn_status (*prepare)(qn_cpu_setup *setup); /* may be NULL */
+    void (*run)(const qn_cpu_job *job);
+} qn_cpu_kernel;
+
+#define QN_CPU_DECLARE_KERNEL(id, name, member) extern const qn_cpu_kernel qn_cpu_##name;
+QN_KERNELS(QN_CPU_DECLARE_KERNEL)
+#undef QN_CPU_DECLARE_KERNEL
+
+/* Equal slots of the workspace, each on cache lines of its own. */
+typedef struct qn_cpu_scratch {
+    size_t offset, slot_bytes;
+} qn_cpu_scratch;
+
+static inline qn_cpu_scratch qn_cpu_reserve(qn_cpu_setup *setup, int slots, size_t bytes) {
+    const qn_cpu_scratch scratch = {setup->workspace_bytes, qn_round_up(QN_MAX(bytes, 1), QN_CPU_CACHE_LINE)};
+    setup->workspace_bytes += (size_t)slots * scratch.slot_bytes;
+    return scratch;
+}
+
+static inline void *qn_cpu_slot(const qn_cpu_job *job, qn_cpu_scratch scratch, int slot) {
+    return job->workspace + scratch.offset + (size_t)slot * scratch.slot_bytes;
+}
+
+static inline int qn_cpu_ceil_div(int64_t count, int64_t size) { return (int)((count + size - 1) / size); }
+
+/* Items cut into consecutive shares, at most one for each thread, at multiples of `granule`. The cut depends on its
+ * arguments only, never on the threads that turn up, and so neither do the results. */
+typedef struct qn_cpu_split {
+    int items, granule, shares;
+} qn_cpu_split;
+
+typedef struct qn_cpu_share {
+    int index, begin, end;
+    qn_cpu_extremes *extremes; /* starts at {0, 0} */
+} qn_cpu_share;
+
+typedef void qn_cpu_work(const qn_cpu_job *job, const void *context, qn_cpu_share share);
+
+/* The threads to use for qn_device_config.threads, and whether this build can have more than one. */
+int qn_cpu_thread_count(int wanted);
+bool qn_cpu_has_threads(void);
+
+/* `item_cycles` is a rough cost; work that is not worth waking a thread stays in one share. */
+qn_cpu_split qn_cpu_divide(int threads, int items, int granule, double item_cycles);
+qn_cpu_share qn_cpu_share_of(qn_cpu_split split, int index);
+/* Returns when every share is done, with their extremes merged. */
+qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_work *work, const void *context);
+
+/* For elementwise work: the shares of any tensor start on a cache line. */
+static inline qn_cpu_extremes qn_cpu_run_elements(const qn_cpu_job *job, int count, double cycles, qn_cpu_work *work,
+                                                  const void *context) {
+    return qn_cpu_run(job, qn_cpu_divide(job->threads, count, QN_CPU_CACHE_LINE, cycles), work, context);
+}
+
+#endif

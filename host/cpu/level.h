@@ -1,0 +1,140 @@
+/* A level: the inner loops of the kernels, compiled for one instruction set. The rest of the back end decides what to
+ * run where, and is the same at every level. Routines run on one thread and touch only the elements that they name. */
+#ifndef QN_CPU_LEVEL_H
+#define QN_CPU_LEVEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "kernels/params.h"
+
+enum {
+    QN_CPU_MAX_LANES = 16,
+    QN_CPU_GROUP = 4 * QN_CPU_MAX_LANES, /* the most elements that a loop over codes handles at once */
+    QN_CPU_PANEL_VECTORS = 3,            /* the widest panel */
+    QN_CPU_TILE_MULTIPLE = 24,           /* a multiple of every tile's height */
+};
+
+/* c[out_at[i] * c_stride + j] = initial[j] + the sum over k of a[row_at[i] + step_at[k]] * b[k][j], for i < rows and
+ * j < width. The two tables make this a GEMM, a convolution or either gradient of one.
+ * b and c hold words of four bytes. Each step of b is `width` words, padded to whole vectors. */
+typedef struct qn_cpu_product {
+    const void *a, *b;
+    const int *row_at, *step_at; /* in elements of a */
+    const void *initial;         /* NULL for zeros */
+    void *c;
+    const int *out_at; /* NULL for i itself */
+    int c_stride, rows, steps, width;
+    bool accumulate; /* floats only: add to c, whose rows are then padded like those of b */
+} qn_cpu_product;
+
+typedef void qn_cpu_multiply(const qn_cpu_product *product);
+
+/* The least and the greatest finite value so far. */
+typedef struct qn_cpu_extremes {
+    float least, greatest;
+} qn_cpu_extremes;
+
+/* The output stage of device/kernels.h. A routine writes elements [first, first + count) of y and pass, from inputs
+ * that start at their own element 0. */
+typedef struct qn_cpu_stage {
+    void *y;
+    uint8_t *pass;             /* may be NULL */
+    qn_cpu_extremes *extremes; /* of the steps; may be NULL */
+    int code_type;
+    float scale, zero;
+    qn_bounds bounds;
+} qn_cpu_stage;
+
+/* Element i takes values[i % period]. period >= QN_CPU_GROUP, and the values go on for QN_CPU_GROUP more. */
+typedef struct qn_cpu_cycle {
+    const float *values;
+    int period;
+} qn_cpu_cycle;
+
+/* add: t = fma(a, a_ratio, fma(b, b_ratio, offset)).  mul: t = (a - a_zero) * (b - b_zero) * ratio + z. */
+typedef struct qn_cpu_binary {
+    int op;
+    float a_ratio, b_ratio, offset;
+    float ratio;
+    int32_t a_zero, b_zero;
+} qn_cpu_binary;
+
+/* The taps of one pooling window that lie inside the image. Steps are in elements. */
+typedef struct qn_cpu_taps {
+    int rows, columns, channels;
+    ptrdiff_t row_step, column_step;
+    float divisor; /* of a mean */
+} qn_cpu_taps;
+
+/* Some columns of a row-major matrix. */
+typedef struct qn_cpu_matrix {
+    int rows, columns;
+    ptrdiff_t stride;
+} qn_cpu_matrix;
+
+/* By column: y = (x - center) * slope + offset, plus dy * gain where there is a dy. */
+typedef struct qn_cpu_affine {
+    const float *center, *slope, *offset, *gain;
+} qn_cpu_affine;
+
+typedef struct qn_cpu_level {
+    const char *name;
+    int lanes;
+    /* 4: multiply_codes takes uint8 in a and int8 in b. 2: it takes int16 in both. A step reads one word of a. */
+    int codes_per_word;
+
+    qn_cpu_multiply *multiply_floats, *multiply_codes;
+    /* Depthwise: column j reads a[... + j], and whole vectors of a must be readable. Codes are int32 in a, and in b
+     * an int16 under a zero upper half. */
+    qn_cpu_multiply *multiply_float_lanes, *multiply_code_lanes;
+
+    /* y = x - zero */
+    void (*center_int16)(int16_t *y, const uint8_t *x, int count, int32_t zero);
+    void (*center_int32)(int32_t *y, const uint8_t *x, int count, int32_t zero);
+    void (*dequantize)(float *y, const void *x, int code_type, int count, float scale, int32_t zero);
+    /* With a scale and a [zero point] for each element. */
+    void (*dequantize_each)(float *y, const void *x, int code_type, int count, const float *scales,
+                            const int32_t *zeros);
+    void (*scale_sums)(float *y, const int32_t *sums, int count, qn_cpu_cycle units);
+    void (*lookup)(uint8_t *y, const uint8_t *x, int count, const uint8_t *table);
+
+    void (*quantize)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const float *x);
+    void (*quantize_each)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const float *x, const float *scales,
+                          const int32_t *zeros);
+    /* t = x / s + z, z before */
+    void (*quantize_means)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const float *x);
+    void (*requantize)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const int32_t *sums,
+                       qn_cpu_cycle multipliers);
+    void (*combine_codes)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const uint8_t *a, const uint8_t *b,
+                          const qn_cpu_binary *binary);
+    void (*observe)(qn_cpu_extremes *extremes, const float *x, int count);
+
+    void (*map)(float *y, const float *const operand[3], int count, const qn_map_params *params);
+    void (*mask)(float *y, const float *x, const uint8_t *pass, int count);
+    void (*optimize)(float *w, float *m, float *v, const float *g, int count, const qn_optimizer_params *params,
+                     const float *rates);
+
+    float (*sum)(const float *x, int count);
+    /* Overwrites sums. With [copy], also copies x there, each row padded with zeros to whole vectors. */
+    void (*sum_columns)(float *sums, float *copy, const float *x, qn_cpu_matrix matrix);
+    /* By column, with d = x - center, and e = dy or without it d: the sums of e and of e * d. */
+    void (*column_moments)(float *sums, float *products, const float *x, const float *center, const float *dy,
+                           qn_cpu_matrix matrix);
+    void (*normalize)(float *y, const float *x, const float *dy, const qn_cpu_affine *affine, qn_cpu_matrix matrix);
+
+    /* One output pixel each. x and dx point at the first tap; gradients are added to dx. */
+    void (*pool_floats)(float *y, const float *x, const qn_cpu_taps *taps, bool is_max);
+    void (*max_codes)(uint8_t *y, const uint8_t *x, const qn_cpu_taps *taps);
+    void (*sum_codes)(int32_t *y, const uint8_t *x, const qn_cpu_taps *taps, int32_t zero);
+    void (*mean_codes)(float *y, const uint8_t *x, const qn_cpu_taps *taps, float scale, int32_t zero);
+    void (*spread_mean)(float *dx, const float *dy, const qn_cpu_taps *taps);
+    void (*route_max)(float *dx, const float *dy, const void *x, const qn_cpu_taps *taps, bool on_codes);
+} qn_cpu_level;
+
+extern const qn_cpu_level qn_cpu_portable;
+/* These exist in x86-64 builds. */
+extern const qn_cpu_level qn_cpu_avx2, qn_cpu_avx_vnni, qn_cpu_avx512_vnni;
+
+#endif

@@ -1,0 +1,58 @@
+/* observe, update_range and weight_scale. */
+#include <math.h>
+
+#include "cpu/kernel.h"
+
+static void observe_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    job->level->observe(share.extremes, (const float *)job->arg[QN_OBSERVE_X] + share.begin, share.end - share.begin);
+}
+
+static void run_observe(const qn_cpu_job *job) {
+    const qn_cpu_extremes seen = qn_cpu_run_elements(job, job->params->observe.count, 0.3, observe_share, NULL);
+    float *range = job->arg[QN_OBSERVE_RANGE];
+    range[0] = seen.least;
+    range[1] = seen.greatest;
+}
+
+const qn_cpu_kernel qn_cpu_observe = {.run = run_observe};
+
+static void run_update_range(const qn_cpu_job *job) {
+    const qn_bounds b = job->params->update_range.bounds;
+    const float rate = job->params->update_range.rate;
+    const float *seen = job->arg[QN_UPDATE_RANGE_SEEN];
+    float *state = job->arg[QN_UPDATE_RANGE_STATE];
+    const float seen_low = fminf(fmaxf(seen[0], b.clip_min), 0), seen_high = fmaxf(fminf(seen[1], b.clip_max), 0);
+    const float low = rate == 0 ? fminf(state[0], seen_low) : state[0] + rate * (seen_low - state[0]);
+    const float high = rate == 0 ? fmaxf(state[1], seen_high) : state[1] + rate * (seen_high - state[1]);
+    const float steps = b.qmax - b.qmin;
+    const float scale = high > low ? fmaxf(high / steps - low / steps, QN_SMALLEST_SCALE) : QN_EMPTY_RANGE_SCALE;
+    state[0] = low;
+    state[1] = high;
+    *(float *)job->arg[QN_UPDATE_RANGE_SCALE] = scale;
+    *(int32_t *)job->arg[QN_UPDATE_RANGE_ZERO] = (int32_t)fminf(fmaxf(rintf(b.qmin - low / scale), b.qmin), b.qmax);
+}
+
+const qn_cpu_kernel qn_cpu_update_range = {.run = run_update_range};
+
+static void weight_scale_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const qn_weight_scale_params *p = &job->params->weight_scale;
+    const float *w = job->arg[QN_WEIGHT_SCALE_W], *bias = job->arg[QN_WEIGHT_SCALE_BIAS];
+    const float *x_scale = job->arg[QN_WEIGHT_SCALE_X_SCALE];
+    float *scales = job->arg[QN_WEIGHT_SCALE_SCALE];
+    for (ptrdiff_t row = share.begin; row < share.end; row++) {
+        qn_cpu_extremes seen = {0, 0};
+        job->level->observe(&seen, w + row * p->length, p->length);
+        const float for_weights = fmaxf(fmaxf(-seen.least, seen.greatest) / p->qmax, QN_SMALLEST_SCALE);
+        const float for_bias = bias ? fabsf(bias[row]) / (*x_scale * p->bias_limit) : 0;
+        scales[row] = isfinite(for_bias) && for_bias > for_weights ? for_bias : for_weights;
+    }
+}
+
+static void run_weight_scale(const qn_cpu_job *job) {
+    const qn_weight_scale_params *p = &job->params->weight_scale;
+    qn_cpu_run(job, qn_cpu_divide(job->threads, p->rows, 1, 50 + 0.3 * p->length), weight_scale_share, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_weight_scale = {.run = run_weight_scale};

@@ -1,0 +1,79 @@
+/* reduce. Short runs are summed in float by the level's routines, and the runs in double. */
+#include "cpu/walk.h"
+
+enum { MAX_COLUMNS = 256, RUN_ROWS = 64, RUN_LENGTH = 1024, FEW_OUTPUTS = 1024 };
+
+typedef struct reduce_plan {
+    qn_cpu_route kept, summed;
+    bool splits_sums; /* the shares divide the terms, not the outputs, and leave their totals in `partial` */
+    qn_cpu_split split;
+    qn_cpu_scratch partial;
+} reduce_plan;
+
+static qn_status prepare_reduce(qn_cpu_setup *setup) {
+    reduce_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    plan->kept = qn_cpu_route_of(&setup->call->params.reduce.kept, 0, QN_CPU_DENSE);
+    plan->summed = qn_cpu_route_of(&setup->call->params.reduce.summed, 0, QN_CPU_DENSE);
+    const int outputs = plan->kept.count, terms = plan->summed.count;
+    plan->splits_sums = outputs <= FEW_OUTPUTS && terms >= 16 * outputs;
+    plan->split = plan->splits_sums ? qn_cpu_divide(setup->threads, terms, 1, 0.3 * outputs)
+                                    : qn_cpu_divide(setup->threads, outputs, QN_CPU_MAX_LANES, 0.3 * terms);
+    if (plan->splits_sums) plan->partial = qn_cpu_reserve(setup, plan->split.shares, (size_t)outputs * sizeof(double));
+    return QN_OK;
+}
+
+/* The sums of terms [begin, end) for `columns` outputs whose terms lie side by side, from x on. */
+static void sum_terms(const qn_cpu_job *job, double *totals, const float *x, int columns, int begin, int end) {
+    const qn_cpu_route *summed = &((const reduce_plan *)job->plan)->summed;
+    const int width = summed->dim[summed->rank - 1];
+    const ptrdiff_t stride = summed->from[summed->rank - 1];
+    const bool contiguous = columns == 1 && stride == 1;
+    for (int j = 0; j < columns; j++) totals[j] = 0;
+    for (int term = begin, count = 0; term < end; term += count) {
+        count = QN_MIN(QN_MIN(width - term % width, end - term), contiguous ? RUN_LENGTH : RUN_ROWS);
+        const float *run = x + qn_cpu_source_offset(summed, term);
+        float sums[MAX_COLUMNS];
+        if (contiguous)
+            sums[0] = job->level->sum(run, count);
+        else
+            job->level->sum_columns(sums, NULL, run, (qn_cpu_matrix){count, columns, stride});
+        for (int j = 0; j < columns; j++) totals[j] += sums[j];
+    }
+}
+
+static void reduce_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const reduce_plan *plan = job->plan;
+    const int width = plan->kept.dim[plan->kept.rank - 1];
+    const bool side_by_side = plan->kept.from[plan->kept.rank - 1] == 1;
+    const int end = plan->splits_sums ? plan->kept.count : share.end;
+    float *y = job->arg[QN_REDUCE_Y];
+    for (int output = plan->splits_sums ? 0 : share.begin, columns = 0; output < end; output += columns) {
+        columns = side_by_side ? QN_MIN(QN_MIN(width - output % width, end - output), MAX_COLUMNS) : 1;
+        const float *x = (const float *)job->arg[QN_REDUCE_X] + qn_cpu_source_offset(&plan->kept, output);
+        if (plan->splits_sums) {
+            double *partial = qn_cpu_slot(job, plan->partial, share.index);
+            sum_terms(job, partial + output, x, columns, share.begin, share.end);
+            continue;
+        }
+        double totals[MAX_COLUMNS];
+        sum_terms(job, totals, x, columns, 0, plan->summed.count);
+        for (int j = 0; j < columns; j++) y[output + j] = (float)(totals[j] * job->params->reduce.factor);
+    }
+}
+
+static void run_reduce(const qn_cpu_job *job) {
+    const reduce_plan *plan = job->plan;
+    qn_cpu_run(job, plan->split, reduce_share, NULL);
+    if (!plan->splits_sums) return;
+    float *y = job->arg[QN_REDUCE_Y];
+    for (int output = 0; output < plan->kept.count; output++) {
+        double total = 0;
+        for (int i = 0; i < plan->split.shares; i++)
+            total += ((const double *)qn_cpu_slot(job, plan->partial, i))[output];
+        y[output] = (float)(total * job->params->reduce.factor);
+    }
+}
+
+const qn_cpu_kernel qn_cpu_reduce = {prepare_reduce, run_reduce};

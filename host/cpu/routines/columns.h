@@ -1,0 +1,70 @@
+/* Sums, and work by column. Callers keep the runs short, and add their results in double. */
+#ifndef QN_CPU_ROUTINES_COLUMNS_H
+#define QN_CPU_ROUTINES_COLUMNS_H
+
+#include "cpu/routines/common.h"
+
+static float sum(const float *x, int count) {
+    vfloat even = {0}, odd = {0};
+    ptrdiff_t done = 0;
+    for (; count - done >= (ptrdiff_t)2 * LANES; done += (ptrdiff_t)2 * LANES) {
+        even += v_load(x + done);
+        odd += v_load(x + done + LANES);
+    }
+    EACH_VECTOR(count - done, even += load(x + done + i, n));
+    even += odd;
+    float total = 0;
+    for (int i = 0; i < LANES; i++) total += even[i];
+    return total;
+}
+
+/* Rows alternate between two sums, so that an addition need not wait for the last one. */
+INLINE vfloat sum_down(float *copy, ptrdiff_t copy_stride, const float *x, qn_cpu_matrix matrix, int n) {
+    vfloat total = {0}, other = {0};
+    for (ptrdiff_t row = 0; row < matrix.rows; row++) {
+        const vfloat value = load(x + row * matrix.stride, n), next = other + value;
+        if (copy) v_store(copy + row * copy_stride, value);
+        other = total;
+        total = next;
+    }
+    return total + other;
+}
+
+static void sum_columns(float *sums, float *copy, const float *x, qn_cpu_matrix matrix) {
+    const int padded = (matrix.columns + LANES - 1) / LANES * LANES;
+    EACH_VECTOR(matrix.columns, store(sums + i, sum_down(copy ? copy + i : NULL, padded, x + i, matrix, n), n));
+}
+
+INLINE void moments_down(float *sums, float *products, const float *x, vfloat center, const float *dy,
+                         qn_cpu_matrix matrix, int n) {
+    vfloat total = {0}, product = {0}, other_product = {0};
+    for (ptrdiff_t row = 0; row < matrix.rows; row++) {
+        const vfloat d = load(x + row * matrix.stride, n) - center, e = dy ? load(dy + row * matrix.stride, n) : d;
+        const vfloat next = v_multiply_add(e, d, other_product);
+        total += e;
+        other_product = product;
+        product = next;
+    }
+    store(sums, total, n);
+    store(products, product + other_product, n);
+}
+
+static void column_moments(float *sums, float *products, const float *x, const float *center, const float *dy,
+                           qn_cpu_matrix matrix) {
+    EACH_VECTOR(matrix.columns,
+                moments_down(sums + i, products + i, x + i, load(center + i, n), dy ? dy + i : NULL, matrix, n));
+}
+
+INLINE vfloat normalize_vector(const float *x, const float *dy, const qn_cpu_affine *f, ptrdiff_t i, int n) {
+    const vfloat y =
+        v_multiply_add(load(x + i, n) - load(f->center + i, n), load(f->slope + i, n), load(f->offset + i, n));
+    return dy ? v_multiply_add(load(dy + i, n), load(f->gain + i, n), y) : y;
+}
+
+static void normalize(float *y, const float *x, const float *dy, const qn_cpu_affine *affine, qn_cpu_matrix matrix) {
+    const qn_cpu_affine f = *affine;
+    for (ptrdiff_t row = 0, at = 0; row < matrix.rows; row++, at += matrix.stride)
+        EACH_VECTOR(matrix.columns, store(y + at + i, normalize_vector(x + at, dy ? dy + at : NULL, &f, i, n), n));
+}
+
+#endif

@@ -1,0 +1,121 @@
+/* Elementwise routines on floats. */
+#ifndef QN_CPU_ROUTINES_FLOATS_H
+#define QN_CPU_ROUTINES_FLOATS_H
+
+#include "cpu/routines/common.h"
+
+static inline vfloat sigmoid(vfloat a) {
+    const vfloat x = clamp(a, v_splat(-18), v_splat(18)), u = x * x;
+    vfloat p = v_fma(v_splat(4.37031012579801e-11F), u, v_splat(1.15627324459942e-07F));
+    p = v_fma(p, u, v_splat(6.08574864600143e-05F));
+    p = v_fma(p, u, v_splat(8.51377133304701e-03F));
+    p = v_fma(p, u, v_splat(2.48287947061529e-01F));
+    vfloat r = v_fma(v_splat(6.10247389755681e-13F), u, v_splat(5.76102136993427e-09F));
+    r = v_fma(r, u, v_splat(6.29106785017040e-06F));
+    r = v_fma(r, u, v_splat(1.70198817374094e-03F));
+    r = v_fma(r, u, v_splat(1.16817656904453e-01F));
+    r = v_fma(r, u, v_splat(9.93151921023180e-01F));
+    return v_max(v_splat(0), x * p / r + 0.5F);
+}
+
+INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfloat beta) {
+    const vfloat zero = v_splat(0), one = v_splat(1), t = alpha * b + beta;
+    switch (op) {
+    case QN_MAP_AFFINE: return alpha * a + beta;
+    case QN_MAP_CLIP: return clamp(a, alpha, beta);
+    case QN_MAP_SQRT: return v_sqrt(a);
+    case QN_MAP_SIGMOID: return sigmoid(a);
+    case QN_MAP_HARD_SIGMOID: return clamp(alpha * a + beta, zero, one);
+    case QN_MAP_HARD_SWISH: return a * clamp(alpha * a + beta, zero, one);
+    case QN_MAP_ADD: return a + b;
+    case QN_MAP_SUB: return a - b;
+    case QN_MAP_MUL: return a * b;
+    case QN_MAP_DIV: return a / b;
+    case QN_MAP_BLEND: return alpha * a + beta * b;
+    case QN_MAP_CLIP_GRAD: return v_keep((alpha < b) & (b < beta), a);
+    case QN_MAP_SIGMOID_GRAD: {
+        const vfloat s = sigmoid(b);
+        return a * (s * (one - s));
+    }
+    case QN_MAP_HARD_SIGMOID_GRAD: return v_keep((zero < t) & (t < one), a * alpha);
+    case QN_MAP_HARD_SWISH_GRAD: return v_keep(~(t <= zero), v_select(t >= one, a, a * (t + alpha * b)));
+    default: return a * b + c;
+    }
+}
+
+/* Operands that the operation does not take are read from a, and the compiler drops those reads. */
+INLINE void map_vectors(int op, float *y, const float *const operand[3], int count, const qn_map_params *params) {
+    const float *a = operand[0], *b = operand[1] ? operand[1] : a, *c = operand[2] ? operand[2] : a;
+    const vfloat alpha = v_splat(params->alpha), beta = v_splat(params->beta);
+    for (int i = 0; i < count; i += LANES)
+        v_store(y + i, map_vector(op, v_load(a + i), v_load(b + i), v_load(c + i), alpha, beta));
+}
+
+static void map_whole_vectors(float *y, const float *const operand[3], int count, const qn_map_params *params) {
+#define MAP_CASE(op)                                                                                                   \
+    case QN_MAP_##op: map_vectors(QN_MAP_##op, y, operand, count, params); break
+    switch (params->op) {
+        MAP_CASE(AFFINE);
+        MAP_CASE(CLIP);
+        MAP_CASE(SQRT);
+        MAP_CASE(SIGMOID);
+        MAP_CASE(HARD_SIGMOID);
+        MAP_CASE(HARD_SWISH);
+        MAP_CASE(ADD);
+        MAP_CASE(SUB);
+        MAP_CASE(MUL);
+        MAP_CASE(DIV);
+        MAP_CASE(BLEND);
+        MAP_CASE(CLIP_GRAD);
+        MAP_CASE(SIGMOID_GRAD);
+        MAP_CASE(HARD_SIGMOID_GRAD);
+        MAP_CASE(HARD_SWISH_GRAD);
+        MAP_CASE(MUL_ADD);
+    default: break;
+    }
+#undef MAP_CASE
+    _Static_assert(QN_MAP_COUNT == 16, "each operation needs a case here and in map_vector");
+}
+
+static void map(float *y, const float *const operand[3], int count, const qn_map_params *params) {
+    const int rest = count % LANES, whole = count - rest;
+    map_whole_vectors(y, operand, whole, params);
+    if (rest == 0) return;
+    float last[3][LANES] = {{0}};
+    for (int k = 0; k < 3; k++)
+        if (operand[k]) v_store(last[k], v_load_part(operand[k] + whole, rest));
+    map_whole_vectors(last[0], (const float *const[]){last[0], last[1], last[2]}, LANES, params);
+    v_store_part(y + whole, v_load(last[0]), rest);
+}
+
+static void mask(float *y, const float *x, const uint8_t *pass, int count) {
+    EACH_VECTOR(count, store(y + i, v_keep(load_u8(pass + i, n) > 0, load(x + i, n)), n));
+}
+
+INLINE void sgd_vector(float *w, float *m, const float *g, int n, qn_optimizer_params p, float rate) {
+    const vfloat weight = load(w, n), momentum = p.beta1 * load(m, n) + (load(g, n) + p.weight_decay * weight);
+    store(m, momentum, n);
+    store(w, weight - rate * momentum, n);
+}
+
+INLINE void adam_vector(float *w, float *m, float *v, const float *g, int n, qn_optimizer_params p,
+                        const float *rates) {
+    const vfloat weight = load(w, n), gradient = load(g, n);
+    const vfloat mean = p.beta1 * load(m, n) + (1 - p.beta1) * gradient;
+    const vfloat square = p.beta2 * load(v, n) + (1 - p.beta2) * (gradient * gradient);
+    const vfloat step = mean * rates[1] / (v_sqrt(square * rates[2]) + p.epsilon) + p.weight_decay * weight;
+    store(w, weight - rates[0] * step, n);
+    store(m, mean, n);
+    store(v, square, n);
+}
+
+static void optimize(float *w, float *m, float *v, const float *g, int count, const qn_optimizer_params *params,
+                     const float *rates) {
+    const qn_optimizer_params p = *params;
+    if (p.rule == QN_OPTIMIZER_SGD)
+        EACH_VECTOR(count, sgd_vector(w + i, m + i, g + i, n, p, rates[0]));
+    else
+        EACH_VECTOR(count, adam_vector(w + i, m + i, v + i, g + i, n, p, rates));
+}
+
+#endif
