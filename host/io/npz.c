@@ -1,0 +1,143 @@
+/* NumPy's .npz: a zip archive with a member NAME.npy for each array. */
+#include <stdio.h>
+#include <string.h>
+#include <zip.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "io/array_formats.h"
+
+#define SUFFIX ".npy"
+/* 1 January 1980, the first day that zip can hold. Every member is dated so, to make the bytes repeatable. */
+enum { DOS_EPOCH_DATE = 1 << 5 | 1 };
+
+static const uint8_t empty_archive[22] = {'P', 'K', 5, 6};
+
+bool qn_npz_has_magic(const uint8_t *start) {
+    return memcmp(start, "PK\3\4", QN_ARRAY_MAGIC_BYTES) == 0 ||
+           memcmp(start, empty_archive, QN_ARRAY_MAGIC_BYTES) == 0;
+}
+
+static qn_status fail_with(zip_error_t *error, const char *action) {
+    if (zip_error_code_zip(error) == ZIP_ER_MEMORY) return qn_fail_no_memory();
+    return qn_fail(QN_ERR_INVALID, "cannot %s the zip archive: %s", action, zip_error_strerror(error));
+}
+
+static qn_status read_member_bytes(size_t *got, void *member, void *to, size_t size) {
+    const zip_int64_t count = zip_fread(member, to, size);
+    if (count < 0) return fail_with(zip_file_get_error(member), "read");
+    *got = (size_t)count;
+    return QN_OK;
+}
+
+static qn_status read_member(qn_tensor **out, zip_t *archive, const zip_stat_t *entry, uint64_t file_bytes) {
+    const bool stored = entry->comp_method == ZIP_CM_STORE;
+    if (!stored && entry->comp_method != ZIP_CM_DEFLATE)
+        return qn_fail(QN_ERR_UNSUPPORTED, "compression method %d is not supported; store or deflate it",
+                       entry->comp_method);
+    if (entry->comp_size > file_bytes || entry->size > entry->comp_size * (stored ? 1 : QN_DEFLATE_MAX_RATIO))
+        return qn_fail(QN_ERR_INVALID, "it claims more bytes than the archive can hold");
+    zip_file_t *member = zip_fopen_index(archive, entry->index, 0);
+    if (!member) return fail_with(zip_get_error(archive), "read");
+    const qn_status status = qn_npy_read(out, &(qn_array_stream){read_member_bytes, member, entry->size, true});
+    zip_fclose(member);
+    return status;
+}
+
+static qn_status add_under_member_name(qn_arrays *arrays, const char *member_name, const qn_tensor *tensor) {
+    char *name = qn_copy_text(member_name);
+    if (!name) return QN_ERR_NO_MEMORY;
+    char *dot = strrchr(name, '.');
+    if (dot && strcmp(dot, SUFFIX) == 0) *dot = 0;
+    const qn_status status = qn_arrays_add(arrays, name, tensor);
+    qn_free(name);
+    return status;
+}
+
+static qn_status read_entry(qn_arrays *out, zip_t *archive, zip_uint64_t index, uint64_t file_bytes) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive, index, 0, &entry) != 0) return fail_with(zip_get_error(archive), "read");
+    const char *slash = strrchr(entry.name, '/');
+    if (slash && !slash[1]) return QN_OK; /* a folder */
+    qn_tensor *tensor = NULL;
+    qn_status status = read_member(&tensor, archive, &entry, file_bytes);
+    if (status != QN_OK) return qn_fail_in(status, "%s", entry.name);
+    status = add_under_member_name(out, entry.name, tensor);
+    qn_tensor_destroy(tensor);
+    return status;
+}
+
+qn_status qn_npz_read(qn_arrays *out, const char *path, uint64_t file_bytes) {
+    int code = 0;
+    zip_t *archive = zip_open(path, ZIP_RDONLY, &code);
+    if (!archive && code == ZIP_ER_NOZIP) return qn_fail(QN_ERR_INVALID, "the zip archive is truncated or damaged");
+    qn_status status = QN_OK;
+    if (!archive) {
+        zip_error_t error;
+        zip_error_init_with_code(&error, code);
+        status = fail_with(&error, "open");
+        zip_error_fini(&error);
+        return status;
+    }
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0) && status == QN_OK; i++)
+        status = read_entry(out, archive, (zip_uint64_t)i, file_bytes);
+    zip_discard(archive);
+    return status;
+}
+
+/* libzip reads the header and the values only when the archive is closed, so `scratch` must last until then. */
+static qn_status add_member(zip_t *archive, const qn_named_array *array, qn_pool *scratch) {
+    const size_t name_size = strlen(array->name) + sizeof SUFFIX;
+    char *name = qn_pool_alloc(scratch, name_size, 1);
+    qn_npy_header *header = qn_pool_alloc(scratch, 1, sizeof *header);
+    if (!name || !header) return QN_ERR_NO_MEMORY;
+    snprintf(name, name_size, "%s" SUFFIX, array->name);
+    qn_npy_make_header(header, array->tensor);
+    const zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header->bytes, header->size},
+                                           {array->tensor->values, qn_tensor_bytes(array->tensor)}};
+    zip_source_t *source = zip_source_buffer_fragment(archive, parts, QN_COUNTOF(parts), 0);
+    const zip_int64_t index = source ? zip_file_add(archive, name, source, ZIP_FL_ENC_GUESS) : -1;
+    if (index < 0) zip_source_free(source);
+    if (index < 0 || zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) != 0 ||
+        zip_file_set_dostime(archive, (zip_uint64_t)index, 0, DOS_EPOCH_DATE, 0) != 0)
+        return fail_with(zip_get_error(archive), "build");
+    return QN_OK;
+}
+
+static qn_status build_archive(zip_source_t *memory, const qn_arrays *arrays) {
+    zip_t *archive = zip_open_from_source(memory, ZIP_TRUNCATE, NULL);
+    if (!archive) return qn_fail_no_memory();
+    zip_source_keep(memory); /* the archive took the caller's reference */
+    qn_pool scratch = {0};
+    qn_status status = QN_OK;
+    for (size_t i = 0; i < arrays->count && status == QN_OK; i++)
+        status = add_member(archive, &arrays->item[i], &scratch);
+    if (status == QN_OK && zip_close(archive) != 0) status = fail_with(zip_get_error(archive), "build");
+    if (status != QN_OK) zip_discard(archive);
+    qn_pool_release(&scratch);
+    return status;
+}
+
+static qn_status save_archive(zip_source_t *memory, const char *path) {
+    zip_stat_t whole;
+    if (zip_source_stat(memory, &whole) != 0 || zip_source_open(memory) != 0)
+        return fail_with(zip_source_error(memory), "build");
+    void *bytes = qn_alloc(whole.size, 1);
+    qn_status status = bytes ? QN_OK : QN_ERR_NO_MEMORY;
+    if (status == QN_OK && zip_source_read(memory, bytes, whole.size) != (zip_int64_t)whole.size)
+        status = fail_with(zip_source_error(memory), "build");
+    zip_source_close(memory);
+    if (status == QN_OK) status = qn_file_write(path, bytes, whole.size);
+    qn_free(bytes);
+    return status;
+}
+
+qn_status qn_arrays_write(const qn_arrays *arrays, const char *path) {
+    /* libzip deletes an archive that has no members. */
+    if (arrays->count == 0) return qn_file_write(path, empty_archive, sizeof empty_archive);
+    zip_source_t *memory = zip_source_buffer_create(NULL, 0, 0, NULL);
+    qn_status status = memory ? build_archive(memory, arrays) : qn_fail_no_memory();
+    status = status == QN_OK ? save_archive(memory, path) : qn_fail_in(status, "%s", path);
+    zip_source_free(memory);
+    return status;
+}
