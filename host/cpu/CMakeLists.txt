@@ -1,6 +1,12 @@
 file(GLOB cpu_sources CONFIGURE_DEPENDS *.c)
 target_sources(quench_core PRIVATE ${cpu_sources} levels/portable.c)
 
+# Sanitizers take ten times as long to compile the unrolled loops, and find no more in them.
+if(QUENCH_SANITIZE)
+  set(level_flags -O1 -DQN_CPU_NO_UNROLLING)
+  set_property(SOURCE levels/portable.c TARGET_DIRECTORY quench_core PROPERTY COMPILE_OPTIONS ${level_flags})
+endif()
+
 # Each level is compiled with its own flags, and entered only where the CPU has its instructions.
 include(CheckCCompilerFlag)
 function(add_cpu_level name)
@@ -12,7 +18,7 @@ function(add_cpu_level name)
   endif()
   string(TOUPPER ${name} macro)
   target_sources(quench_core PRIVATE levels/${name}.c)
-  set_property(SOURCE levels/${name}.c TARGET_DIRECTORY quench_core PROPERTY COMPILE_OPTIONS ${ARGN})
+  set_property(SOURCE levels/${name}.c TARGET_DIRECTORY quench_core PROPERTY COMPILE_OPTIONS ${ARGN} ${level_flags})
   set_property(SOURCE levels.c TARGET_DIRECTORY quench_core APPEND PROPERTY COMPILE_DEFINITIONS QN_CPU_HAS_${macro})
 endfunction()
 

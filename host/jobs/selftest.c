@@ -238,15 +238,22 @@ static qn_status run_case(qn_kernel_report *report, qn_device *device, qn_device
     return status == QN_OK ? QN_OK : qn_fail_in(status, "%s (%s)", qn_kernel_name(c->kernel), c->name);
 }
 
-qn_status qn_selftest_kernel(qn_kernel_report *report, qn_device *device, qn_kernel kernel) {
+qn_status qn_selftest_cases(qn_kernel_report *report, qn_device *device, const qn_case_list *list) {
     *report = (qn_kernel_report){0};
     qn_device *ref = NULL;
     QN_TRY(qn_device_open(&ref, "ref", NULL));
+    qn_status status = QN_OK;
+    for (size_t i = 0; i < list->count && status == QN_OK; i++)
+        if (!(list->item[i].large && device->separate_buffers)) status = run_case(report, device, ref, &list->item[i]);
+    qn_device_close(ref);
+    return status;
+}
+
+qn_status qn_selftest_kernel(qn_kernel_report *report, qn_device *device, qn_kernel kernel) {
+    *report = (qn_kernel_report){0};
     qn_case_list list;
     qn_status status = qn_cases_list(&list, kernel);
-    for (size_t i = 0; i < list.count && status == QN_OK; i++)
-        if (!(list.item[i].large && device->separate_buffers)) status = run_case(report, device, ref, &list.item[i]);
+    if (status == QN_OK) status = qn_selftest_cases(report, device, &list);
     qn_cases_release(&list);
-    qn_device_close(ref);
     return status;
 }

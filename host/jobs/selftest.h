@@ -2,7 +2,7 @@
 #ifndef QN_JOBS_SELFTEST_H
 #define QN_JOBS_SELFTEST_H
 
-#include "device/device.h"
+#include "device/cases.h"
 
 typedef struct qn_kernel_report {
     int cases, failures;
@@ -13,5 +13,7 @@ typedef struct qn_kernel_report {
 
 /* Runs the kernel's cases. A mismatch, an overrun or a fallback is a failure in the report, not an error. */
 qn_status qn_selftest_kernel(qn_kernel_report *report, qn_device *device, qn_kernel kernel);
+/* The same for any list. */
+qn_status qn_selftest_cases(qn_kernel_report *report, qn_device *device, const qn_case_list *list);
 
 #endif

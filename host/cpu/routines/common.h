@@ -4,7 +4,11 @@
 
 #include "base/status.h"
 
+#ifdef QN_CPU_NO_UNROLLING
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 /* Runs `statement` for each vector of `count` elements, with `i` its first element and `n` its length. The statement
  * is compiled twice, so that whole vectors pay nothing for the last one. */

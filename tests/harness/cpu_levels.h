@@ -1,0 +1,19 @@
+/* The cpu device at each of its levels. A level that this CPU lacks runs the same sources on a software model of its
+ * instructions, which checks the sources but not the machine code, and is many times slower. */
+#ifndef QN_TESTS_CPU_LEVELS_H
+#define QN_TESTS_CPU_LEVELS_H
+
+#include "device/device.h"
+
+/* X(identifier, name), for one test case per level. */
+#define QN_TEST_CPU_LEVELS(X)                                                                                          \
+    X(portable, "portable") X(avx2, "avx2") X(avx_vnni, "avx-vnni") X(avx512_vnni, "avx512-vnni")
+
+/* The name of level `index`, from portable up; NULL past the last. */
+const char *qn_test_cpu_level_name(int index);
+
+/* The device, closed when the case ends; 0 threads takes every core. On a model it has is_simulated, and its
+ * description says so. Skips the case where the level has neither hardware nor a model. */
+qn_device *qn_test_open_cpu_level(const char *name, int threads);
+
+#endif
