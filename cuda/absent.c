@@ -3,7 +3,7 @@
 
 static qn_status count_none(int *count) {
     *count = 0;
-    return qn_fail(QN_ERR_DEVICE, "left out of this build");
+    return qn_fail(QN_ERR_DEVICE, "left out of this build: " QN_CUDA_LEFT_OUT);
 }
 
 const qn_backend qn_backend_cuda = {.name = "cuda", .count = count_none};

@@ -1,0 +1,2 @@
+/* The shared kernels, for nvcc. */
+#include "kernels/entries.h"

@@ -1,0 +1,55 @@
+/* The dialect for nvcc, which must be given --fmad=false. */
+#ifndef QN_KERNELS_DIALECT_CUDA_H
+#define QN_KERNELS_DIALECT_CUDA_H
+
+#define QN_DEVICE_CODE
+#define QN_WARP 32
+#define QN_FUNCTION static __device__ __forceinline__
+#define QN_GLOBAL
+#define QN_LOCAL
+#define QN_UNROLL _Pragma("unroll")
+
+#define QN_ENTRY_PARAMS(type) const __grid_constant__ type p
+#define QN_ENTRY_LOCAL(type, name, count) __shared__ __align__(16) type name[count];
+#define QN_KERNEL(name)                                                                                                \
+    QN_BODY(name);                                                                                                     \
+    extern "C" __global__ void __launch_bounds__(QN_GROUP)                                                             \
+        quench_##name(QN_ARGS_##name(QN_BODY_OUT, QN_BODY_IN, QN_SKIP_LOCAL, QN_ENTRY_PARAMS)) {                       \
+        QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, QN_ENTRY_LOCAL, QN_SKIP_PARAMS) QN_CALL_BODY(name);             \
+    }                                                                                                                  \
+    QN_BODY(name)
+
+#define qn_thread() threadIdx.x
+#define qn_group() blockIdx.x
+#define qn_groups() gridDim.x
+#define qn_barrier() __syncthreads()
+
+#define qn_divide __fdiv_rn
+#define qn_sqrt __fsqrt_rn
+#define qn_fma __fmaf_rn
+#define qn_round_half_even rintf
+#define qn_multiply_add __fmaf_rn
+#define qn_exp expf
+#define qn_log logf
+#define qn_bits_of __float_as_uint
+#define qn_float_of __uint_as_float
+
+QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) { return (qn_u32)__dp4a((int)a, (int)b, (int)sum); }
+
+/* The value of the lane whose number differs by the bits of `distance`. All 32 lanes must take part. */
+QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
+    return __shfl_xor_sync(0xFFFFFFFFU, value, (int)distance);
+}
+
+#if __CUDA_ARCH__ >= 800
+#define QN_HAS_MMA
+/* sums[16, 8] += a[16, 32] (uint8) times b[32, 8] (int8), with 4, 4 and 2 registers in each of the 32 lanes, laid out
+ * as the PTX manual gives for mma.m16n8k32. All lanes must take part. */
+QN_FUNCTION void qn_mma(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
+    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+#endif
+
+#endif

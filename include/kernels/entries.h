@@ -1,0 +1,30 @@
+/* Every entry point. A kernel of host/device/kernels.h becomes one or more launches of these. */
+#ifndef QN_KERNELS_ENTRIES_H
+#define QN_KERNELS_ENTRIES_H
+
+#include "kernels/batch_norm.h"
+#include "kernels/codes.h"
+#include "kernels/conv.h"
+#include "kernels/elementwise.h"
+#include "kernels/gemm.h"
+#include "kernels/pool.h"
+#include "kernels/qconv.h"
+#include "kernels/ranges.h"
+#include "kernels/reduce.h"
+#include "kernels/softmax.h"
+
+/* clang-format off */
+#define QN_ENTRIES(X)                                                                                                  \
+    X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
+    X(quantize) X(dequantize) X(lookup) X(qbinary)                                                                     \
+    X(observe) X(update_range) X(weight_scale)                                                                         \
+    X(pool) X(pool_grad) X(qpool)                                                                                      \
+    X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
+    X(softmax) X(cross_entropy)                                                                                        \
+    X(gemm) X(pattern) X(compare)                                                                                      \
+    X(conv_tiled) X(conv_direct) X(grad_input_tiled) X(grad_input_direct)                                              \
+    X(grad_weight_tiled) X(grad_weight_direct) X(unfold) X(fold)                                                       \
+    X(pack_weights) X(qconv_tiled) X(qconv_direct) X(unfold_codes) X(requantize)
+/* clang-format on */
+
+#endif

@@ -1,0 +1,58 @@
+/* Kernels that find ranges and derive scales from them. */
+#ifndef QN_KERNELS_RANGES_H
+#define QN_KERNELS_RANGES_H
+
+#include "kernels/stage.h"
+
+typedef struct qn_weight_scale_job {
+    qn_weight_scale_params weights;
+    qn_columns columns;
+} qn_weight_scale_job;
+
+/* Each group leaves a pair, times [factor]. One group that observes those pairs then gives the whole range. */
+#define QN_ARGS_observe(OUT, IN, LOCAL, PARAMS)                                                                        \
+    OUT(float, ranges) IN(float, x) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_params)
+#define QN_ARGS_update_range(OUT, IN, LOCAL, PARAMS)                                                                   \
+    OUT(float, state) OUT(float, scale) OUT(int, zero) IN(float, seen) PARAMS(qn_update_range_params)
+#define QN_ARGS_weight_scale(OUT, IN, LOCAL, PARAMS)                                                                   \
+    OUT(float, scale) IN(float, w) IN(float, bias) IN(float, x_scale) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_weight_scale_job)
+
+#ifdef QN_DEVICE_CODE
+
+QN_KERNEL(observe) {
+    qn_range range = {0.0F, 0.0F};
+    QN_FOR_EACH (i, p.count) qn_widen(&range, x[i]);
+    qn_store_range(ranges, scratch, range, factor ? *factor : 1.0F);
+}
+
+QN_KERNEL(update_range) {
+    if (qn_group() != 0 || qn_thread() != 0) return;
+    const float seen_low = qn_min(qn_max(seen[0], p.bounds.clip_min), 0.0F);
+    const float seen_high = qn_max(qn_min(seen[1], p.bounds.clip_max), 0.0F);
+    const float low = p.rate == 0.0F ? qn_min(state[0], seen_low) : state[0] + p.rate * (seen_low - state[0]);
+    const float high = p.rate == 0.0F ? qn_max(state[1], seen_high) : state[1] + p.rate * (seen_high - state[1]);
+    const float steps = p.bounds.qmax - p.bounds.qmin;
+    const float unit =
+        high > low ? qn_max(qn_divide(high, steps) - qn_divide(low, steps), QN_SMALLEST_SCALE) : QN_EMPTY_RANGE_SCALE;
+    state[0] = low;
+    state[1] = high;
+    *scale = unit;
+    *zero = (int)qn_saturate(qn_round_half_even(p.bounds.qmin - qn_divide(low, unit)), p.bounds.qmin, p.bounds.qmax);
+}
+
+QN_KERNEL(weight_scale) {
+    QN_FOR_EACH_TASK (task, p.columns.blocks) {
+        const qn_share share = qn_share_of(&p.columns, task);
+        qn_range magnitudes = {0.0F, 0.0F};
+        QN_FOR_EACH_ITEM (item, share) qn_widen(&magnitudes, qn_abs(w[share.column * p.columns.length + item]));
+        const float greatest = qn_column_max(scratch, magnitudes.greatest, p.columns.width);
+        if (share.leads) {
+            const float for_weights = qn_max(qn_divide(greatest, p.weights.qmax), QN_SMALLEST_SCALE);
+            const float for_bias = bias ? qn_divide(qn_abs(bias[share.column]), *x_scale * p.weights.bias_limit) : 0.0F;
+            scale[share.column] = qn_is_finite(for_bias) ? qn_max(for_bias, for_weights) : for_weights;
+        }
+    }
+}
+
+#endif
+#endif

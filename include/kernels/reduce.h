@@ -1,0 +1,29 @@
+/* Sums along any axes. Also the second stage of every split sum. */
+#ifndef QN_KERNELS_REDUCE_H
+#define QN_KERNELS_REDUCE_H
+
+#include "kernels/columns.h"
+
+typedef struct qn_reduce_job {
+    qn_reduce_params reduce;
+    qn_columns columns;
+} qn_reduce_job;
+
+/* y is [splits, count]. */
+#define QN_ARGS_reduce(OUT, IN, LOCAL, PARAMS) OUT(float, y) IN(float, x) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_reduce_job)
+
+#ifdef QN_DEVICE_CODE
+
+QN_KERNEL(reduce) {
+    QN_FOR_EACH_TASK (task, p.columns.blocks * p.columns.splits) {
+        const qn_share share = qn_share_of(&p.columns, task);
+        const qn_index base = qn_walk_to(&p.reduce.kept, share.column).of[0];
+        float sum = 0.0F;
+        QN_FOR_EACH_ITEM (item, share) sum += x[base + qn_walk_to(&p.reduce.summed, item).of[0]];
+        sum = qn_column_sum(scratch, sum, p.columns.width);
+        if (share.leads) y[share.split * p.columns.count + share.column] = p.reduce.factor * sum;
+    }
+}
+
+#endif
+#endif

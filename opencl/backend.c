@@ -1,0 +1,16 @@
+/* The library's side of the opencl back end. The rest of this folder is the module that it loads. */
+#include "device/gpu/module.h"
+
+static qn_gpu_module module = {
+    .file = "quench-opencl.so",
+    .needs = {{"libOpenCL.so", "no OpenCL loader is installed"}, {"libclblast.so", "CLBlast is not installed"}},
+};
+
+static qn_status count_devices(int *count) { return qn_gpu_module_count(count, &module); }
+
+static qn_status open_device(qn_device **out, int index, const qn_device_config *config) {
+    (void)config;
+    return qn_gpu_module_open(out, &module, index);
+}
+
+const qn_backend qn_backend_opencl = {.name = "opencl", .count = count_devices, .open = open_device};

@@ -1,0 +1,25 @@
+# Writes OUTPUT, a C file that holds kernels/entries.h with every header that it includes, each once, as one text.
+cmake_minimum_required(VERSION 3.18)
+
+function(expand name result)
+  get_property(seen GLOBAL PROPERTY seen_headers)
+  set(text "")
+  if(NOT name IN_LIST seen)
+    set_property(GLOBAL APPEND PROPERTY seen_headers ${name})
+    file(READ ${INCLUDE_DIR}/${name} text)
+    string(REGEX MATCHALL "#include \"[^\"]+\"" directives "${text}")
+    foreach(directive IN LISTS directives)
+      string(REGEX REPLACE "#include \"([^\"]+)\"" "\\1" included "${directive}")
+      expand(${included} included_text)
+      string(REPLACE "${directive}" "${included_text}" text "${text}")
+    endforeach()
+  endif()
+  set(${result} "${text}" PARENT_SCOPE)
+endfunction()
+
+expand(kernels/entries.h text)
+# As numbers, because C promises no string literal of this length.
+string(HEX "${text}" hex)
+string(REGEX REPLACE "(..)" "0x\\1," bytes "${hex}")
+string(REPLACE "0x0a," "0x0a,\n" bytes "${bytes}")
+file(WRITE ${OUTPUT} "const char qn_opencl_kernel_text[] = {\n${bytes}0};\n")
