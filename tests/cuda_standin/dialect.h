@@ -1,0 +1,85 @@
+/* The kernels' dialect for the host: C11 on the fibers of threads.h, with CUDA's warp instructions modelled. */
+#ifndef STANDIN_DIALECT_H
+#define STANDIN_DIALECT_H
+
+#include <math.h>
+#include <string.h>
+
+#include "threads.h"
+
+#define QN_DEVICE_CODE
+#define QN_WARP STANDIN_WARP
+#define QN_HAS_MMA
+#define QN_FUNCTION static inline
+#define QN_GLOBAL
+#define QN_LOCAL
+#define QN_UNROLL
+
+/* An entry point takes one pointer for each item of its list, in order. */
+#define UNPACK_MEMORY(type, name) type *name = *arguments++;
+#define UNPACK_LOCAL(type, name, count) type *name = *arguments++;
+#define UNPACK_PARAMS(type) const type p = *(const type *)*arguments;
+#define QN_KERNEL(name)                                                                                                \
+    QN_BODY(name);                                                                                                     \
+    static void name##_entry(void *const *arguments) {                                                                 \
+        QN_ARGS_##name(UNPACK_MEMORY, UNPACK_MEMORY, UNPACK_LOCAL, UNPACK_PARAMS) QN_CALL_BODY(name);                  \
+    }                                                                                                                  \
+    QN_BODY(name)
+
+#define qn_thread() standin_here.thread
+#define qn_group() standin_here.group
+#define qn_groups() standin_here.groups
+#define qn_barrier() standin_barrier(__LINE__)
+
+#define qn_divide(a, b) ((a) / (b))
+#define qn_sqrt sqrtf
+#define qn_fma fmaf
+#define qn_round_half_even rintf
+#define qn_multiply_add(a, b, c) ((a) * (b) + (c))
+#define qn_exp expf
+#define qn_log logf
+
+QN_FUNCTION qn_u32 qn_bits_of(float x) {
+    return (union {
+               float x;
+               qn_u32 bits;
+           }){.x = x}
+        .bits;
+}
+
+QN_FUNCTION float qn_float_of(qn_u32 bits) {
+    return (union {
+               float x;
+               qn_u32 bits;
+           }){.bits = bits}
+        .x;
+}
+
+QN_FUNCTION int signed_byte(qn_u32 word, qn_index n) { return (qn_s8)(word >> 8 * n); }
+QN_FUNCTION int unsigned_byte(qn_u32 word, qn_index n) { return (qn_u8)(word >> 8 * n); }
+
+QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
+    return sum + (qn_u32)(signed_byte(a, 0) * signed_byte(b, 0) + signed_byte(a, 1) * signed_byte(b, 1) +
+                          signed_byte(a, 2) * signed_byte(b, 2) + signed_byte(a, 3) * signed_byte(b, 3));
+}
+
+QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
+    return standin_exchange((standin_lane){{value}})[(qn_thread() ^ distance) % QN_WARP].word[0];
+}
+
+/* Lane 4g + t holds bytes 4t to 4t + 3 of each half of rows g and g + 8 of a, and of column g of b, and the sums of
+ * columns 2t and 2t + 1 of those rows. */
+QN_FUNCTION void qn_mma(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
+    const standin_lane *lanes = standin_exchange((standin_lane){{a[0], a[1], a[2], a[3], b[0], b[1]}});
+    const qn_index lane = qn_thread() % QN_WARP;
+    for (qn_index n = 0; n < 4; n++) {
+        const qn_index row = lane / 4 + n / 2 * 8, column = lane % 4 * 2 + n % 2;
+        for (qn_index k = 0; k < 32; k++) {
+            const qn_u32 of_a = lanes[row % 8 * 4 + k % 16 / 4].word[row / 8 + k / 16 * 2];
+            const qn_u32 of_b = lanes[column * 4 + k % 16 / 4].word[4 + k / 16];
+            sums[n] += (qn_u32)(unsigned_byte(of_a, k % 4) * signed_byte(of_b, k % 4));
+        }
+    }
+}
+
+#endif

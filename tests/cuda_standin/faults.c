@@ -1,0 +1,38 @@
+/* A kernel made wrong on purpose. It spoils codes, which the self-check of cuBLAS's sums never sees. */
+#include <string.h>
+
+#include "kernels.h"
+#include "kernels/entries.h"
+#include "standin.h"
+
+/* The arguments of an entry point by name, from the pointers that it was run with. */
+#define FIELD_MEMORY(type, name) type *name;
+#define FIELD_LOCAL(type, name, count) type *name;
+#define FIELD_PARAMS(type) const type *p;
+#define UNPACK(name, arguments)                                                                                        \
+    struct {                                                                                                           \
+        QN_ARGS_##name(FIELD_MEMORY, FIELD_MEMORY, FIELD_LOCAL, FIELD_PARAMS)                                          \
+    } launch;                                                                                                          \
+    memcpy(&launch, arguments, sizeof launch)
+
+/* Changes the first code of each sample that starts among those pixels. */
+static void spoil_codes(qn_u8 *y, const float *scale, const qn_conv_shape *conv, size_t first, size_t pixels) {
+    if (!y || !scale) return;
+    const size_t per_sample = conv->out_pixels / (size_t)conv->window.batch;
+    for (size_t pixel = first; pixel < first + pixels; pixel++)
+        if (pixel % per_sample == 0) y[pixel * conv->out_channels] ^= 1;
+}
+
+void standin_inject_fault(const char *symbol, void *const *arguments) {
+    if (!standin_fault_is("qconv")) return;
+    if (strcmp(symbol, "quench_requantize") == 0) {
+        UNPACK(requantize, arguments);
+        spoil_codes(launch.y, launch.scale, &launch.p->conv, launch.p->first, launch.p->pixels);
+    } else if (strcmp(symbol, "quench_qconv_tiled") == 0) {
+        UNPACK(qconv_tiled, arguments);
+        spoil_codes(launch.y, launch.scale, &launch.p->conv, 0, launch.p->conv.out_pixels);
+    } else if (strcmp(symbol, "quench_qconv_direct") == 0) {
+        UNPACK(qconv_direct, arguments);
+        spoil_codes(launch.y, launch.scale, &launch.p->conv, 0, launch.p->conv.out_pixels);
+    }
+}

@@ -1,0 +1,17 @@
+/* The real kernel sources, compiled for the host. */
+#include "kernels.h"
+
+#include "dialect.h"
+
+#include "kernels/entries.h"
+#include "probe_kernels.h"
+
+#define DESCRIBE_MEMORY(type, name) {STANDIN_MEMORY, sizeof(type)},
+#define DESCRIBE_LOCAL(type, name, count) {STANDIN_LOCAL, sizeof(type[count])},
+#define DESCRIBE_PARAMS(type) {STANDIN_PARAMS, sizeof(type)},
+#define DESCRIBE(name)                                                                                                 \
+    {"quench_" #name,                                                                                                  \
+     name##_entry,                                                                                                     \
+     {QN_ARGS_##name(DESCRIBE_MEMORY, DESCRIBE_MEMORY, DESCRIBE_LOCAL, DESCRIBE_PARAMS)}},
+
+const standin_kernel standin_kernels[] = {QN_ENTRIES(DESCRIBE) PROBE_ENTRIES(DESCRIBE){0}};

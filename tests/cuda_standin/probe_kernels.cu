@@ -1,0 +1,2 @@
+/* The probe's kernels, for nvcc. */
+#include "probe_kernels.h"
