@@ -39,7 +39,7 @@ static qn_status prepare_norm(qn_cpu_setup *setup) {
 static void add_statistics(const qn_cpu_level *level, moments *total, const float *x, const float *pivot,
                            qn_cpu_matrix block) {
     float center[BLOCK_COLUMNS], sums[BLOCK_COLUMNS], squares[BLOCK_COLUMNS];
-    level->sum_columns(center, NULL, x, block);
+    level->sum_columns(center, x, block);
     for (int j = 0; j < block.columns; j++) center[j] /= (float)block.rows;
     level->column_moments(sums, squares, x, center, NULL, block);
     for (int j = 0; j < block.columns; j++) {

@@ -49,7 +49,7 @@ static qn_cpu_axis axis_over_dy(conv_axis axis) {
             any = true;
         }
     }
-    return (qn_cpu_axis){axis.out, qn_cpu_ceil_div(axis.in, axis.stride), 1, -least, greatest - least + 1};
+    return (qn_cpu_axis){axis.out, qn_cpu_ceil_div(axis.in, axis.stride), 1, -least, greatest - least + 1, 1};
 }
 
 /* Whether the tap, in row-major order, reaches the phase, and from which offset in a patch. */

@@ -5,10 +5,14 @@
  * panels. The copies are added in order at the end. */
 #include "cpu/convolver.h"
 
+/* A run's panel of dy, and the lines of x that a tile reads, stay in the first-level cache. */
+enum { BLOCK_PIXELS = 256, RUN_PIXELS = 128 };
+
 typedef struct grad_weight_plan {
     qn_conv_params conv;
     qn_cpu_patches patches;
     qn_cpu_panels panels;
+    qn_cpu_multiply *multiply;
     int filter_size, *weight_at, *pixel_at;
     qn_cpu_split teams, members; /* of blocks, and of panels */
     qn_cpu_scratch dw, dbias;    /* of each team: [panel][weight][padded] floats, and doubles by channel */
@@ -32,7 +36,6 @@ static void form_teams(grad_weight_plan *plan, int threads) {
 }
 
 static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
-    enum { BLOCK_PIXELS = 256 }; /* a panel of dy stays in the first-level cache */
     grad_weight_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
@@ -49,13 +52,15 @@ static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
     plan->weight_at = qn_cpu_filter_offsets(setup->pool, &plan->conv, patches, layout);
     plan->pixel_at = qn_cpu_position_offsets(setup->pool, patches, w->out_h, w->out_w);
     if (!plan->weight_at || !plan->pixel_at) return QN_ERR_NO_MEMORY;
+    plan->multiply =
+        qn_cpu_is_depthwise(&plan->conv) ? setup->level->multiply_float_lanes : setup->level->multiply_floats;
     form_teams(plan, setup->threads);
     const int teams = plan->teams.shares, threads = teams * plan->members.shares;
-    const size_t pixels = (size_t)patches->images * patches->rows * w->out_w;
     plan->dw = qn_cpu_reserve(setup, teams, plan->panels.padded * plan->filter_size * sizeof(float));
     plan->dbias = qn_cpu_reserve(setup, teams, (size_t)plan->conv.out_channels * sizeof(double));
     plan->staging = qn_cpu_reserve(setup, threads, patches->staging_bytes);
-    plan->dy = qn_cpu_reserve(setup, threads, pixels * QN_CPU_PANEL_VECTORS * setup->level->lanes * sizeof(float));
+    plan->dy =
+        qn_cpu_reserve(setup, threads, (size_t)RUN_PIXELS * QN_CPU_PANEL_VECTORS * setup->level->lanes * sizeof(float));
     return QN_OK;
 }
 
@@ -64,49 +69,63 @@ static float *team_panel(const qn_cpu_job *job, int team, const qn_cpu_panel *pa
     return (float *)qn_cpu_slot(job, plan->dw, team) + (ptrdiff_t)panel->padded_first * plan->filter_size;
 }
 
+/* Some pixels of one staged block. */
+typedef struct pixel_run {
+    const float *x, *dy;
+    int first, count;
+    bool accumulate; /* false for a team's first */
+} pixel_run;
+
+static void add_run(const qn_cpu_job *job, int thread, const qn_cpu_panel *panel, pixel_run run) {
+    const grad_weight_plan *plan = job->plan;
+    const int team = thread / plan->members.shares, channels = plan->conv.out_channels;
+    float *packed = qn_cpu_slot(job, plan->dy, thread), sums[QN_CPU_PANEL_VECTORS * QN_CPU_MAX_LANES];
+    const float *dy = run.dy + (ptrdiff_t)run.first * channels + panel->first;
+    job->level->pack_rows(packed, sums, dy, (qn_cpu_matrix){run.count, panel->width, channels});
+    double *dbias = (double *)qn_cpu_slot(job, plan->dbias, team) + panel->first;
+    for (int j = 0; j < panel->width; j++) dbias[j] = (run.accumulate ? dbias[j] : 0) + sums[j];
+    plan->multiply(&(qn_cpu_product){
+        .a = run.x + panel->channel,
+        .b = packed,
+        .row_at = plan->weight_at,
+        .step_at = plan->pixel_at + run.first,
+        .c = team_panel(job, team, panel),
+        .c_stride = panel->padded,
+        .rows = plan->filter_size,
+        .steps = run.count,
+        .width = panel->padded,
+        .accumulate = run.accumulate,
+    });
+}
+
 static void grad_weight_share(const qn_cpu_job *job, const void *context, qn_cpu_share thread) {
     const qn_cpu_input *input = context;
     const grad_weight_plan *plan = job->plan;
-    const int channels = plan->conv.out_channels;
+    const float *dy = job->arg[QN_CONV_GRAD_WEIGHT_DY];
     const qn_cpu_share team = qn_cpu_share_of(plan->teams, thread.index / plan->members.shares);
     const qn_cpu_share member = qn_cpu_share_of(plan->members, thread.index % plan->members.shares);
-    qn_cpu_multiply *multiply =
-        qn_cpu_is_depthwise(&plan->conv) ? job->level->multiply_float_lanes : job->level->multiply_floats;
     void *staging = qn_cpu_slot(job, plan->staging, thread.index);
-    float *packed = qn_cpu_slot(job, plan->dy, thread.index);
-    double *dbias = qn_cpu_slot(job, plan->dbias, team.index);
     qn_cpu_clear_staging(&plan->patches, staging, *input);
     for (int i = team.begin; i < team.end; i++) {
         const qn_cpu_block block = qn_cpu_block_at(&plan->patches, i);
-        const float *x = qn_cpu_stage_block(job->level, &plan->patches, staging, *input, block);
-        const float *dy =
-            (const float *)job->arg[QN_CONV_GRAD_WEIGHT_DY] + qn_cpu_block_start(&plan->patches, block) * channels;
         const int pixels = qn_cpu_block_pixels(&plan->patches, block);
+        const int length = qn_cpu_ceil_div(pixels, qn_cpu_ceil_div(pixels, RUN_PIXELS));
+        pixel_run run = {
+            .x = qn_cpu_stage_block(job->level, &plan->patches, staging, *input, block),
+            .dy = dy + qn_cpu_block_start(&plan->patches, block) * plan->conv.out_channels,
+        };
         for (int k = member.begin; k < member.end; k++) {
-            const qn_cpu_panel *panel = &plan->panels.at[k];
-            float sums[QN_CPU_PANEL_VECTORS * QN_CPU_MAX_LANES];
-            job->level->sum_columns(sums, packed, dy + panel->first, (qn_cpu_matrix){pixels, panel->width, channels});
-            for (int j = 0, c = panel->first; j < panel->width; j++, c++)
-                dbias[c] = (i > team.begin ? dbias[c] : 0) + sums[j];
-            multiply(&(qn_cpu_product){
-                .a = x + panel->channel,
-                .b = packed,
-                .row_at = plan->weight_at,
-                .step_at = plan->pixel_at,
-                .c = team_panel(job, team.index, panel),
-                .c_stride = panel->padded,
-                .rows = plan->filter_size,
-                .steps = pixels,
-                .width = panel->padded,
-                .accumulate = i > team.begin,
-            });
+            for (run.first = 0; run.first < pixels; run.first += length) {
+                run.count = QN_MIN(length, pixels - run.first);
+                run.accumulate = i > team.begin || run.first > 0;
+                add_run(job, thread.index, &plan->panels.at[k], run);
+            }
         }
     }
 }
 
 /* Adds the teams' copies of one panel, and transposes it into filters. */
 static void gather_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
-    enum { STRIP = 64 };
     const grad_weight_plan *plan = job->plan;
     const ptrdiff_t size = plan->filter_size, padded = panel->padded;
     float *total = team_panel(job, 0, panel), *dw = (float *)job->arg[QN_CONV_GRAD_WEIGHT_DW] + panel->first * size;
@@ -114,9 +133,10 @@ static void gather_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
         const float *part = team_panel(job, team, panel);
         for (ptrdiff_t i = 0; i < size * padded; i++) total[i] += part[i];
     }
-    for (ptrdiff_t first = 0; first < size; first += STRIP)
+    for (ptrdiff_t first = 0; first < size; first += QN_CPU_PACK_STRIP)
         for (ptrdiff_t j = 0; j < panel->width; j++)
-            for (ptrdiff_t k = first; k < QN_MIN(first + STRIP, size); k++) dw[j * size + k] = total[k * padded + j];
+            for (ptrdiff_t k = first; k < QN_MIN(first + QN_CPU_PACK_STRIP, size); k++)
+                dw[j * size + k] = total[k * padded + j];
     float *dbias = job->arg[QN_CONV_GRAD_WEIGHT_DBIAS];
     for (int c = panel->first; dbias && c < panel->first + panel->width; c++) {
         double sum = 0;

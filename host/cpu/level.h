@@ -117,8 +117,9 @@ typedef struct qn_cpu_level {
                      const float *rates);
 
     float (*sum)(const float *x, int count);
-    /* Overwrites sums. With [copy], also copies x there, each row padded with zeros to whole vectors. */
-    void (*sum_columns)(float *sums, float *copy, const float *x, qn_cpu_matrix matrix);
+    void (*sum_columns)(float *sums, const float *x, qn_cpu_matrix matrix);
+    /* Makes a panel of x the operand b of a product, and sums its columns. Both are padded to whole vectors. */
+    void (*pack_rows)(float *packed, float *sums, const float *x, qn_cpu_matrix matrix);
     /* By column, with d = x - center, and e = dy or without it d: the sums of e and of e * d. */
     void (*column_moments)(float *sums, float *products, const float *x, const float *center, const float *dy,
                            qn_cpu_matrix matrix);

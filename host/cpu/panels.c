@@ -1,6 +1,7 @@
 #include "cpu/panels.h"
 
 #include <limits.h>
+#include <string.h>
 
 qn_status qn_cpu_cut_panels(qn_cpu_panels *panels, qn_cpu_setup *setup, qn_cpu_groups groups) {
     const int lanes = setup->level->lanes;
@@ -26,12 +27,21 @@ qn_status qn_cpu_cut_panels(qn_cpu_panels *panels, qn_cpu_setup *setup, qn_cpu_g
     return QN_OK;
 }
 
-void qn_cpu_pack_floats(float *packed, const qn_cpu_panel *panel, int steps, qn_cpu_strided from, float factor) {
-    const int width = panel->width, padded = panel->padded;
-    for (ptrdiff_t k = 0; k < steps; k++, packed += padded) {
-        const float *step = from.first + k * from.step_stride;
-        for (int j = 0; j < width; j++) packed[j] = factor * step[j * from.column_stride];
-        for (int j = width; j < padded; j++) packed[j] = 0;
+void qn_cpu_pack_floats(float *restrict packed, const qn_cpu_panel *panel, int steps, qn_cpu_strided from,
+                        float factor) {
+    const ptrdiff_t width = panel->width, padded = panel->padded;
+    if (width < padded) memset(packed, 0, (size_t)(steps * padded) * sizeof *packed);
+    if (from.column_stride == 1) {
+        for (ptrdiff_t k = 0; k < steps; k++)
+            for (ptrdiff_t j = 0; j < width; j++)
+                packed[k * padded + j] = factor * from.first[k * from.step_stride + j];
+        return;
+    }
+    for (ptrdiff_t first = 0; first < steps; first += QN_CPU_PACK_STRIP) {
+        const ptrdiff_t end = QN_MIN(first + QN_CPU_PACK_STRIP, steps);
+        for (ptrdiff_t j = 0; j < width; j++)
+            for (ptrdiff_t k = first; k < end; k++)
+                packed[k * padded + j] = factor * from.first[k * from.step_stride + j * from.column_stride];
     }
 }
 

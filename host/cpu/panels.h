@@ -26,6 +26,9 @@ typedef struct qn_cpu_groups {
 
 qn_status qn_cpu_cut_panels(qn_cpu_panels *panels, qn_cpu_setup *setup, qn_cpu_groups groups);
 
+/* A panel is transposed this many steps at a time, so that both sides stay in the first-level cache. */
+enum { QN_CPU_PACK_STRIP = 128 };
+
 /* Element (k, j) is at first[k * step_stride + j * column_stride]. */
 typedef struct qn_cpu_strided {
     const float *first;

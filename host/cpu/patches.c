@@ -38,16 +38,15 @@ qn_cpu_patches qn_cpu_conv_patches(const qn_conv_params *conv, qn_cpu_form form)
     return (qn_cpu_patches){
         .batch = w->batch,
         .channels = conv->in_channels,
-        .down = {w->in_h, w->out_h, w->stride_h, w->pad_top, (int64_t)(w->kernel_h - 1) * w->dilation_h + 1},
-        .across = {w->in_w, w->out_w, w->stride_w, w->pad_left, (int64_t)(w->kernel_w - 1) * w->dilation_w + 1},
+        .down = {w->in_h, w->out_h, w->stride_h, w->pad_top, (int64_t)(w->kernel_h - 1) * w->dilation_h + 1, 1},
+        .across = {w->in_w, w->out_w, w->stride_w, w->pad_left, (int64_t)(w->kernel_w - 1) * w->dilation_w + 1, 1},
         .form = form,
         .reads_ahead = qn_cpu_is_depthwise(conv),
     };
 }
 
-/* Along an axis with one tap, staging leaves out the pixels that a stride passes over: it takes every `skip`th. */
-static int skip_of(const qn_cpu_axis *axis) { return axis->span == 1 ? axis->stride : 1; }
-static int staged_stride(const qn_cpu_axis *axis) { return axis->span == 1 ? 1 : axis->stride; }
+static int staged_stride(const qn_cpu_axis *axis) { return axis->stride / axis->skip; }
+
 static int64_t staged_extent(const qn_cpu_axis *axis, int positions) {
     return (int64_t)(positions - 1) * staged_stride(axis) + axis->span;
 }
@@ -75,12 +74,16 @@ static void choose_blocks(qn_cpu_patches *p, int threads) {
 }
 
 qn_status qn_cpu_plan_patches(qn_cpu_patches *p, int threads) {
-    enum { CONFLICTING_PITCH = 4 * QN_CPU_CACHE_LINE };
+    enum { CONFLICTING_PITCH = 4 * QN_CPU_CACHE_LINE, SHORT_GAP = 64 };
     choose_blocks(p, threads);
     const int element_bytes = qn_cpu_form_bytes(p->form);
     const bool spreads = p->spreads_lines && (int64_t)p->channels * element_bytes % CONFLICTING_PITCH == 0;
     p->in_place = (p->form == QN_CPU_FLOATS || p->form == QN_CPU_BYTES) && !p->reads_ahead && !spreads &&
                   needs_no_padding(&p->down) && needs_no_padding(&p->across);
+    /* With one tap, the pixels that a stride passes over are left out, unless picking costs more than converting. */
+    const bool picks_pixels = (int64_t)p->channels * (p->across.stride - 1) >= SHORT_GAP;
+    p->down.skip = !p->in_place && p->down.span == 1 ? p->down.stride : 1;
+    p->across.skip = !p->in_place && p->across.span == 1 && picks_pixels ? p->across.stride : 1;
     const int64_t pixel_pitch = (int64_t)p->channels + (spreads ? QN_CPU_CACHE_LINE / element_bytes : 0);
     const int64_t width = p->in_place ? p->across.size : staged_extent(&p->across, p->across.positions);
     const int64_t height = p->in_place ? p->down.size : staged_extent(&p->down, p->rows);
@@ -97,8 +100,8 @@ qn_status qn_cpu_plan_patches(qn_cpu_patches *p, int threads) {
 }
 
 int *qn_cpu_position_offsets(qn_pool *pool, const qn_cpu_patches *p, int height, int width) {
-    const int64_t down = p->in_place ? p->down.stride : staged_stride(&p->down);
-    const int64_t across = p->in_place ? p->across.stride : staged_stride(&p->across);
+    const int64_t down = staged_stride(&p->down);
+    const int64_t across = staged_stride(&p->across);
     const int rows = QN_MIN(p->rows, height);
     int *offsets = qn_pool_alloc(pool, (size_t)p->images * rows * width, sizeof *offsets), *next = offsets;
     for (int image = 0; offsets && image < p->images; image++)
@@ -139,7 +142,7 @@ typedef struct inside {
 } inside;
 
 static inside inside_of(const qn_cpu_axis *axis, int first_position, int positions) {
-    const int64_t start = (int64_t)first_position * axis->stride - axis->before, skip = skip_of(axis);
+    const int64_t start = (int64_t)first_position * axis->stride - axis->before, skip = axis->skip;
     const int64_t count = staged_extent(axis, positions);
     const int64_t begin = QN_MIN(start < 0 ? (skip - 1 - start) / skip : 0, count);
     const int64_t end = QN_MIN((axis->size - start + skip - 1) / skip, count);

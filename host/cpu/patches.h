@@ -18,6 +18,7 @@ typedef enum qn_cpu_form {
 typedef struct qn_cpu_axis {
     int size, positions, stride;
     int64_t before, span;
+    int skip; /* staging takes one pixel in this many; planning may raise it from 1 */
 } qn_cpu_axis;
 
 typedef struct qn_cpu_patches {

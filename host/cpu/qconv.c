@@ -39,31 +39,33 @@ static qn_status prepare_qconv(qn_cpu_setup *setup) {
     return plan->filter_sums && plan->initial && plan->multipliers ? QN_OK : QN_ERR_NO_MEMORY;
 }
 
-/* The word of `count` <= per_step weights, padded with zeros. */
-static inline uint32_t pack_word(const int8_t *w, int count, int per_step) {
-    uint32_t word = 0;
-    if (per_step == 1) return (uint16_t)w[0];
-    if (per_step == 2)
-        memcpy(&word, (const int16_t[]){w[0], (int16_t)(count > 1 ? w[1] : 0)}, sizeof word);
-    else
-        memcpy(&word, w, (size_t)count);
-    return word;
+/* `count` whole words of one filter, `stride` words apart. */
+static void pack_words(uint32_t *restrict to, ptrdiff_t stride, const int8_t *restrict w, ptrdiff_t count,
+                       int per_step) {
+    if (per_step == 4) {
+        for (ptrdiff_t i = 0; i < count; i++) memcpy(to + i * stride, w + 4 * i, sizeof *to);
+    } else if (per_step == 2) {
+        int16_t wide[2 * QN_CPU_PACK_STRIP];
+        for (ptrdiff_t i = 0; i < 2 * count; i++) wide[i] = (int16_t)w[i];
+        for (ptrdiff_t i = 0; i < count; i++) memcpy(to + i * stride, wide + 2 * i, sizeof *to);
+    } else {
+        for (ptrdiff_t i = 0; i < count; i++) to[i * stride] = (uint16_t)w[i];
+    }
 }
 
-static inline void pack_panel(uint32_t *packed, const qn_cpu_panel *panel, const int8_t *filters,
-                              qn_cpu_filter_layout layout, int per_step) {
-    const ptrdiff_t filter_size = (ptrdiff_t)layout.runs * layout.length;
-    const int width = panel->width, padded = panel->padded;
-    for (ptrdiff_t run = 0; run < layout.runs; run++) {
-        for (int at = 0; at < layout.length; at += per_step, packed += padded) {
-            const int8_t *w = filters + run * layout.length + at;
-            if (layout.length - at >= per_step)
-                for (int j = 0; j < width; j++) packed[j] = pack_word(w + j * filter_size, per_step, per_step);
-            else
-                for (int j = 0; j < width; j++)
-                    packed[j] = pack_word(w + j * filter_size, layout.length - at, per_step);
-            for (int j = width; j < padded; j++) packed[j] = 0;
-        }
+/* The same run of each filter of the panel. */
+static void pack_run(uint32_t *packed, const qn_cpu_panel *panel, const int8_t *w, qn_cpu_filter_layout layout) {
+    const ptrdiff_t filter_size = (ptrdiff_t)layout.runs * layout.length, padded = panel->padded;
+    const ptrdiff_t whole = layout.length / layout.per_step, rest = layout.length % layout.per_step;
+    if (panel->width < padded) memset(packed, 0, (size_t)(layout.run_steps * padded) * sizeof *packed);
+    for (ptrdiff_t first = 0; first < whole; first += QN_CPU_PACK_STRIP)
+        for (ptrdiff_t j = 0; j < panel->width; j++)
+            pack_words(packed + first * padded + j, padded, w + j * filter_size + first * layout.per_step,
+                       QN_MIN(QN_CPU_PACK_STRIP, whole - first), layout.per_step);
+    for (ptrdiff_t j = 0; rest > 0 && j < panel->width; j++) {
+        int8_t last[4] = {0};
+        memcpy(last, w + j * filter_size + whole * layout.per_step, (size_t)rest);
+        pack_words(packed + whole * padded + j, padded, last, 1, layout.per_step);
     }
 }
 
@@ -81,11 +83,9 @@ static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
         const qn_cpu_panel *panel = &plan->convolver.panels.at[i];
         const int8_t *filters = (const int8_t *)job->arg[QN_QCONV_W] + panel->first * filter_size;
         uint32_t *packed = qn_cpu_panel_weights(job, &plan->convolver, &plan->sweep, panel);
-        switch (plan->layout.per_step) { /* a constant makes each word a few moves */
-        case 1: pack_panel(packed, panel, filters, plan->layout, 1); break;
-        case 2: pack_panel(packed, panel, filters, plan->layout, 2); break;
-        default: pack_panel(packed, panel, filters, plan->layout, 4); break;
-        }
+        for (ptrdiff_t run = 0; run < plan->layout.runs; run++)
+            pack_run(packed + run * plan->layout.run_steps * panel->padded, panel, filters + run * plan->layout.length,
+                     plan->layout);
         if (plan->convolver.patches.form != QN_CPU_BYTES) continue;
         for (int j = 0; j < panel->width; j++)
             plan->filter_sums[panel->first + j] = sum_weights(filters + j * filter_size, filter_size);

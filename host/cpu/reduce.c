@@ -37,7 +37,7 @@ static void sum_terms(const qn_cpu_job *job, double *totals, const float *x, int
         if (contiguous)
             sums[0] = job->level->sum(run, count);
         else
-            job->level->sum_columns(sums, NULL, run, (qn_cpu_matrix){count, columns, stride});
+            job->level->sum_columns(sums, run, (qn_cpu_matrix){count, columns, stride});
         for (int j = 0; j < columns; j++) totals[j] += sums[j];
     }
 }

@@ -19,20 +19,40 @@ static float sum(const float *x, int count) {
 }
 
 /* Rows alternate between two sums, so that an addition need not wait for the last one. */
-INLINE vfloat sum_down(float *copy, ptrdiff_t copy_stride, const float *x, qn_cpu_matrix matrix, int n) {
+INLINE vfloat sum_down(const float *x, qn_cpu_matrix matrix, int n) {
     vfloat total = {0}, other = {0};
-    for (ptrdiff_t row = 0; row < matrix.rows; row++) {
-        const vfloat value = load(x + row * matrix.stride, n), next = other + value;
-        if (copy) v_store(copy + row * copy_stride, value);
-        other = total;
-        total = next;
+    ptrdiff_t row = 0;
+    for (; row + 1 < matrix.rows; row += 2) {
+        total += load(x + row * matrix.stride, n);
+        other += load(x + (row + 1) * matrix.stride, n);
     }
-    return total + other;
+    return total + (row < matrix.rows ? other + load(x + row * matrix.stride, n) : other);
 }
 
-static void sum_columns(float *sums, float *copy, const float *x, qn_cpu_matrix matrix) {
-    const int padded = (matrix.columns + LANES - 1) / LANES * LANES;
-    EACH_VECTOR(matrix.columns, store(sums + i, sum_down(copy ? copy + i : NULL, padded, x + i, matrix, n), n));
+static void sum_columns(float *sums, const float *x, qn_cpu_matrix matrix) {
+    EACH_VECTOR(matrix.columns, store(sums + i, sum_down(x + i, matrix, n), n));
+}
+
+INLINE void pack_vectors(float *packed, float *sums, const float *x, qn_cpu_matrix matrix, int vectors) {
+    const int last_width = matrix.columns - (vectors - 1) * LANES;
+    vfloat total[QN_CPU_PANEL_VECTORS] = {{0}};
+    for (ptrdiff_t row = 0; row < matrix.rows; row++) {
+        UNROLLED for (ptrdiff_t j = 0; j < vectors; j++, packed += LANES) {
+            const vfloat value = load(x + row * matrix.stride + j * LANES, j == vectors - 1 ? last_width : LANES);
+            v_store(packed, value);
+            total[j] += value;
+        }
+    }
+    UNROLLED for (ptrdiff_t j = 0; j < vectors; j++) v_store(sums + j * LANES, total[j]);
+}
+
+static void pack_rows(float *packed, float *sums, const float *x, qn_cpu_matrix matrix) {
+    if (matrix.columns <= LANES)
+        pack_vectors(packed, sums, x, matrix, 1);
+    else if (matrix.columns <= 2 * LANES)
+        pack_vectors(packed, sums, x, matrix, 2);
+    else
+        pack_vectors(packed, sums, x, matrix, 3);
 }
 
 INLINE void moments_down(float *sums, float *products, const float *x, vfloat center, const float *dy,
