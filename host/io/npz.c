@@ -18,14 +18,14 @@ bool qn_npz_has_magic(const uint8_t *start) {
            memcmp(start, empty_archive, QN_ARRAY_MAGIC_BYTES) == 0;
 }
 
-static qn_status fail_with(zip_error_t *error, const char *action) {
+static qn_status fail_with(zip_error_t *error, const char *what) {
     if (zip_error_code_zip(error) == ZIP_ER_MEMORY) return qn_fail_no_memory();
-    return qn_fail(QN_ERR_INVALID, "cannot %s the zip archive: %s", action, zip_error_strerror(error));
+    return qn_fail(QN_ERR_INVALID, "%s: %s", what, zip_error_strerror(error));
 }
 
 static qn_status read_member_bytes(size_t *got, void *member, void *to, size_t size) {
     const zip_int64_t count = zip_fread(member, to, size);
-    if (count < 0) return fail_with(zip_file_get_error(member), "read");
+    if (count < 0) return fail_with(zip_file_get_error(member), "cannot unpack");
     *got = (size_t)count;
     return QN_OK;
 }
@@ -38,7 +38,7 @@ static qn_status read_member(qn_tensor **out, zip_t *archive, const zip_stat_t *
     if (entry->comp_size > file_bytes || entry->size > entry->comp_size * (stored ? 1 : QN_DEFLATE_MAX_RATIO))
         return qn_fail(QN_ERR_INVALID, "it claims more bytes than the archive can hold");
     zip_file_t *member = zip_fopen_index(archive, entry->index, 0);
-    if (!member) return fail_with(zip_get_error(archive), "read");
+    if (!member) return fail_with(zip_get_error(archive), "cannot unpack");
     const qn_status status = qn_npy_read(out, &(qn_array_stream){read_member_bytes, member, entry->size, true});
     zip_fclose(member);
     return status;
@@ -56,7 +56,7 @@ static qn_status add_under_member_name(qn_arrays *arrays, const char *member_nam
 
 static qn_status read_entry(qn_arrays *out, zip_t *archive, zip_uint64_t index, uint64_t file_bytes) {
     zip_stat_t entry;
-    if (zip_stat_index(archive, index, 0, &entry) != 0) return fail_with(zip_get_error(archive), "read");
+    if (zip_stat_index(archive, index, 0, &entry) != 0) return fail_with(zip_get_error(archive), "cannot unpack");
     const char *slash = strrchr(entry.name, '/');
     if (slash && !slash[1]) return QN_OK; /* a folder */
     qn_tensor *tensor = NULL;
@@ -67,18 +67,20 @@ static qn_status read_entry(qn_arrays *out, zip_t *archive, zip_uint64_t index, 
     return status;
 }
 
+/* The file was just read, and starts as an archive does. Which code a cut-off one gives depends on libzip's version. */
+static qn_status fail_to_open(int code) {
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    const qn_status status = fail_with(&error, "the zip archive is truncated or damaged");
+    zip_error_fini(&error);
+    return status;
+}
+
 qn_status qn_npz_read(qn_arrays *out, const char *path, uint64_t file_bytes) {
     int code = 0;
     zip_t *archive = zip_open(path, ZIP_RDONLY, &code);
-    if (!archive && code == ZIP_ER_NOZIP) return qn_fail(QN_ERR_INVALID, "the zip archive is truncated or damaged");
+    if (!archive) return fail_to_open(code);
     qn_status status = QN_OK;
-    if (!archive) {
-        zip_error_t error;
-        zip_error_init_with_code(&error, code);
-        status = fail_with(&error, "open");
-        zip_error_fini(&error);
-        return status;
-    }
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0) && status == QN_OK; i++)
         status = read_entry(out, archive, (zip_uint64_t)i, file_bytes);
     zip_discard(archive);
@@ -100,7 +102,7 @@ static qn_status add_member(zip_t *archive, const qn_named_array *array, qn_pool
     if (index < 0) zip_source_free(source);
     if (index < 0 || zip_set_file_compression(archive, (zip_uint64_t)index, ZIP_CM_STORE, 0) != 0 ||
         zip_file_set_dostime(archive, (zip_uint64_t)index, 0, DOS_EPOCH_DATE, 0) != 0)
-        return fail_with(zip_get_error(archive), "build");
+        return fail_with(zip_get_error(archive), "cannot pack the arrays");
     return QN_OK;
 }
 
@@ -112,7 +114,8 @@ static qn_status build_archive(zip_source_t *memory, const qn_arrays *arrays) {
     qn_status status = QN_OK;
     for (size_t i = 0; i < arrays->count && status == QN_OK; i++)
         status = add_member(archive, &arrays->item[i], &scratch);
-    if (status == QN_OK && zip_close(archive) != 0) status = fail_with(zip_get_error(archive), "build");
+    if (status == QN_OK && zip_close(archive) != 0)
+        status = fail_with(zip_get_error(archive), "cannot pack the arrays");
     if (status != QN_OK) zip_discard(archive);
     qn_pool_release(&scratch);
     return status;
@@ -121,11 +124,11 @@ static qn_status build_archive(zip_source_t *memory, const qn_arrays *arrays) {
 static qn_status save_archive(zip_source_t *memory, const char *path) {
     zip_stat_t whole;
     if (zip_source_stat(memory, &whole) != 0 || zip_source_open(memory) != 0)
-        return fail_with(zip_source_error(memory), "build");
+        return fail_with(zip_source_error(memory), "cannot pack the arrays");
     void *bytes = qn_alloc(whole.size, 1);
     qn_status status = bytes ? QN_OK : QN_ERR_NO_MEMORY;
     if (status == QN_OK && zip_source_read(memory, bytes, whole.size) != (zip_int64_t)whole.size)
-        status = fail_with(zip_source_error(memory), "build");
+        status = fail_with(zip_source_error(memory), "cannot pack the arrays");
     zip_source_close(memory);
     if (status == QN_OK) status = qn_file_write(path, bytes, whole.size);
     qn_free(bytes);
