@@ -71,6 +71,8 @@ typedef void qn_cpu_work(const qn_cpu_job *job, const void *context, qn_cpu_shar
 /* The threads to use for qn_device_config.threads, and whether this build can have more than one. */
 int qn_cpu_thread_count(int wanted);
 bool qn_cpu_has_threads(void);
+/* `cores`, or fewer if the control group's cpu.max file at `path` allows less time than that. */
+int qn_cpu_cores_within_quota(int cores, const char *path);
 
 /* `item_cycles` is a rough cost; work that is not worth waking a thread stays in one share. */
 qn_cpu_split qn_cpu_divide(int threads, int items, int granule, double item_cycles);

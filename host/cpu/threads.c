@@ -1,5 +1,19 @@
-/* The only file that knows of OpenMP. */
+/* How many threads to use, and running shares on them. No other file knows of OpenMP. */
+#include <stdio.h>
+#include <stdlib.h>
+
 #include "cpu/kernel.h"
+
+int qn_cpu_cores_within_quota(int cores, const char *path) {
+    char text[64] = {0}, *rest = NULL;
+    FILE *file = fopen(path, "r");
+    if (!file) return cores;
+    const bool has_text = fgets(text, sizeof text, file) != NULL;
+    fclose(file);
+    if (!has_text) return cores;
+    const long long quota = strtoll(text, &rest, 10), period = strtoll(rest, NULL, 10); /* no limit reads "max" */
+    return quota > 0 && period > 0 ? (int)QN_MIN((quota - 1) / period + 1, cores) : cores;
+}
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -7,7 +21,12 @@
 enum { MAX_THREADS = 1024 };
 
 bool qn_cpu_has_threads(void) { return true; }
-int qn_cpu_thread_count(int wanted) { return QN_MIN(wanted > 0 ? wanted : omp_get_num_procs(), MAX_THREADS); }
+
+/* A container sees all of its host's cores. Threads beyond its quota would only wait for each other. */
+int qn_cpu_thread_count(int wanted) {
+    if (wanted <= 0) wanted = qn_cpu_cores_within_quota(omp_get_num_procs(), "/sys/fs/cgroup/cpu.max");
+    return QN_MIN(wanted, MAX_THREADS);
+}
 #else
 bool qn_cpu_has_threads(void) { return false; }
 

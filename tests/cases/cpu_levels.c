@@ -1,4 +1,5 @@
 /* The cpu device at every level: the shared case list, choosing a level, and threads. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cpu/cpu.h"
@@ -79,4 +80,24 @@ QN_TEST(Cpu, EnvironmentSelectsALevelOrSaysWhyNot) {
 QN_TEST(Cpu, DescriptionCountsThreads) {
     const char *description = qn_test_open_cpu_level("portable", 3)->description;
     CHECK_CONTAINS(description, qn_cpu_has_threads() ? ", 3 threads" : ", 1 thread (built without OpenMP)");
+}
+
+static int cores_within(const char *quota) {
+    const char *path = qn_test_temp_path("cpu.max");
+    FILE *file = fopen(path, "w");
+    CHECK(file != NULL);
+    fputs(quota, file);
+    fclose(file);
+    return qn_cpu_cores_within_quota(8, path);
+}
+
+QN_TEST(Cpu, KeepsToAContainersQuota) {
+    CHECK_EQ(cores_within("200000 100000\n"), 2);
+    CHECK_EQ(cores_within("250000 100000\n"), 3);
+    CHECK_EQ(cores_within("1000 100000\n"), 1);
+    CHECK_EQ(cores_within("6400000 100000\n"), 8);
+    CHECK_EQ(cores_within("max 100000\n"), 8);
+    CHECK_EQ(cores_within("100000 0\n"), 8);
+    CHECK_EQ(cores_within(""), 8);
+    CHECK_EQ(qn_cpu_cores_within_quota(8, qn_test_temp_path("absent")), 8);
 }
