@@ -43,9 +43,12 @@ static void conv_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
         const int pixels = qn_cpu_block_pixels(&c->patches, block);
         for (int first = 0; first < pixels; first += c->chunk) {
             float *y = (float *)job->arg[QN_CONV_Y] + (qn_cpu_block_start(&c->patches, block) + first) * c->columns;
-            qn_cpu_convolve(
-                job, c, &plan->sweep,
-                (qn_cpu_positions){staged, first, QN_MIN(c->chunk, pixels - first), job->arg[QN_CONV_BIAS], y});
+            const qn_cpu_positions positions = {.staged = staged,
+                                                .first = first,
+                                                .count = QN_MIN(c->chunk, pixels - first),
+                                                .initial = job->arg[QN_CONV_BIAS],
+                                                .out = y};
+            qn_cpu_convolve(job, c, &plan->sweep, positions);
         }
     }
 }

@@ -6,6 +6,7 @@ typedef struct phase {
     int row, column;   /* its first pixel */
     int height, width; /* its pixels in one image */
     int tap_count, *taps;
+    int *tap_rows; /* the row of a patch that each tap reads, in rising order */
     qn_cpu_sweep sweep;
 } phase;
 
@@ -13,7 +14,8 @@ typedef struct grad_input_plan {
     qn_cpu_convolver convolver;
     phase *phases;
     int phase_count;
-    size_t steps; /* of all phases */
+    size_t steps;    /* of all phases */
+    bool row_by_row; /* so that each row can leave out the taps that fall above or below dy */
 } grad_input_plan;
 
 typedef struct conv_axis {
@@ -70,9 +72,11 @@ static qn_status plan_steps(phase *ph, qn_pool *pool, const qn_cpu_convolver *c)
     ph->sweep.steps = ph->tap_count * depth;
     int *next_tap = ph->taps = qn_pool_alloc(pool, (size_t)ph->tap_count, sizeof(int));
     int *next_step = ph->sweep.step_at = qn_pool_alloc(pool, (size_t)ph->sweep.steps, sizeof(int));
-    if (!next_tap || !next_step) return QN_ERR_NO_MEMORY;
+    ph->tap_rows = qn_pool_alloc(pool, (size_t)ph->tap_count, sizeof(int));
+    if (!next_tap || !next_step || !ph->tap_rows) return QN_ERR_NO_MEMORY;
     for (int tap = taps - 1; tap >= 0; tap--) { /* backward, which is forward through dy */
         if (!find_tap(&offset, c, ph, tap)) continue;
+        ph->tap_rows[next_tap - ph->taps] = offset / c->patches.row_pitch;
         *next_tap++ = tap;
         for (int k = 0; k < depth; k++) *next_step++ = offset + k;
     }
@@ -112,6 +116,9 @@ static qn_status prepare_grad_input(qn_cpu_setup *setup) {
     c->multiply = forward.depthwise ? setup->level->multiply_float_lanes : setup->level->multiply_floats;
     QN_TRY(qn_cpu_plan_convolver(c, setup,
                                  (qn_cpu_groups){forward.count, forward.channels, forward.columns, forward.depthwise}));
+    /* A row then ends in a tile that is partly empty, which pays only where a good part of the taps go. */
+    const qn_cpu_axis *down = &c->patches.down;
+    plan->row_by_row = down->size <= 0.75 * down->positions && c->patches.across.positions >= 8;
     const int phases_across = phases_along(across_axis(w));
     plan->phase_count = phases_along(down_axis(w)) * phases_across;
     plan->phases = qn_pool_alloc(setup->pool, (size_t)plan->phase_count, sizeof *plan->phases);
@@ -148,6 +155,28 @@ static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
         for (int k = 0; k < plan->phase_count; k++) pack_panel(job, &plan->phases[k], &plan->convolver.panels.at[i]);
 }
 
+static void leave_out_dead_taps(qn_cpu_positions *positions, const qn_cpu_convolver *c, const phase *ph, int row) {
+    const int depth = c->conv.out_channels / c->conv.groups;
+    positions->dead_before = positions->dead_after = 0;
+    for (int i = 0; i < ph->tap_count; i++) {
+        const int64_t dy_row = row - c->patches.down.before + ph->tap_rows[i];
+        if (dy_row < 0) positions->dead_before += depth;
+        if (dy_row >= c->patches.down.size) positions->dead_after += depth;
+    }
+}
+
+static void convolve_phase(const qn_cpu_job *job, const phase *ph, qn_cpu_block block, qn_cpu_positions positions) {
+    const grad_input_plan *plan = job->plan;
+    const qn_cpu_convolver *c = &plan->convolver;
+    const int rows = QN_MIN(block.rows, ph->height - block.row), pixels = block.images * rows * ph->width;
+    const int chunk = plan->row_by_row ? ph->width : c->chunk;
+    for (; positions.first < pixels; positions.first += chunk) {
+        positions.count = QN_MIN(chunk, pixels - positions.first);
+        if (plan->row_by_row) leave_out_dead_taps(&positions, c, ph, block.row + positions.first / ph->width % rows);
+        qn_cpu_convolve(job, c, &ph->sweep, positions);
+    }
+}
+
 static void grad_input_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
     (void)context;
     const grad_input_plan *plan = job->plan;
@@ -161,12 +190,8 @@ static void grad_input_share(const qn_cpu_job *job, const void *context, qn_cpu_
         const void *staged = qn_cpu_stage_block(job->level, &c->patches, staging, input, block);
         const ptrdiff_t first_row = (ptrdiff_t)block.image * w->in_h + (ptrdiff_t)block.row * w->stride_h;
         float *dx = (float *)job->arg[QN_CONV_GRAD_INPUT_DX] + first_row * w->in_w * c->columns;
-        for (const phase *ph = plan->phases; ph < plan->phases + plan->phase_count; ph++) {
-            const int pixels = block.images * QN_MIN(block.rows, ph->height - block.row) * ph->width;
-            for (int first = 0; first < pixels; first += c->chunk)
-                qn_cpu_convolve(job, c, &ph->sweep,
-                                (qn_cpu_positions){staged, first, QN_MIN(c->chunk, pixels - first), NULL, dx});
-        }
+        for (const phase *ph = plan->phases; ph < plan->phases + plan->phase_count; ph++)
+            convolve_phase(job, ph, block, (qn_cpu_positions){.staged = staged, .out = dx});
     }
 }
 

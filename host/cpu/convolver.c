@@ -60,15 +60,16 @@ void qn_cpu_convolve(const qn_cpu_job *job, const qn_cpu_convolver *c, const qn_
     for (const qn_cpu_panel *panel = c->panels.at; panel < c->panels.at + c->panels.count; panel++) {
         c->multiply(&(qn_cpu_product){
             .a = (const char *)positions.staged + panel->channel * element_bytes,
-            .b = qn_cpu_panel_weights(job, c, sweep, panel),
+            .b = (const float *)qn_cpu_panel_weights(job, c, sweep, panel) +
+                 (ptrdiff_t)positions.dead_before * panel->padded,
             .row_at = sweep->row_at + positions.first,
-            .step_at = sweep->step_at,
+            .step_at = sweep->step_at + positions.dead_before,
             .initial = positions.initial ? (const float *)positions.initial + panel->first : NULL,
             .c = (float *)positions.out + panel->first,
             .out_at = sweep->out_at ? sweep->out_at + positions.first : NULL,
             .c_stride = c->columns,
             .rows = positions.count,
-            .steps = sweep->steps,
+            .steps = sweep->steps - positions.dead_before - positions.dead_after,
             .width = panel->width,
         });
     }

@@ -67,6 +67,7 @@ typedef struct qn_cpu_positions {
     int first, count;
     const void *initial; /* a word for each column; may be NULL */
     void *out;
+    int dead_before, dead_after; /* steps at either end of the sweep that meet only zeros, and are left out */
 } qn_cpu_positions;
 
 void qn_cpu_convolve(const qn_cpu_job *job, const qn_cpu_convolver *convolver, const qn_cpu_sweep *sweep,

@@ -133,7 +133,9 @@ static void qconv_share(const qn_cpu_job *job, const void *context, qn_cpu_share
             const int count = QN_MIN(c->chunk, pixels - first);
             const ptrdiff_t at = (qn_cpu_block_start(&c->patches, block) + first) * c->columns;
             int32_t *sums = all_sums ? all_sums + at : qn_cpu_slot(job, plan->sums, share.index);
-            qn_cpu_convolve(job, c, &plan->sweep, (qn_cpu_positions){staged, first, count, plan->initial, sums});
+            const qn_cpu_positions positions = {
+                .staged = staged, .first = first, .count = count, .initial = plan->initial, .out = sums};
+            qn_cpu_convolve(job, c, &plan->sweep, positions);
             finish_sums(job, share, sums, at, count * c->columns);
         }
     }

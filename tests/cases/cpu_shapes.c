@@ -64,7 +64,11 @@ static void reshape_conv(dice *d, qn_case *c) {
 }
 
 static void reshape_grad_input(dice *d, qn_case *c) {
-    const qn_conv_params p = c->params.conv = roll_conv(d, c);
+    qn_conv_params p = roll_conv(d, c);
+    const bool mostly_edges = roll(d, 0, 3) == 0; /* where the taps that miss dy are left out */
+    while (mostly_edges && (p.window.out_h * p.window.stride_h > 0.75 * p.window.in_h || p.window.out_w < 8))
+        p = roll_conv(d, c);
+    c->params.conv = p;
     c->magnitude[QN_CONV_GRAD_INPUT_DX] = sqrt(taps_of(&p.window) * p.out_channels / p.groups);
 }
 

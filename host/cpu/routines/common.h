@@ -4,8 +4,11 @@
 
 #include "base/status.h"
 
-#ifdef QN_CPU_NO_UNROLLING
+/* For loops whose counts become constants by inlining. Given a factor, Clang would apply it before they do. */
+#if defined(QN_CPU_NO_UNROLLING) || !defined(__OPTIMIZE__) || defined(__NO_INLINE__)
 #define UNROLLED
+#elif defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
