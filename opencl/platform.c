@@ -144,11 +144,12 @@ static qn_status build_program(qn_opencl_device *device) {
     cl_device_fp_config floats = 0;
     QUERY(device, CL_DEVICE_SINGLE_FP_CONFIG, floats);
     const bool rounds_correctly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-    char options[160];
+    char options[256];
     /* Optimization hides uninitialized reads from Oclgrind. */
     snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s%s",
              rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt -DQN_ROUNDS_CORRECTLY" : "",
-             floats & CL_FP_FMA ? " -DQN_FAST_FMA" : "", device->is_oclgrind ? " -cl-opt-disable" : "");
+             floats & CL_FP_FMA ? " -DQN_FAST_FMA" : "",
+             device->is_oclgrind ? " -cl-opt-disable -DQN_FOR_OCLGRIND" : "");
 
     const char *text = qn_opencl_kernel_text;
     cl_int error = CL_SUCCESS;

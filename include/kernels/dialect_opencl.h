@@ -10,7 +10,11 @@
 #define global qn_global
 
 #define QN_DEVICE_CODE
+#ifdef QN_FOR_OCLGRIND /* which cannot run the intrinsics that inlining leaves behind */
+#define QN_FUNCTION static
+#else
 #define QN_FUNCTION static inline __attribute__((always_inline))
+#endif
 #define QN_GLOBAL __global
 #define QN_LOCAL __local
 #define QN_UNROLL _Pragma("unroll")
