@@ -57,6 +57,7 @@ static qn_status describe(qn_gpu_traits *traits, int *major, CUdevice device) {
     traits->max_groups = (qn_index)processors * GROUPS_PER_PROCESSOR;
     traits->library = "cuBLAS";
     traits->library_convolves = true;
+    traits->library_buffer_bytes = SIZE_MAX;
     return QN_OK;
 }
 
@@ -69,12 +70,15 @@ static qn_status load_kernels(qn_gpu_session *session, const qn_gpu_traits *trai
 }
 
 static qn_status start(qn_gpu_session *session, qn_gpu_traits *traits, int index) {
+    CUdevice device = 0;
     int major = 0;
     QN_TRY(qn_cuda_status(cuInit(0), "starting the NVIDIA driver"));
-    QN_TRY(qn_cuda_status(cuDeviceGet(&session->device, index), "finding the device"));
-    QN_TRY(describe(traits, &major, session->device));
+    QN_TRY(qn_cuda_status(cuDeviceGet(&device, index), "finding the device"));
+    QN_TRY(describe(traits, &major, device));
+    /* As under the CUDA runtime, the context is never released: it is slow to create, and cuBLAS keeps state that
+     * belongs to it for as long as the process lives. */
     CUcontext context = NULL;
-    QN_TRY(qn_cuda_status(cuDevicePrimaryCtxRetain(&context, session->device), "creating a context"));
+    QN_TRY(qn_cuda_status(cuDevicePrimaryCtxRetain(&context, device), "creating a context"));
     session->context = context;
     QN_TRY(qn_cuda_enter(session));
     qn_status status = qn_cuda_status(cuStreamCreate(&session->stream, CU_STREAM_NON_BLOCKING), "creating a stream");
@@ -101,6 +105,5 @@ void qn_cuda_close(qn_gpu_session *session) {
         if (session->stream) cuStreamDestroy(session->stream);
         qn_cuda_leave(QN_OK);
     }
-    if (session->context) cuDevicePrimaryCtxRelease(session->device);
     qn_free(session);
 }

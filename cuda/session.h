@@ -8,7 +8,6 @@
 #include "device/gpu/driver.h"
 
 struct qn_gpu_session {
-    CUdevice device;
     CUcontext context; /* the device's primary context, which is the one that cuBLAS and other libraries expect */
     CUstream stream;
     CUmodule module;

@@ -90,6 +90,7 @@ static void describe(qn_gpu_traits *traits, const qn_opencl_device *device) {
     traits->is_simulated = traits->separate_buffers = device->is_oclgrind;
     traits->max_groups = traits->is_gpu ? QN_MAX(units, 1) * GROUPS_PER_GPU_UNIT : GROUPS_ON_CPU;
     traits->library = "CLBlast";
+    traits->library_buffer_bytes = INT32_MAX * sizeof(float); /* its kernels count floats in an int */
     /* Oclgrind is there to check our kernels, not CLBlast's. */
     if (device->is_oclgrind) {
         traits->max_groups = GROUPS_ON_SIMULATOR;

@@ -26,7 +26,7 @@ GPU_TEST(GpuLarge, ResNetLayers) {
         for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
             gpu_check_case(gpu, gpu_conv_case(gpu_products[i], layers[layer].in_channels, layers[layer].out_channels, 1,
                                               layers[layer].window));
-    gpu_check_case(gpu, gpu_gemm_case(1000, 520, 1030));
+    gpu_check_case(gpu, gpu_gemm_case(1000, 990, 1030)); /* for which CLBlast needs its temporary buffer */
 }
 
 /* Runs a case whose first argument and `input` hold almost 2^31 codes: `samples` copies of the case's own. The first

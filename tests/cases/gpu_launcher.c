@@ -31,11 +31,21 @@ GPU_TEST(GpuLauncher, NeedsNoLibrary) {
     for (int i = 0; i < kernels; i++) gpu_check_kernel(gpu, gpu_products[i]);
 }
 
+GPU_TEST(GpuLauncher, KeepsTheLibraryOutOfBuffersThatItCannotAddress) {
+    qn_gpu *gpu = gpu_open(device_name);
+    gpu->traits.library_buffer_bytes = 1000;
+    gpu_own_driver(gpu)->gemm = NULL;
+    gpu_check_case(gpu, gpu_gemm_case(20, 20, 20));
+}
+
+/* The kernels whose second stage grows with the number of groups. */
 CUDA_TEST(GpuLauncher, SharesWorkAsOnAnH100) {
+    static const qn_kernel kernels[] = {QN_KERNEL_REDUCE,  QN_KERNEL_CONV_GRAD_WEIGHT, QN_KERNEL_QCONV,
+                                        QN_KERNEL_OBSERVE, QN_KERNEL_BATCH_NORM,       QN_KERNEL_BATCH_NORM_GRAD};
     gpu_set_variable("QUENCH_STANDIN_PROCESSORS", "132");
     qn_gpu *gpu = gpu_open_standin(device_name, NULL);
     CHECK_EQ(gpu->traits.max_groups, 132 * 16);
-    for (int kernel = 0; kernel < QN_KERNEL_COUNT; kernel++) gpu_check_kernel(gpu, (qn_kernel)kernel);
+    for (int i = 0; i < QN_COUNTOF(kernels); i++) gpu_check_kernel(gpu, kernels[i]);
 }
 
 /* Each upload overlaps the last but for its first few bytes, so a block that is reused too soon leaves a trace. */

@@ -8,7 +8,6 @@
 #include "standin.h"
 
 struct CUctx_st {
-    int references;
     CUresult fault;
 };
 
@@ -30,7 +29,7 @@ void standin_unlock(const int *guard) {
 CUresult standin_check_context(void) {
     if (!started) return CUDA_ERROR_NOT_INITIALIZED;
     if (times_pushed == 0) return CUDA_ERROR_INVALID_CONTEXT;
-    return primary.references > 0 ? primary.fault : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    return primary.fault;
 }
 
 void standin_fault(CUresult error, const char *format, ...) {
@@ -117,15 +116,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE_DEVICE(device);
-    primary.references++;
     *context = &primary;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
-    REQUIRE_DEVICE(device);
-    if (primary.references == 0) return CUDA_ERROR_INVALID_CONTEXT;
-    if (--primary.references == 0) primary.fault = CUDA_SUCCESS;
     return CUDA_SUCCESS;
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/entries.h"
 
 /* Raise the number with any change to this file or to an entry point's arguments. */
-#define QN_GPU_INTERFACE QN_VERSION " (interface 1)"
+#define QN_GPU_INTERFACE QN_VERSION " (interface 2)"
 #define QN_GPU_MODULE_SYMBOL "quench_gpu_module"
 
 typedef enum qn_entry {
@@ -48,9 +48,10 @@ typedef struct qn_gpu_traits {
     char description[160];
     size_t max_buffer_bytes;
     bool is_gpu, is_simulated, separate_buffers;
-    qn_index max_groups;    /* enough to fill the device */
-    const char *library;    /* whose GEMM it is, or NULL for none */
-    bool library_convolves; /* it also takes int8, and is worth unfolding images for */
+    qn_index max_groups;         /* enough to fill the device */
+    const char *library;         /* whose GEMM it is, or NULL for none */
+    bool library_convolves;      /* it also takes int8, and is worth unfolding images for */
+    size_t library_buffer_bytes; /* it cannot address operands in a larger buffer */
 } qn_gpu_traits;
 
 /* Host memory that the device copies from, and a marker in the queue after its latest copy. */

@@ -14,7 +14,8 @@ void qn_gpu_lower_gemm(qn_script *script, const qn_call *call) {
     const qn_mem *arg = call->arg;
     const qn_gpu_gemm gemm = {
         .shape = call->params.gemm, .a = arg[QN_GEMM_A], .b = arg[QN_GEMM_B], .c = arg[QN_GEMM_Y]};
-    if (!script->may_use_library) {
+    const size_t largest_buffer = QN_MAX(QN_MAX(gemm.a.buffer->bytes, gemm.b.buffer->bytes), gemm.c.buffer->bytes);
+    if (!script->may_use_library || largest_buffer > script->gpu->traits.library_buffer_bytes) {
         qn_gpu_portable_gemm(script, &gemm, arg[QN_GEMM_BIAS]);
         return;
     }
