@@ -153,25 +153,34 @@ static void element_set(qn_type type, void *values, int64_t index, double value)
     }
 }
 
-qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type type) {
-    *out = NULL;
-    if (tensor->type == type) {
-        *out = qn_tensor_share(tensor);
+qn_status qn_elements_convert(qn_type type, void *to, qn_type from_type, const void *from, int64_t count) {
+    if (type == from_type) {
+        memcpy(to, from, (size_t)count * qn_type_size(type));
         return QN_OK;
     }
-    if (type == QN_F16) return qn_fail(QN_ERR_UNSUPPORTED, "cannot convert %s to float16", qn_type_name(tensor->type));
-    qn_tensor *result = NULL;
-    QN_TRY(qn_tensor_zeros(&result, type, &tensor->shape));
+    if (type == QN_F16) return qn_fail(QN_ERR_UNSUPPORTED, "cannot convert %s to float16", qn_type_name(from_type));
     const bool integer = !qn_type_is_float(type);
-    for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++) {
-        const double value = qn_tensor_get(tensor, i);
-        if (integer && !(value >= types[type].lowest && value < types[type].past_highest && value == floor(value))) {
-            qn_tensor_destroy(result);
-            return qn_fail(QN_ERR_INVALID, "element %" PRId64 " is %g, which %s cannot hold", i, value,
-                           qn_type_name(type));
-        }
-        element_set(type, result->values, i, value);
+    for (int64_t i = 0; i < count; i++) {
+        const double value = qn_element_get(from_type, from, i);
+        if (integer && !(value >= types[type].lowest && value < types[type].past_highest && value == floor(value)))
+            return qn_fail(QN_ERR_INVALID, "%s cannot hold %g", qn_type_name(type), value);
+        element_set(type, to, i, value);
     }
-    *out = result;
     return QN_OK;
+}
+
+qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type type) {
+    QN_TRY(qn_tensor_zeros(out, type, &tensor->shape));
+    const qn_status status =
+        qn_elements_convert(type, (*out)->values, tensor->type, tensor->values, qn_tensor_count(tensor));
+    if (status == QN_OK) return QN_OK;
+    qn_tensor_destroy(*out);
+    *out = NULL;
+    return status;
+}
+
+bool qn_tensor_is_finite(const qn_tensor *tensor) {
+    for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++)
+        if (!isfinite(qn_tensor_get(tensor, i))) return false;
+    return true;
 }

@@ -47,12 +47,16 @@ static inline size_t qn_tensor_bytes(const qn_tensor *tensor) {
 /* The same type, shape and bytes. */
 bool qn_tensor_equal(const qn_tensor *a, const qn_tensor *b);
 
+/* Whether it holds no NaN and no infinity. */
+bool qn_tensor_is_finite(const qn_tensor *tensor);
+
 /* Element `index` of an array of any known type. */
 double qn_element_get(qn_type type, const void *values, int64_t index);
 static inline double qn_tensor_get(const qn_tensor *tensor, int64_t index) {
     return qn_element_get(tensor->type, tensor->values, index);
 }
 /* Converts to float32, float64 or an integer type. Fails if an integer type cannot hold a value exactly. */
+qn_status qn_elements_convert(qn_type type, void *to, qn_type from_type, const void *from, int64_t count);
 qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type type);
 
 #endif

@@ -71,7 +71,7 @@ QN_API const void *qn_tensor_values(const qn_tensor *tensor);
 /* ---- Options and results ---- */
 
 QN_API qn_status qn_options_create(qn_options **out);
-/* Refuses an unknown key or a bad value. A call ignores the known keys that do not concern it. */
+/* Refuses an unknown key or a bad value; NULL unsets the key. A call ignores the known keys that do not concern it. */
 QN_API qn_status qn_options_set(qn_options *options, const char *key, const char *value);
 QN_API void qn_options_destroy(qn_options *options);
 
@@ -122,7 +122,7 @@ QN_API qn_status qn_model_inspect(qn_result **out, const qn_model *model);
 /* ---- Devices ---- */
 
 /* Receives events during a job: {"kind": "note", "message"} or
- * {"kind": "progress", "stage", "done", "total", "unit", "rate", "seconds_left", "loss"}. */
+ * {"kind": "progress", "stage", "device", "done", "total", "unit", "rate", "seconds_left", "loss"}. */
 typedef void qn_listener(const qn_result *event, void *user);
 
 /* Lists the devices found, and why any back end has none. */

@@ -1,0 +1,120 @@
+#include "base/options.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/parse.h"
+
+typedef enum option_type { TEXT, CHOICE, WHOLE, REAL } option_type;
+
+typedef struct option_rule {
+    const char *key;
+    option_type type;
+    double least, most;
+    const char *words; /* the values of a choice, or what a number may be instead, separated by '|' */
+} option_rule;
+
+#define MANY 1e15
+
+static const option_rule rules[] = {
+    {"device", TEXT, 0, 0, NULL},
+    {"threads", WHOLE, 1, 1024, NULL},
+    {"batch", WHOLE, 1, 1 << 20, NULL},
+    {"seed", WHOLE, 0, 0x1p63, NULL},
+    {"labels", TEXT, 0, 0, NULL},
+    {"limit", WHOLE, 1, MANY, NULL},
+    {"target", CHOICE, 0, 0, "ort"},
+    {"weight-bits", WHOLE, 2, 8, NULL},
+    {"reduce-range", CHOICE, 0, 0, "true|false"},
+    {"calib-samples", WHOLE, 1, MANY, NULL},
+    {"save-prepared", TEXT, 0, 0, NULL},
+    {"steps", WHOLE, 0, 1e9, NULL},
+    {"epochs", WHOLE, 0, 1e6, NULL},
+    {"lr", REAL, 0, 1e6, NULL},
+    {"optimizer", CHOICE, 0, 0, "adam|sgd"},
+    {"momentum", REAL, 0, 0.9999, NULL},
+    {"weight-decay", REAL, 0, 1e6, NULL},
+    {"schedule", CHOICE, 0, 0, "cosine|constant"},
+    {"loss", CHOICE, 0, 0, "cross-entropy|cross-entropy-probabilities"},
+    {"arithmetic", CHOICE, 0, 0, "integer|simulated"},
+    {"batch-norm", CHOICE, 0, 0, "fold|live"},
+    {"tolerance", REAL, 0, 1e6, NULL},
+    {"ref-samples", WHOLE, 1, MANY, "all"},
+    {"mode", CHOICE, 0, 0, "qat|float|int8"},
+};
+
+struct qn_options {
+    char *value[QN_COUNTOF(rules)];
+};
+
+static int find_rule(const char *key) {
+    for (int i = 0; i < QN_COUNTOF(rules); i++)
+        if (strcmp(rules[i].key, key) == 0) return i;
+    return -1;
+}
+
+static bool is_among(const char *value, const char *words) {
+    while (words && *words) {
+        const size_t length = strcspn(words, "|");
+        if (length == strlen(value) && strncmp(words, value, length) == 0) return true;
+        words += length + (words[length] == '|');
+    }
+    return false;
+}
+
+static qn_status check_value(const option_rule *rule, const char *value) {
+    if (is_among(value, rule->words)) return QN_OK;
+    if (rule->type == TEXT) return value[0] ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: the value is empty", rule->key);
+    if (rule->type == CHOICE)
+        return qn_fail(QN_ERR_INVALID, "%s: '%s' is not one of %s", rule->key, value, rule->words);
+    int64_t whole = 0;
+    double number = 0;
+    const char *end = rule->type == WHOLE ? qn_parse_int(&whole, value) : qn_parse_real(&number, value);
+    if (rule->type == WHOLE) number = (double)whole;
+    if (end && !*end && number >= rule->least && number <= rule->most) return QN_OK;
+    return qn_fail(QN_ERR_INVALID, "%s: '%s' is not a %snumber from %.10g to %.10g%s%s", rule->key, value,
+                   rule->type == WHOLE ? "whole " : "", rule->least, rule->most, rule->words ? ", or " : "",
+                   rule->words ? rule->words : "");
+}
+
+qn_status qn_options_create(qn_options **out) {
+    *out = qn_alloc(1, sizeof **out);
+    return *out ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+qn_status qn_options_set(qn_options *options, const char *key, const char *value) {
+    const int index = find_rule(key);
+    if (index < 0) return qn_fail(QN_ERR_INVALID, "unknown option '%s'", key);
+    if (value) QN_TRY(check_value(&rules[index], value));
+    char *copy = value ? qn_copy_text(value) : NULL;
+    if (value && !copy) return QN_ERR_NO_MEMORY;
+    qn_free(options->value[index]);
+    options->value[index] = copy;
+    return QN_OK;
+}
+
+void qn_options_destroy(qn_options *options) {
+    for (int i = 0; options && i < QN_COUNTOF(rules); i++) qn_free(options->value[i]);
+    qn_free(options);
+}
+
+const char *qn_option_text(const qn_options *options, const char *key, const char *fallback) {
+    const int index = find_rule(key);
+    assert(index >= 0);
+    return options && index >= 0 && options->value[index] ? options->value[index] : fallback;
+}
+
+int64_t qn_option_int(const qn_options *options, const char *key, int64_t fallback) {
+    int64_t value = 0;
+    return qn_parse_int(&value, qn_option_text(options, key, "")) ? value : fallback;
+}
+
+double qn_option_real(const qn_options *options, const char *key, double fallback) {
+    double value = 0;
+    return qn_parse_real(&value, qn_option_text(options, key, "")) ? value : fallback;
+}
+
+bool qn_option_is(const qn_options *options, const char *key, const char *value) {
+    return strcmp(qn_option_text(options, key, ""), value) == 0;
+}
