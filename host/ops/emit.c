@@ -1,0 +1,67 @@
+/* Adding nodes, for passes and gradient rules. */
+#include <stdio.h>
+
+#include "ops/ops.h"
+
+enum { FIRST_OPSET_WITH_MEAN_AXES_INPUT = 18 };
+
+qn_node *qn_emit_node(qn_cursor at, const qn_op *op, qn_value *const *inputs, int count) {
+    qn_node *node = qn_graph_add_node(at.graph, at.before, count, 0);
+    qn_node_set_op(node, op);
+    for (int i = 0; i < count; i++) qn_node_set_input(node, i, inputs[i]);
+    return node;
+}
+
+qn_value *qn_emit_output(qn_cursor at, qn_node *node) {
+    char suffix[48];
+    snprintf(suffix, sizeof suffix, ".%s", node->op_type);
+    qn_value *value = qn_graph_add_value(at.graph, at.stem, suffix);
+    qn_node_set_output(node, 0, value);
+    return value;
+}
+
+qn_value *qn_emit_ints(qn_cursor at, const int64_t *values, int count) {
+    return qn_graph_add_array(at.graph, at.stem, ".ints", QN_I64, (qn_shape){1, {count}}, values);
+}
+
+qn_value *qn_emit_affine(qn_cursor at, qn_value *x, float alpha, float beta) {
+    qn_value *y = QN_EMIT(at, affine, x);
+    qn_set_float(y->producer, "alpha", alpha);
+    qn_set_float(y->producer, "beta", beta);
+    return y;
+}
+
+qn_value *qn_emit_reshape(qn_cursor at, qn_value *x, qn_shape shape) {
+    return QN_EMIT(at, reshape, x, qn_emit_ints(at, shape.dim, shape.rank));
+}
+
+qn_value *qn_emit_reduce(qn_cursor at, const qn_op *op, qn_value *x, const int64_t *axes, int count) {
+    qn_node *node = qn_emit_node(at, op, &x, 1);
+    if (op == &qn_op_reduce_mean && at.graph->header.opset < FIRST_OPSET_WITH_MEAN_AXES_INPUT)
+        qn_set_ints(node, "axes", axes, count);
+    else
+        qn_node_set_input(node, 1, qn_emit_ints(at, axes, count));
+    return qn_emit_output(at, node);
+}
+
+void qn_replace_node(qn_node *node, qn_value *made) {
+    qn_node *producer = made->producer;
+    if (!producer->name) producer->name = node->name;
+    qn_node_set_output(producer, 0, node->out[0]);
+    qn_node_remove(node);
+}
+
+bool qn_gradient_needed(const qn_gradients *gradients, const qn_value *value) {
+    return value && gradients->needed[value->id];
+}
+
+void qn_gradient_add(qn_gradients *gradients, const qn_value *value, qn_value *term) {
+    if (!qn_gradient_needed(gradients, value)) return;
+    qn_value **sum = &gradients->of[value->id];
+    *sum = *sum ? QN_EMIT(gradients->at, add, term, *sum) : term;
+}
+
+void qn_gradient_add_broadcast(qn_gradients *gradients, qn_value *value, qn_value *term) {
+    if (!qn_gradient_needed(gradients, value)) return;
+    qn_gradient_add(gradients, value, QN_EMIT(gradients->at, reduce_like, term, QN_EMIT(gradients->at, shape, value)));
+}

@@ -1,0 +1,108 @@
+/* Operators on codes. Fusion makes them from checked float nodes, whose attributes they keep. */
+#include "ops/rules.h"
+#include "quant/quantizer.h"
+
+/* The arguments of the output stage, and the first operand's, which all these kernels take in the same slots. */
+#define STAGE(node)                                                                                                    \
+    (node)->out[QN_OUT_Y], (node)->out[QN_OUT_PASS], (node)->out[QN_OUT_SEEN], (node)->in[QN_INT_Y_SCALE],             \
+        (node)->in[QN_INT_Y_ZERO]
+#define OPERAND(node, slot) (node)->in[slot], (node)->in[(slot) + 1], (node)->in[(slot) + 2]
+
+#define INTEGER .domain = QN_DOMAIN, .max_outputs = 4, .flags = QN_OP_EXACT
+
+/* A product of matrices [m, k] and [n, k] is a convolution of m images of one pixel. */
+static qn_status layer_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node) {
+    const qn_shape *x = &node->in[QN_INT_A]->shape, *w = &node->in[QN_INT_B]->shape;
+    if (node->op == &qn_op_qconv) return qn_conv_geometry(conv, y, node, x, w);
+    const qn_window pixel = {(int)x->dim[0], 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0};
+    *conv = (qn_conv_params){pixel, (int)x->dim[1], (int)w->dim[0], 1};
+    *y = (qn_shape){2, {x->dim[0], w->dim[0]}};
+    return QN_OK;
+}
+
+static qn_status infer_layer(qn_node *node) {
+    qn_conv_params conv;
+    qn_shape y;
+    QN_TRY(layer_geometry(&conv, &y, node));
+    qn_infer_stage(node, node->in[QN_INT_Y_SCALE] ? QN_U8 : QN_F32, y);
+    return QN_OK;
+}
+
+static qn_status lower_layer(qn_lowering *lowering, const qn_node *node) {
+    qn_qconv_params params = {.per_channel = qn_value_count(node->in[QN_INT_B_SCALE]) > 1,
+                              .bounds = qn_quantizer_get(node).bounds};
+    qn_shape y;
+    QN_TRY(layer_geometry(&params.conv, &y, node));
+    QN_LOWER(lowering, QCONV, .qconv = params, STAGE(node), node->out[QN_OUT_SUMS], OPERAND(node, QN_INT_A),
+             node->in[QN_INT_B], node->in[QN_INT_B_SCALE], node->in[QN_INT_BIAS]);
+    return QN_OK;
+}
+
+const qn_op qn_op_qconv = {
+    .name = "QConv", INTEGER, .layout = QN_NEEDS_IMAGES, .infer = infer_layer, .lower = lower_layer};
+const qn_op qn_op_qgemm = {.name = "QGemm", INTEGER, .infer = infer_layer, .lower = lower_layer};
+
+static qn_status infer_binary(qn_node *node) {
+    qn_shape y;
+    QN_TRY(qn_broadcast(&y, &node->in[QN_INT_A]->shape, &node->in[QN_INT_B]->shape));
+    qn_infer_stage(node, QN_U8, y);
+    return QN_OK;
+}
+
+static qn_status lower_binary(qn_lowering *lowering, const qn_node *node) {
+    const qn_value *y = node->out[QN_OUT_Y];
+    const qn_strides operands[] = {qn_strides_broadcast(node->in[QN_INT_A], &y->shape),
+                                   qn_strides_broadcast(node->in[QN_INT_B], &y->shape)};
+    const qn_qbinary_params params = {qn_walk_over(&y->shape, y->layout, operands, 2), node->op->variant,
+                                      qn_quantizer_get(node).bounds};
+    QN_LOWER(lowering, QBINARY, .qbinary = params, STAGE(node), OPERAND(node, QN_INT_A), OPERAND(node, QN_INT_B));
+    return QN_OK;
+}
+
+#define BINARY(kind) INTEGER, .layout = QN_TAKES_ANY, .variant = (kind), .infer = infer_binary, .lower = lower_binary
+
+const qn_op qn_op_qadd = {.name = "QAdd", BINARY(QN_QBINARY_ADD)};
+const qn_op qn_op_qmul = {.name = "QMul", BINARY(QN_QBINARY_MUL)};
+
+static qn_status infer_pool(qn_node *node) {
+    qn_pool_params pool;
+    qn_shape y;
+    QN_TRY(qn_pool_geometry(&pool, &y, node, &node->in[QN_INT_A]->shape));
+    qn_infer_stage(node, QN_U8, y);
+    return QN_OK;
+}
+
+static qn_status lower_pool(qn_lowering *lowering, const qn_node *node) {
+    qn_qpool_params params = {.bounds = qn_quantizer_get(node).bounds};
+    qn_shape y;
+    QN_TRY(qn_pool_geometry(&params.pool, &y, node, &node->in[QN_INT_A]->shape));
+    const qn_window *w = &params.pool.window;
+    params.global = w->kernel_h == w->in_h && w->kernel_w == w->in_w && w->dilation_h == 1 && w->dilation_w == 1 &&
+                    w->pad_top + w->pad_left + w->pad_bottom + w->pad_right == 0;
+    QN_LOWER(lowering, QPOOL, .qpool = params, STAGE(node), OPERAND(node, QN_INT_A));
+    return QN_OK;
+}
+
+#define POOL(kind) INTEGER, .layout = QN_NEEDS_IMAGES, .variant = (kind), .infer = infer_pool, .lower = lower_pool
+
+const qn_op qn_op_qaverage_pool = {.name = "QAveragePool", POOL(QN_AVERAGE_POOLING)};
+const qn_op qn_op_qglobal_average_pool = {.name = "QGlobalAveragePool", POOL(QN_GLOBAL_POOLING)};
+
+static qn_status infer_lookup(qn_node *node) { return qn_op_identity.infer(node); }
+
+static qn_status lower_lookup(qn_lowering *lowering, const qn_node *node) {
+    const qn_lookup_params params = {qn_value_count(node->out[0])};
+    QN_LOWER(lowering, LOOKUP, .lookup = params, node->out[0], node->in[0], node->in[1]);
+    return QN_OK;
+}
+
+/* (codes, table of 256) */
+const qn_op qn_op_lookup = {
+    .name = "Lookup",
+    .domain = QN_DOMAIN,
+    .max_outputs = 1,
+    .flags = QN_OP_EXACT | QN_OP_RUNS_LATE,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_lookup,
+    .lower = lower_lookup,
+};

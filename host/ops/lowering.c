@@ -1,0 +1,97 @@
+/* Steps, strides and walks. */
+#include <limits.h>
+#include <string.h>
+
+#include "ops/rules.h"
+
+qn_step *qn_lower_step(qn_lowering *lowering, qn_kernel kernel, qn_params params, qn_value *const *args) {
+    if (lowering->status == QN_OK)
+        lowering->status = qn_reserve(&lowering->steps, &lowering->capacity, lowering->count + 1, sizeof(qn_step));
+    qn_step *step = lowering->status == QN_OK ? &lowering->steps[lowering->count++] : &lowering->placeholder;
+    *step = (qn_step){.call = {.kernel = kernel, .params = params}};
+    memcpy(step->arg, args, sizeof step->arg);
+    return step;
+}
+
+static qn_status check_size(const qn_value *value, bool may_be_empty) {
+    const int64_t count = value ? qn_shape_count(&value->shape) : 1;
+    if (count > INT_MAX)
+        return qn_fail(QN_ERR_UNSUPPORTED, "'%s' of shape %s has 2^31 elements or more: use a smaller batch",
+                       value->name, qn_shape_text(&value->shape).text);
+    if (count == 0 && !may_be_empty) return qn_fail(QN_ERR_UNSUPPORTED, "'%s' is empty", value->name);
+    return QN_OK;
+}
+
+static qn_status lower(qn_lowering *lowering, const qn_node *node) {
+    const qn_op *op = node->op;
+    if (!op->lower) return qn_fail(QN_ERR_UNSUPPORTED, "it cannot run with these operands");
+    for (int i = 0; i < node->output_count; i++) QN_TRY(check_size(node->out[i], op->max_outputs == 1));
+    if (node->out[0] && qn_value_count(node->out[0]) == 0) return QN_OK;
+    for (int i = 0; i < node->input_count; i++)
+        if (!qn_slot_in(op->on_host, i)) QN_TRY(check_size(node->in[i], op == &qn_op_concat));
+    QN_TRY(op->lower(lowering, node));
+    return lowering->status;
+}
+
+qn_status qn_lower_node(qn_lowering *lowering, const qn_node *node) {
+    lowering->view_of = NULL;
+    const qn_status status = lower(lowering, node);
+    return status == QN_OK ? QN_OK : qn_fail_at(status, node);
+}
+
+qn_status qn_lower_view(qn_lowering *lowering, const qn_node *node) {
+    lowering->view_of = node->in[0];
+    return QN_OK;
+}
+
+/* The axis that is at `position` in memory, counting from the outermost. */
+static int axis_at(int position, int rank, qn_layout layout) {
+    if (layout == QN_PLAIN || position == 0) return position;
+    return position == rank - 1 ? 1 : position + 1;
+}
+
+qn_strides qn_strides_of(const qn_shape *shape, qn_layout layout) {
+    qn_strides strides = {{0}};
+    int64_t stride = 1;
+    for (int position = shape->rank - 1; position >= 0; position--) {
+        const int axis = axis_at(position, shape->rank, layout);
+        strides.of[axis] = stride;
+        stride *= shape->dim[axis];
+    }
+    return strides;
+}
+
+qn_strides qn_strides_broadcast(const qn_value *value, const qn_shape *shape) {
+    qn_strides strides = {{0}};
+    if (!value) return strides;
+    const qn_strides own = qn_strides_of(&value->shape, value->layout);
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        if (value->shape.dim[axis] != 1) strides.of[axis + shape->rank - value->shape.rank] = own.of[axis];
+    return strides;
+}
+
+qn_walk qn_walk_over(const qn_shape *shape, qn_layout layout, const qn_strides *operands, int count) {
+    qn_walk walk = {0};
+    for (int position = 0; position < shape->rank; position++) {
+        const int axis = axis_at(position, shape->rank, layout), size = (int)shape->dim[axis];
+        if (size == 1) continue;
+        bool merges = walk.rank > 0;
+        for (int k = 0; k < count && merges; k++) merges = walk.stride[k][walk.rank - 1] == operands[k].of[axis] * size;
+        if (!merges) walk.dim[walk.rank++] = 1;
+        walk.dim[walk.rank - 1] *= size;
+        for (int k = 0; k < count; k++) walk.stride[k][walk.rank - 1] = (int)operands[k].of[axis];
+    }
+    if (walk.rank == 0) walk.dim[walk.rank++] = 1;
+    return walk;
+}
+
+void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c) {
+    const qn_strides operands[] = {qn_strides_broadcast(a, &y->shape), qn_strides_broadcast(b, &y->shape),
+                                   qn_strides_broadcast(c, &y->shape)};
+    params.walk = qn_walk_over(&y->shape, y->layout, operands, QN_COUNTOF(operands));
+    qn_step *step = QN_LOWER(lowering, MAP, .map = params, y, a, b, c);
+    const bool a_is_dense = qn_shape_equal(&a->shape, &y->shape) && a->layout == y->layout;
+    /* Another operand could be a view of the same memory, walked in another order. */
+    if (a_is_dense && !c && (!b || (qn_shape_equal(&b->shape, &y->shape) && b->layout == y->layout)))
+        step->may_overwrite = a;
+}

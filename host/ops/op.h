@@ -1,0 +1,109 @@
+/* What an operator is: a table entry with a shape rule, a gradient rule and a lowering to kernels. */
+#ifndef QN_OPS_OP_H
+#define QN_OPS_OP_H
+
+#include "graph/attribute.h"
+#include "graph/graph.h"
+
+#define QN_DOMAIN "ai.quench"
+/* The operator set version of QN_DOMAIN is the format version of every file that uses the domain. */
+enum { QN_FORMAT_VERSION = 1 };
+
+#define QN_SLOT(index) (1U << (index))
+#define QN_ALL_SLOTS (~0U)
+
+typedef enum qn_layout_rule {
+    QN_NEEDS_PLAIN,
+    QN_NEEDS_IMAGES, /* operands of rank 3 and up are channels-last */
+    QN_NEEDS_SAME,   /* operands shaped like input 0 are laid out like it */
+    QN_TAKES_ANY     /* works by strides */
+} qn_layout_rule;
+
+enum {
+    QN_OP_ACTIVATION = 1 << 0,   /* an exact elementwise function of input 0, so that on codes it is a table */
+    QN_OP_MOVES_CODES = 1 << 1,  /* gives the same result on codes as on the values they stand for */
+    QN_OP_QUANTIZATION = 1 << 2, /* part of a quantizer, which constant folding leaves alone */
+    QN_OP_EXACT = 1 << 3,        /* works on codes, and gives the same bits on every device */
+    QN_OP_RUNS_LATE = 1 << 4     /* cheap, and its input outlives or is smaller than its output */
+};
+
+typedef struct qn_gradients qn_gradients;
+typedef struct qn_lowering qn_lowering;
+
+struct qn_op {
+    const char *name, *domain;
+    int min_inputs, max_inputs, max_outputs;
+    const char *attributes; /* "name:type ...", with the letters of qn_attribute_type */
+    unsigned flags;
+    qn_layout_rule layout;
+    /* Sets of input slots; the last bit also stands for all later slots. */
+    unsigned differentiable; /* gradients flow to these */
+    unsigned on_host;        /* shapes and the like: known before planning, and never on the device */
+    unsigned updates;        /* state, overwritten in place */
+    int variant;             /* tells apart operators that share their rules */
+    /* Checks the operands, and sets type and shape of each output that is present. */
+    qn_status (*infer)(qn_node *node);
+    /* Adds the nodes that compute its inputs' gradients from `dy`, the gradient of output 0. */
+    void (*gradient)(qn_gradients *gradients, qn_node *node, qn_value *dy);
+    /* NULL for an operator that is always rewritten or folded before planning. */
+    qn_status (*lower)(qn_lowering *lowering, const qn_node *node);
+};
+
+static inline bool qn_slot_in(unsigned slots, int slot) { return slots >> QN_MIN(slot, 31) & 1; }
+
+/* The operators that a file may hold. NULL if there is none of that name. */
+const qn_op *qn_op_find(const char *domain, const char *name);
+/* The type that the operator declares for an attribute, or QN_ATTRIBUTE_OTHER. */
+qn_attribute_type qn_op_attribute_type(const qn_op *op, const char *name);
+/* Checks the numbers of operands and the attributes of a node that comes from outside. */
+qn_status qn_node_check(const qn_node *node);
+void qn_node_set_op(qn_node *node, const qn_op *op);
+/* Fails with every unsupported operator of the graph, each named once. */
+qn_status qn_graph_check_supported(const qn_graph *graph);
+/* Drops whatever no output, kept value or update of state depends on. */
+void qn_graph_drop_dead(qn_graph *graph);
+/* Puts the node's operator and name before the message of its failure. */
+#define qn_fail_at(status, node) qn_fail_in(status, "%s '%s'", (node)->op_type, qn_node_label(node))
+
+/* Where new nodes go, and what their outputs are named after. */
+typedef struct qn_cursor {
+    qn_graph *graph;
+    qn_node *before; /* NULL appends */
+    const char *stem;
+} qn_cursor;
+
+static inline qn_cursor qn_before(qn_node *node) { return (qn_cursor){node->graph, node, qn_node_label(node)}; }
+
+/* Adds a node without outputs. A NULL input is an optional one left out. */
+qn_node *qn_emit_node(qn_cursor at, const qn_op *op, qn_value *const *inputs, int count);
+/* Gives the node a new output 0, and returns that. */
+qn_value *qn_emit_output(qn_cursor at, qn_node *node);
+#define QN_INPUTS(...) (qn_value *const[]){__VA_ARGS__}, (int)(sizeof((qn_value *[]){__VA_ARGS__}) / sizeof(qn_value *))
+#define QN_EMIT_NODE(at, op, ...) qn_emit_node(at, &qn_op_##op, QN_INPUTS(__VA_ARGS__))
+#define QN_EMIT(at, op, ...) qn_emit_output(at, QN_EMIT_NODE(at, op, __VA_ARGS__))
+
+/* An int64 initializer of rank 1. */
+qn_value *qn_emit_ints(qn_cursor at, const int64_t *values, int count);
+/* alpha * x + beta */
+qn_value *qn_emit_affine(qn_cursor at, qn_value *x, float alpha, float beta);
+qn_value *qn_emit_reshape(qn_cursor at, qn_value *x, qn_shape shape);
+/* ReduceSum or ReduceMean that keeps its dimensions, spelled as the graph's operator set spells it. */
+qn_value *qn_emit_reduce(qn_cursor at, const qn_op *op, qn_value *x, const int64_t *axes, int count);
+/* Makes the producer of `made` compute the output 0 of `node` instead, and removes `node`. */
+void qn_replace_node(qn_node *node, qn_value *made);
+
+/* The state of differentiation, indexed by the ids of the values that existed when it began. */
+struct qn_gradients {
+    qn_cursor at;
+    bool *needed;
+    qn_value **of;
+};
+
+/* `value` may be NULL. */
+bool qn_gradient_needed(const qn_gradients *gradients, const qn_value *value);
+/* Adds a term to the gradient of `value`, if that is needed. */
+void qn_gradient_add(qn_gradients *gradients, const qn_value *value, qn_value *term);
+/* The same for a term that has the shape which `value` was broadcast to. */
+void qn_gradient_add_broadcast(qn_gradients *gradients, qn_value *value, qn_value *term);
+
+#endif

@@ -1,0 +1,186 @@
+/* Between floats and codes. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "ops/rules.h"
+#include "quant/quantizer.h"
+
+/* Checks a scale and zero point against x, and against `axis` unless they are scalars. */
+static qn_status check_scale(const qn_node *node, int64_t axis, bool per_tensor, qn_type zero_type) {
+    const qn_value *scale = node->in[QN_IN_SCALE], *zero = node->in[QN_IN_ZERO];
+    int64_t channels = 1;
+    if (!per_tensor) {
+        int resolved = 0;
+        QN_TRY(qn_resolve_axis(&resolved, axis, node->in[QN_IN_X]->shape.rank));
+        channels = node->in[QN_IN_X]->shape.dim[resolved];
+    }
+    QN_TRY(qn_expect_type(scale, QN_F32));
+    QN_TRY(qn_expect_type(zero, zero_type));
+    if (qn_shape_count(&scale->shape) != channels || (zero && qn_shape_count(&zero->shape) != channels))
+        return qn_fail(QN_ERR_INVALID, "its scale and zero point need %" PRId64 " entries each", channels);
+    for (int64_t i = 0; scale->data && i < channels; i++) {
+        const double entry = qn_tensor_get(scale->data, i);
+        if (!(entry > 0 && isfinite(entry)))
+            return qn_fail(QN_ERR_INVALID, "scale '%s' holds %g; scales are finite and positive", scale->name, entry);
+    }
+    return QN_OK;
+}
+
+static qn_status check_quantizer(const qn_node *node) {
+    const int axis = qn_quantizer_get(node).axis;
+    QN_TRY(qn_quantizer_check(node));
+    if (axis < QN_PER_TENSOR) return qn_fail(QN_ERR_INVALID, "axis %d is negative", axis);
+    return check_scale(node, axis, axis == QN_PER_TENSOR, QN_I32);
+}
+
+void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape) {
+    qn_infer_set(node->out[QN_OUT_Y], type, shape);
+    qn_infer_set(node->out[QN_OUT_PASS], QN_U8, shape);
+    qn_infer_set(node->out[QN_OUT_SEEN], QN_F32, (qn_shape){1, {2}});
+    qn_infer_set(node->out[QN_OUT_SUMS], QN_I32, shape);
+}
+
+static qn_status infer_quantize(qn_node *node) {
+    const qn_quantizer quantizer = qn_quantizer_get(node);
+    QN_TRY(qn_expect_type(node->in[QN_IN_X], QN_F32));
+    QN_TRY(check_quantizer(node));
+    QN_TRY(qn_expect(node->in[QN_IN_RANGE], QN_F32, (qn_shape){1, {2}}));
+    if (node->in[QN_IN_RANGE] && (quantizer.axis != QN_PER_TENSOR || !node->in[QN_IN_ZERO]))
+        return qn_fail(QN_ERR_INVALID, "an observed range needs one scale and one zero point");
+    qn_infer_stage(node, node->op == &qn_op_quantize ? quantizer.type : QN_F32, node->in[QN_IN_X]->shape);
+    return QN_OK;
+}
+
+static qn_status quantize_params(qn_quantize_params *params, const qn_node *node, qn_type code_type) {
+    static const qn_type code_types[] = {
+        [QN_CODE_U8] = QN_U8, [QN_CODE_I8] = QN_I8, [QN_CODE_I32] = QN_I32, [QN_CODE_F32] = QN_F32};
+    const qn_value *x = node->in[QN_IN_X];
+    const qn_quantizer quantizer = qn_quantizer_get(node);
+    *params = (qn_quantize_params){.count = qn_value_count(x), .channels = 1, .inner = 1, .bounds = quantizer.bounds};
+    if (quantizer.axis != QN_PER_TENSOR) {
+        params->channels = (int)x->shape.dim[quantizer.axis];
+        params->inner = (int)qn_strides_of(&x->shape, x->layout).of[quantizer.axis];
+    }
+    for (; params->code_type < QN_COUNTOF(code_types); params->code_type++)
+        if (code_types[params->code_type] == code_type) return QN_OK;
+    return qn_fail(QN_ERR_UNSUPPORTED, "codes of type %s are not supported", qn_type_name(code_type));
+}
+
+static qn_status lower_quantize(qn_lowering *lowering, const qn_node *node) {
+    qn_value *const *in = node->in, *const *out = node->out;
+    qn_quantize_params params;
+    QN_TRY(quantize_params(&params, node, out[QN_OUT_Y]->type));
+    QN_LOWER(lowering, QUANTIZE, .quantize = params, out[QN_OUT_Y], out[QN_OUT_PASS], out[QN_OUT_SEEN], in[QN_IN_SCALE],
+             in[QN_IN_ZERO], in[QN_IN_X]);
+    return QN_OK;
+}
+
+static void fake_quant_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    if (qn_quantizer_get(node).masked) dy = QN_EMIT(g->at, mask, qn_node_need_output(node, QN_OUT_PASS, ".pass"), dy);
+    qn_gradient_add(g, node->in[QN_IN_X], dy);
+}
+
+/* Quantizes and dequantizes. Compiling splits it into the two. */
+const qn_op qn_op_fake_quant = {
+    .name = "FakeQuant",
+    .domain = QN_DOMAIN,
+    .min_inputs = 2,
+    .max_inputs = 4,
+    .max_outputs = 2,
+    .attributes = QN_QUANTIZER_ATTRIBUTES,
+    .flags = QN_OP_QUANTIZATION,
+    .differentiable = QN_SLOT(QN_IN_X),
+    .infer = infer_quantize,
+    .gradient = fake_quant_gradient,
+};
+
+const qn_op qn_op_quantize = {
+    .name = "Quantize",
+    .domain = QN_DOMAIN,
+    .max_outputs = 3,
+    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_quantize,
+    .lower = lower_quantize,
+};
+
+static qn_status infer_dequantize(qn_node *node) {
+    QN_TRY(check_quantizer(node));
+    qn_infer_set(node->out[0], QN_F32, node->in[QN_IN_X]->shape);
+    return QN_OK;
+}
+
+static qn_status lower_dequantize(qn_lowering *lowering, const qn_node *node) {
+    qn_value *const *in = node->in;
+    qn_quantize_params params;
+    QN_TRY(quantize_params(&params, node, in[QN_IN_X]->type));
+    QN_LOWER(lowering, DEQUANTIZE, .quantize = params, node->out[0], in[QN_IN_X], in[QN_IN_SCALE], in[QN_IN_ZERO]);
+    return QN_OK;
+}
+
+const qn_op qn_op_dequantize = {
+    .name = "Dequantize",
+    .domain = QN_DOMAIN,
+    .min_inputs = 2,
+    .max_inputs = 3,
+    .max_outputs = 1,
+    .attributes = QN_QUANTIZER_ATTRIBUTES,
+    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT | QN_OP_RUNS_LATE,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_dequantize,
+    .lower = lower_dequantize,
+};
+
+static qn_status infer_mask(qn_node *node) {
+    QN_TRY(qn_expect_type(node->in[0], QN_U8));
+    QN_TRY(qn_expect(node->in[1], QN_F32, node->in[0]->shape));
+    qn_infer_set(node->out[0], QN_F32, node->in[0]->shape);
+    return QN_OK;
+}
+
+static qn_status lower_mask(qn_lowering *lowering, const qn_node *node) {
+    const qn_mask_params params = {qn_value_count(node->out[0])};
+    QN_LOWER(lowering, MASK, .mask = params, node->out[0], node->in[1], node->in[0])->may_overwrite = node->in[1];
+    return QN_OK;
+}
+
+/* (pass, x) to x where pass is set, and 0 elsewhere. */
+const qn_op qn_op_mask = {
+    .name = "Mask",
+    .domain = QN_DOMAIN,
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .max_outputs = 1,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_mask,
+    .lower = lower_mask,
+};
+
+/* ONNX's two operators have only a shape rule: compiling rewrites them to ours. */
+static qn_status infer_linear(qn_node *node) {
+    const qn_value *x = node->in[QN_IN_X], *zero = node->in[QN_IN_ZERO];
+    const bool quantizes = node->op == &qn_op_quantize_linear;
+    const qn_type declared = (qn_type)qn_get_int(node, "output_dtype", QN_TYPE_NONE);
+    qn_type code_type = x->type;
+    if (quantizes) {
+        QN_TRY(qn_expect_type(x, QN_F32));
+        code_type = declared ? declared : QN_U8;
+        if (zero) code_type = zero->type;
+    }
+    const qn_type result = quantizes ? code_type : QN_F32;
+    if (qn_get_int(node, "block_size", 0)) return qn_fail(QN_ERR_UNSUPPORTED, "blocked scales are not supported");
+    if ((code_type != QN_U8 && code_type != QN_I8 && code_type != QN_I32) || (declared && declared != result))
+        return qn_fail(QN_ERR_UNSUPPORTED, "only float32 values with uint8, int8 or int32 codes are supported");
+    if (zero && !zero->data) return qn_fail(QN_ERR_UNSUPPORTED, "its zero point '%s' is not a constant", zero->name);
+    QN_TRY(
+        check_scale(node, qn_get_int(node, "axis", 1), qn_shape_count(&node->in[QN_IN_SCALE]->shape) == 1, code_type));
+    qn_infer_set(node->out[0], result, x->shape);
+    return QN_OK;
+}
+
+#define LINEAR                                                                                                         \
+    .min_inputs = 2, .max_inputs = 3, .max_outputs = 1, .attributes = "axis:i block_size:i output_dtype:i saturate:i", \
+    .flags = QN_OP_QUANTIZATION, .infer = infer_linear
+
+const qn_op qn_op_quantize_linear = {.name = "QuantizeLinear", LINEAR};
+const qn_op qn_op_dequantize_linear = {.name = "DequantizeLinear", LINEAR};

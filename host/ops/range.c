@@ -1,0 +1,79 @@
+/* How scales are found. */
+#include <math.h>
+
+#include "ops/rules.h"
+#include "quant/quantizer.h"
+
+static qn_status infer_weight_scale(qn_node *node) {
+    const qn_shape *w = &node->in[0]->shape, rows = {1, {w->dim[0]}};
+    QN_TRY(qn_expect_floats(node));
+    QN_TRY(qn_expect(node->in[1], QN_F32, rows));
+    if (w->rank < 1 || !node->in[1] != !node->in[2] || (node->in[2] && qn_shape_count(&node->in[2]->shape) != 1) ||
+        qn_get_int(node, "qmax", 0) < 1)
+        return qn_fail(QN_ERR_INVALID, "it needs weights, a positive qmax, and with a bias one input scale");
+    qn_infer_set(node->out[0], QN_F32, rows);
+    return QN_OK;
+}
+
+static qn_status lower_weight_scale(qn_lowering *lowering, const qn_node *node) {
+    const int rows = qn_value_count(node->out[0]), length = qn_value_count(node->in[0]) / rows;
+    const float qmax = (float)qn_get_int(node, "qmax", 0);
+    /* The bias may take most of what the largest possible sum leaves of int32. Where that is nothing, verification
+     * decides from the real weights. */
+    const double room = 0.99 * (0x1p31 - (double)length * UINT8_MAX * qmax);
+    const qn_weight_scale_params params = {rows, length, qmax, (float)fmin(fmax(room, 0x1p24), 0x1p30)};
+    QN_LOWER(lowering, WEIGHT_SCALE, .weight_scale = params, node->out[0], node->in[0], node->in[1], node->in[2]);
+    return QN_OK;
+}
+
+/* (weights, [bias, input scale]) to one scale for each output channel. */
+const qn_op qn_op_weight_scale = {
+    .name = "WeightScale",
+    .domain = QN_DOMAIN,
+    .min_inputs = 1,
+    .max_inputs = 3,
+    .max_outputs = 1,
+    .attributes = "qmax:i",
+    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_weight_scale,
+    .lower = lower_weight_scale,
+};
+
+static qn_status infer_observe(qn_node *node) {
+    qn_infer_set(node->out[0], QN_F32, (qn_shape){1, {2}});
+    return qn_expect_floats(node);
+}
+
+static qn_status lower_observe(qn_lowering *lowering, const qn_node *node) {
+    const qn_observe_params params = {qn_value_count(node->in[0])};
+    QN_LOWER(lowering, OBSERVE, .observe = params, node->out[0], node->in[0]);
+    return QN_OK;
+}
+
+const qn_op qn_op_observe = {
+    .name = "Observe",
+    .domain = QN_DOMAIN,
+    .max_outputs = 1,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_observe,
+    .lower = lower_observe,
+};
+
+static qn_status lower_update_range(qn_lowering *lowering, const qn_node *node) {
+    qn_value *const *in = node->in;
+    const qn_update_range_params params = {qn_quantizer_get(node).bounds, qn_get_float(node, "rate", 0)};
+    QN_LOWER(lowering, UPDATE_RANGE, .update_range = params, in[0], in[1], in[2], in[3]);
+    return QN_OK;
+}
+
+static qn_status infer_update_range(qn_node *node) { return qn_quantizer_check(node); }
+
+/* (range, scale, zero point, the range just seen), with the quantizer's attributes and a rate. */
+const qn_op qn_op_update_range = {
+    .name = "UpdateRange",
+    .domain = QN_DOMAIN,
+    .updates = QN_SLOT(0) | QN_SLOT(1) | QN_SLOT(2),
+    .infer = infer_update_range,
+    .lower = lower_update_range,
+};

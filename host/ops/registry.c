@@ -1,0 +1,78 @@
+/* Finding operators by name, and checking nodes against them. */
+#include <stdio.h>
+#include <string.h>
+
+#include "ops/ops.h"
+
+#define OP_ADDRESS(name) &qn_op_##name,
+static const qn_op *const file_ops[] = {QN_FILE_OPS(OP_ADDRESS)};
+
+static const char *domain_of(const qn_op *op) { return op->domain ? op->domain : ""; }
+
+const qn_op *qn_op_find(const char *domain, const char *name) {
+    if (strcmp(domain, "ai.onnx") == 0) domain = "";
+    for (int i = 0; i < QN_COUNTOF(file_ops); i++)
+        if (strcmp(file_ops[i]->name, name) == 0 && strcmp(domain_of(file_ops[i]), domain) == 0) return file_ops[i];
+    return NULL;
+}
+
+void qn_node_set_op(qn_node *node, const qn_op *op) {
+    node->op = op;
+    node->op_type = op->name;
+    node->domain = domain_of(op);
+}
+
+qn_attribute_type qn_op_attribute_type(const qn_op *op, const char *name) {
+    const size_t length = strlen(name);
+    for (const char *entry = op->attributes; entry && *entry; entry += strspn(entry, " ")) {
+        if (strncmp(entry, name, length) == 0 && entry[length] == ':') return (qn_attribute_type)entry[length + 1];
+        entry += strcspn(entry, " ");
+    }
+    return QN_ATTRIBUTE_OTHER;
+}
+
+static qn_status check_node(const qn_node *node) {
+    const qn_op *op = node->op;
+    if (node->input_count > op->max_inputs)
+        return qn_fail(QN_ERR_INVALID, "it has %d inputs, and takes at most %d", node->input_count, op->max_inputs);
+    for (int i = 0; i < op->min_inputs; i++)
+        if (!node->in[i]) return qn_fail(QN_ERR_INVALID, "input %d is missing", i);
+    if (op->max_outputs > 0 && !node->out[0]) return qn_fail(QN_ERR_INVALID, "it has no output");
+    for (int i = op->max_outputs; i < node->output_count; i++)
+        if (node->out[i])
+            return qn_fail(QN_ERR_UNSUPPORTED, "output %d ('%s') is not supported", i, node->out[i]->name);
+    for (const qn_attribute *attribute = node->attributes; attribute; attribute = attribute->next) {
+        const qn_attribute_type type = qn_op_attribute_type(op, attribute->name);
+        if (type == QN_ATTRIBUTE_OTHER)
+            return qn_fail(QN_ERR_UNSUPPORTED, "attribute '%s' is not supported", attribute->name);
+        if (type != attribute->type)
+            return qn_fail(QN_ERR_INVALID, "attribute '%s' has the wrong type", attribute->name);
+    }
+    return QN_OK;
+}
+
+qn_status qn_node_check(const qn_node *node) {
+    const qn_status status = check_node(node);
+    return status == QN_OK ? QN_OK : qn_fail_at(status, node);
+}
+
+qn_status qn_graph_check_supported(const qn_graph *graph) {
+    char list[QN_MESSAGE_SIZE / 2] = ""; /* " A, B," */
+    int count = 0;
+    QN_EACH_NODE (node, graph) {
+        if (node->op) continue;
+        char entry[128];
+        snprintf(entry, sizeof entry, " %.60s%s%.60s,", node->domain, node->domain[0] ? "::" : "", node->op_type);
+        if (strstr(list, entry)) continue;
+        const size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s", entry);
+        count++;
+    }
+    if (count == 0) return QN_OK;
+    list[strlen(list) - 1] = '\0';
+    return qn_fail(QN_ERR_UNSUPPORTED, "unsupported operator%s:%s", count > 1 ? "s" : "", list);
+}
+
+static bool updates_state(const qn_node *node) { return node->op && node->op->updates; }
+
+void qn_graph_drop_dead(qn_graph *graph) { qn_graph_prune(graph, updates_state); }

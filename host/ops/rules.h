@@ -1,0 +1,58 @@
+/* What the operators' shape rules and lowerings share. */
+#ifndef QN_OPS_RULES_H
+#define QN_OPS_RULES_H
+
+#include "ops/lowering.h"
+#include "ops/ops.h"
+
+/* ---- Shape rules. An absent operand passes every check, and an absent output is not set. ---- */
+
+qn_status qn_expect_type(const qn_value *value, qn_type type);
+qn_status qn_expect(const qn_value *value, qn_type type, qn_shape shape);
+/* Every input that reaches the device is float32. */
+qn_status qn_expect_floats(const qn_node *node);
+void qn_infer_set(qn_value *value, qn_type type, qn_shape shape);
+/* The rule of an elementwise float operator, whose inputs broadcast together. */
+qn_status qn_infer_map(qn_node *node);
+/* Sets the outputs of an operator that ends in the output stage. */
+void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape);
+qn_status qn_broadcast(qn_shape *out, const qn_shape *a, const qn_shape *b);
+qn_status qn_expect_broadcasts_to(const qn_shape *from, const qn_shape *to);
+/* Brings an axis that may count from the end into 0 to rank - 1. */
+qn_status qn_resolve_axis(int *out, int64_t axis, int rank);
+/* Reads a short int64 list from a host input, else from the attribute (NULL for none); empty if both are absent. */
+qn_status qn_read_list(qn_shape *list, const qn_node *node, int slot, const char *attribute);
+/* Reads a host input that holds a shape. */
+qn_status qn_read_shape(qn_shape *shape, const qn_node *node, int slot);
+
+/* ---- Lowering ---- */
+
+/* A value's place in memory, as a step in elements for each axis of some shape. */
+typedef struct qn_strides {
+    int64_t of[QN_MAX_RANK];
+} qn_strides;
+
+qn_strides qn_strides_of(const qn_shape *shape, qn_layout layout);
+/* The strides that read `value` broadcast to `shape`. All zeros for NULL. */
+qn_strides qn_strides_broadcast(const qn_value *value, const qn_shape *shape);
+/* A walk over `shape` in the memory order of `layout`, with axes merged wherever all operands allow. */
+qn_walk qn_walk_over(const qn_shape *shape, qn_layout layout, const qn_strides *operands, int count);
+
+/* y = op(a, b, c), broadcast; b and c may be NULL. */
+void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c);
+/* The lowering of an operator that gives its input 0 another shape, in place. */
+qn_status qn_lower_view(qn_lowering *lowering, const qn_node *node);
+
+/* ---- Windows ---- */
+
+#define QN_WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I"
+
+/* The geometry of a Conv-like node for an input and weights of these shapes, and the shape of its result. */
+qn_status qn_conv_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node, const qn_shape *x,
+                           const qn_shape *w);
+
+/* The variants of the pooling operators. */
+enum { QN_MAX_POOLING, QN_AVERAGE_POOLING, QN_GLOBAL_POOLING };
+qn_status qn_pool_geometry(qn_pool_params *pool, qn_shape *y, const qn_node *node, const qn_shape *x);
+
+#endif

@@ -1,0 +1,44 @@
+/* Softmax along one axis. */
+#include "ops/rules.h"
+
+static qn_status softmax_params(qn_softmax_params *params, const qn_node *node) {
+    const qn_shape *x = &node->in[0]->shape;
+    int axis = 0;
+    QN_TRY(qn_resolve_axis(&axis, qn_get_int(node, "axis", -1), x->rank));
+    *params = (qn_softmax_params){(int)qn_shape_span(x, 0, axis), (int)x->dim[axis],
+                                  (int)qn_shape_span(x, axis + 1, x->rank)};
+    return QN_OK;
+}
+
+static qn_status infer_softmax(qn_node *node) {
+    qn_softmax_params params;
+    QN_TRY(softmax_params(&params, node));
+    return qn_infer_map(node);
+}
+
+static qn_status lower_softmax(qn_lowering *lowering, const qn_node *node) {
+    qn_softmax_params params;
+    QN_TRY(softmax_params(&params, node));
+    QN_LOWER(lowering, SOFTMAX, .softmax = params, node->out[0], node->in[0]);
+    return QN_OK;
+}
+
+/* dx = y * (dy - sum(dy * y)) */
+static void softmax_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    const int64_t axis = qn_get_int(node, "axis", -1);
+    qn_value *y = node->out[0];
+    qn_value *sum = qn_emit_reduce(g->at, &qn_op_reduce_sum, QN_EMIT(g->at, mul, dy, y), &axis, 1);
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, mul, QN_EMIT(g->at, sub, dy, sum), y));
+}
+
+const qn_op qn_op_softmax = {
+    .name = "Softmax",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .max_outputs = 1,
+    .attributes = "axis:i",
+    .differentiable = QN_SLOT(0),
+    .infer = infer_softmax,
+    .gradient = softmax_gradient,
+    .lower = lower_softmax,
+};

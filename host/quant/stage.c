@@ -1,0 +1,50 @@
+#include "quant/stage.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *described, *reached_by;
+} stages[] = {
+    [QN_STAGE_FLOAT] = {"float", "a float model", NULL},
+    [QN_STAGE_PREPARED] = {"prepared", "a prepared model without ranges", "prepare"},
+    [QN_STAGE_CALIBRATED] = {"calibrated", "a prepared and calibrated model", "calibrate"},
+    [QN_STAGE_FROZEN] = {"frozen", "a frozen model", "freeze"},
+    [QN_STAGE_INT8] = {"int8", "an int8 model", "convert"},
+    [QN_STAGE_QDQ] = {"qdq", "a QDQ model", "export"},
+    [QN_STAGE_DIFFERENTIATED] = {"differentiated", "a differentiated model", "differentiate"},
+};
+
+qn_stage qn_stage_of(const qn_graph *graph) {
+    const char *recorded = qn_property_get(graph->header.metadata, QN_KEY_STAGE);
+    for (int stage = 0; recorded && stage < QN_COUNTOF(stages); stage++)
+        if (strcmp(recorded, stages[stage].name) == 0) return (qn_stage)stage;
+    QN_EACH_NODE (node, graph)
+        if (strcmp(node->op_type, "QuantizeLinear") == 0 || strcmp(node->op_type, "DequantizeLinear") == 0)
+            return QN_STAGE_QDQ;
+    return QN_STAGE_FLOAT;
+}
+
+const char *qn_stage_name(qn_stage stage) { return stages[stage].name; }
+
+void qn_stage_set(qn_graph *graph, qn_stage stage) {
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_STAGE, stage == QN_STAGE_QDQ ? NULL : stages[stage].name);
+}
+
+qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *action) {
+    const unsigned stage = qn_stage_of(graph);
+    if (allowed >> stage & 1) return QN_OK;
+    if (allowed >> stage == 0)
+        return qn_fail(QN_ERR_INVALID, "cannot %s %s: use the model from an earlier step", action,
+                       stages[stage].described);
+    return qn_fail(QN_ERR_INVALID, "cannot %s %s: %s it first", action, stages[stage].described,
+                   stages[stage + 1].reached_by);
+}
+
+qn_status qn_target_of(const qn_target **out, const qn_graph *graph) {
+    return qn_target_find(out, qn_property_get(graph->header.metadata, QN_KEY_TARGET));
+}
+
+bool qn_is_simulated(const qn_graph *graph) {
+    const char *arithmetic = qn_property_get(graph->header.metadata, QN_KEY_ARITHMETIC);
+    return arithmetic && strcmp(arithmetic, "simulated") == 0;
+}

@@ -1,0 +1,33 @@
+/* Where a model stands between float and export, as its metadata records. */
+#ifndef QN_QUANT_STAGE_H
+#define QN_QUANT_STAGE_H
+
+#include "quant/target.h"
+
+#define QN_KEY_STAGE "quench.stage"
+#define QN_KEY_TARGET "quench.target"
+#define QN_KEY_ARITHMETIC "quench.arithmetic"
+
+typedef enum qn_stage {
+    QN_STAGE_FLOAT,
+    QN_STAGE_PREPARED,
+    QN_STAGE_CALIBRATED, /* prepared, with ranges */
+    QN_STAGE_FROZEN,
+    QN_STAGE_INT8,
+    QN_STAGE_QDQ,           /* standard quantization operators, from any tool */
+    QN_STAGE_DIFFERENTIATED /* with gradients as outputs; it can only be run */
+} qn_stage;
+
+#define QN_STAGE_BIT(stage) (1U << QN_STAGE_##stage)
+
+qn_stage qn_stage_of(const qn_graph *graph);
+const char *qn_stage_name(qn_stage stage);
+void qn_stage_set(qn_graph *graph, qn_stage stage);
+/* Unless the model's stage is among the `allowed` bits, fails with what `action` needs and what to do first. */
+qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *action);
+
+qn_status qn_target_of(const qn_target **out, const qn_graph *graph);
+/* Whether a prepared model was last trained with simulated arithmetic, which its evaluation then uses too. */
+bool qn_is_simulated(const qn_graph *graph);
+
+#endif

@@ -1,0 +1,42 @@
+#include "quant/target.h"
+
+#include <string.h>
+
+static const qn_placement ort_placement[] = {
+    {"Conv", QN_ROLE_LAYER},           {"Gemm", QN_ROLE_HEAD},
+    {"Add", QN_ROLE_FOLLOWER},         {"Mul", QN_ROLE_FOLLOWER},
+    {"AveragePool", QN_ROLE_FOLLOWER}, {"GlobalAveragePool", QN_ROLE_FOLLOWER},
+    {"Sigmoid", QN_ROLE_FOLLOWER},     {"HardSigmoid", QN_ROLE_FOLLOWER},
+    {"HardSwish", QN_ROLE_FOLLOWER},   {"MaxPool", QN_ROLE_MOVER},
+    {"Flatten", QN_ROLE_MOVER},        {"Reshape", QN_ROLE_MOVER},
+    {"Squeeze", QN_ROLE_MOVER},        {"Unsqueeze", QN_ROLE_MOVER},
+    {"Transpose", QN_ROLE_MOVER},      {"Relu", QN_ROLE_CLAMP},
+    {"Clip", QN_ROLE_CLAMP},           {NULL, QN_ROLE_FLOAT},
+};
+
+static const qn_target targets[] = {
+    {.name = "ort", .activation_type = QN_U8, .allowance = 1, .placement = ort_placement},
+};
+
+qn_status qn_target_find(const qn_target **out, const char *name) {
+    for (int i = 0; i < QN_COUNTOF(targets); i++) {
+        *out = &targets[i];
+        if (!name || strcmp(name, targets[i].name) == 0) return QN_OK;
+    }
+    *out = NULL;
+    return qn_fail(QN_ERR_UNSUPPORTED, "target '%s' is not supported", name);
+}
+
+qn_role qn_target_role(const qn_target *target, const qn_node *node) {
+    const qn_placement *row = target->placement;
+    while (row->op_type && strcmp(row->op_type, node->op_type) != 0) row++;
+    return row->role;
+}
+
+qn_quantizer qn_target_weight_quantizer(int bits) {
+    qn_quantizer quantizer = qn_quantizer_of_type(QN_I8);
+    quantizer.bounds.qmax = (float)((1 << (bits - 1)) - 1);
+    quantizer.bounds.qmin = -quantizer.bounds.qmax;
+    quantizer.axis = 0;
+    return quantizer;
+}

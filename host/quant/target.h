@@ -1,0 +1,34 @@
+/* A target says which quantizers a runtime expects, and around which operators. */
+#ifndef QN_QUANT_TARGET_H
+#define QN_QUANT_TARGET_H
+
+#include "quant/quantizer.h"
+
+typedef enum qn_role {
+    QN_ROLE_FLOAT,    /* has no integer form */
+    QN_ROLE_LAYER,    /* has weights; its input and output are quantized */
+    QN_ROLE_HEAD,     /* likewise, but its output can also stay in float */
+    QN_ROLE_FOLLOWER, /* runs on integers when it lies between layers */
+    QN_ROLE_MOVER,    /* only moves or selects values, so its output shares its input's quantizer */
+    QN_ROLE_CLAMP     /* becomes the bounds of a quantizer */
+} qn_role;
+
+typedef struct qn_placement {
+    const char *op_type;
+    qn_role role;
+} qn_placement;
+
+typedef struct qn_target {
+    const char *name;
+    qn_type activation_type;
+    int allowance;                 /* by how many codes an integer layer may differ from its literal form */
+    const qn_placement *placement; /* ends with a NULL op_type */
+} qn_target;
+
+/* NULL gives the default. */
+qn_status qn_target_find(const qn_target **out, const char *name);
+qn_role qn_target_role(const qn_target *target, const qn_node *node);
+/* Symmetric and per output channel, leaving the most negative code unused. */
+qn_quantizer qn_target_weight_quantizer(int bits);
+
+#endif
