@@ -1,0 +1,41 @@
+/* The passes between a model and its plan, in order. */
+#include "passes/passes.h"
+
+/* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
+static qn_status resolve_shapes(qn_graph *graph) {
+    QN_TRY(qn_infer_shapes(graph));
+    QN_EACH_NODE (node, graph)
+        if (node->out[0] && node->out[0]->data) qn_node_remove(node);
+    qn_graph_drop_dead(graph);
+    return graph->status;
+}
+
+/* Moves cheap nodes down to their first reader, so that the backward pass holds bytes, not floats. */
+static qn_status delay_cheap_nodes(qn_graph *graph) {
+    bool *waiting = qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(bool));
+    QN_TRY(graph->status);
+    QN_EACH_NODE (node, graph) {
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->in[i] || !waiting[node->in[i]->id]) continue;
+            waiting[node->in[i]->id] = false;
+            qn_node_move(node->in[i]->producer, node);
+        }
+        if (node->op->flags & QN_OP_RUNS_LATE) waiting[node->out[0]->id] = true;
+    }
+    return QN_OK;
+}
+
+qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
+    QN_TRY(resolve_shapes(graph));
+    QN_TRY(qn_expand_batch_norm(graph));
+    QN_TRY(qn_import_qdq(graph));
+    QN_TRY(qn_split_fake_quant(graph));
+    QN_TRY(resolve_shapes(graph));
+    if (!config.literal) QN_TRY(qn_fuse_integer(graph));
+    QN_EACH_NODE (node, graph)
+        if (config.with_sums && (node->op == &qn_op_qconv || node->op == &qn_op_qgemm))
+            qn_node_need_output(node, QN_OUT_SUMS, ".sums");
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(delay_cheap_nodes(graph));
+    return qn_assign_layouts(graph);
+}

@@ -1,0 +1,53 @@
+/* Reverse-mode differentiation. Gradients are ordinary nodes, which ask for shapes with Shape, so the result holds for
+ * any batch size. */
+#include "passes/passes.h"
+
+/* Scalars are settings, such as a factor or a bound, not weights. */
+static bool can_train(const qn_value *value) {
+    return qn_value_is_initializer(value) && value->type == QN_F32 && value->shape.rank > 0;
+}
+
+static bool passes_gradient(const qn_node *node, int slot) {
+    return node->in[slot] && qn_slot_in(node->op->differentiable, slot);
+}
+
+/* Statistics, scales and the like: read somewhere as state, where training must not move them by gradient. */
+static bool is_state(const qn_value *value) {
+    QN_EACH_USE (use, value)
+        if (qn_slot_in(use->node->op->updates, use->slot)) return true;
+    return value->is_fixed;
+}
+
+static void mark_needed(bool *needed, const qn_graph *graph) {
+    QN_EACH_VALUE (value, graph) needed[value->id] = can_train(value) && !is_state(value);
+    QN_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++)
+            if (passes_gradient(node, i) && needed[node->in[i]->id]) needed[node->out[0]->id] = true;
+}
+
+qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value *y, qn_value *dy) {
+    const int known_values = graph->value_count;
+    qn_gradients g = {.at = {graph, NULL, ""}};
+    *parameters = NULL;
+    QN_TRY(qn_graph_check_supported(graph));
+    g.needed = qn_graph_alloc(graph, (size_t)known_values, sizeof(bool));
+    g.of = qn_graph_alloc(graph, (size_t)known_values, sizeof(qn_value *));
+    QN_TRY(graph->status);
+    mark_needed(g.needed, graph);
+    qn_gradient_add(&g, y, dy);
+    QN_EACH_NODE_REVERSED (node, graph) {
+        if (!node->out[0] || !g.of[node->out[0]->id]) continue;
+        g.at.stem = qn_node_label(node);
+        node->op->gradient(&g, node, g.of[node->out[0]->id]);
+        QN_TRY(graph->status);
+    }
+    qn_parameter **last = parameters;
+    for (qn_value *value = graph->first_value; value && value->id < known_values; value = value->next) {
+        if (value->producer || !g.of[value->id]) continue;
+        *last = qn_graph_alloc(graph, 1, sizeof **last);
+        QN_TRY(graph->status);
+        **last = (qn_parameter){value, g.of[value->id], NULL};
+        last = &(*last)->next;
+    }
+    return *parameters ? QN_OK : qn_fail(QN_ERR_INVALID, "'%s' depends on no parameter that can be trained", y->name);
+}

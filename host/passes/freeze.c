@@ -1,0 +1,40 @@
+#include "passes/passes.h"
+#include "passes/quantizers.h"
+#include "quant/stage.h"
+
+/* Gives the weights' codes that type; biases are always int32. */
+static qn_status store_codes(qn_graph *graph, bool as_floats) {
+    QN_EACH_NODE (node, graph) {
+        if (node->op != &qn_op_dequantize || !qn_value_is_initializer(node->in[QN_IN_X])) continue;
+        qn_value *codes = node->in[QN_IN_X];
+        const qn_type type = qn_quantizer_get(node).type;
+        qn_tensor *converted = NULL;
+        const qn_status status =
+            qn_tensor_convert(&converted, codes->data, as_floats && type != QN_I32 ? QN_F32 : type);
+        if (status != QN_OK) return qn_fail_in(status, "'%s'", codes->name);
+        qn_value_set_data(codes, converted);
+        qn_tensor_destroy(converted);
+    }
+    return graph->status;
+}
+
+qn_status qn_freeze(qn_graph *graph) {
+    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(CALIBRATED), "freeze"));
+    QN_TRY(qn_fold_batch_norm(graph));
+    QN_EACH_NODE (node, graph) {
+        if (node->op != &qn_op_fake_quant) continue;
+        qn_node_set_input(node, QN_IN_RANGE, NULL);
+        if (node->in[QN_IN_X]->data) qn_split_quantizer(node);
+    }
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_fold_constants(graph, true));
+    qn_stage_set(graph, QN_STAGE_FROZEN);
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC, NULL);
+    return store_codes(graph, true);
+}
+
+qn_status qn_to_int8(qn_graph *graph) {
+    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8), "export"));
+    qn_stage_set(graph, QN_STAGE_INT8);
+    return store_codes(graph, false);
+}

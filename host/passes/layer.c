@@ -1,0 +1,56 @@
+#include "passes/layer.h"
+
+#include <string.h>
+
+qn_value *qn_layer_parameter(const qn_node *layer, int slot) {
+    const qn_node *quantizer = qn_value_made_by(layer->in[slot], &qn_op_fake_quant);
+    return quantizer ? quantizer->in[QN_IN_X] : layer->in[slot];
+}
+
+bool qn_layer_is_plain(const qn_node *node) {
+    if (!qn_is_layer(node)) return false;
+    const qn_value *weights = qn_layer_parameter(node, QN_LAYER_WEIGHTS),
+                   *bias = qn_layer_parameter(node, QN_LAYER_BIAS);
+    if (!qn_value_is_initializer(weights)) return false;
+    if (bias &&
+        !(qn_value_is_initializer(bias) && qn_shape_equal(&bias->shape, &(qn_shape){1, {weights->shape.dim[0]}})))
+        return false;
+    return node->op == &qn_op_conv || (!qn_get_int(node, "transA", 0) && qn_get_int(node, "transB", 0) &&
+                                       qn_get_float(node, "alpha", 1) == 1 && qn_get_float(node, "beta", 1) == 1);
+}
+
+static qn_node *weight_scale_of(const qn_node *layer) {
+    const qn_node *quantizer = qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant);
+    return quantizer ? qn_value_made_by(quantizer->in[QN_IN_SCALE], &qn_op_weight_scale) : NULL;
+}
+
+void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value) {
+    qn_node *quantizer = qn_value_made_by(layer->in[slot], &qn_op_fake_quant), *scale = weight_scale_of(layer);
+    if (!quantizer) {
+        qn_node_set_input(layer, slot, value);
+        return;
+    }
+    qn_node_set_input(quantizer, QN_IN_X, value);
+    if (scale) qn_node_set_input(scale, slot - QN_LAYER_WEIGHTS, value);
+}
+
+qn_cursor qn_layer_start(qn_node *layer) {
+    qn_node *scale = weight_scale_of(layer);
+    return (qn_cursor){layer->graph, scale ? scale : layer, qn_node_label(layer)};
+}
+
+/* Padding holds zeros of the normalized tensor, which are not zeros of the tensor before it. */
+static bool is_padded(const qn_node *layer) {
+    const qn_attribute *pads = qn_attribute_find(layer, "pads");
+    for (size_t i = 0; pads && i < pads->count; i++)
+        if (pads->integers[i] != 0) return true;
+    return strncmp(qn_get_text(layer, "auto_pad", ""), "SAME", 4) == 0;
+}
+
+qn_node *qn_batch_norm_host(const qn_node *norm) {
+    for (int i = 1; i < norm->input_count; i++)
+        if (!qn_value_is_initializer(norm->in[i])) return NULL;
+    qn_node *before = norm->in[0]->producer, *after = qn_value_sole_reader(norm->out[0]);
+    if (qn_layer_is_plain(before) && qn_value_sole_reader(norm->in[0])) return before;
+    return qn_layer_is_plain(after) && !is_padded(after) ? after : NULL;
+}

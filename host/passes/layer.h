@@ -1,0 +1,26 @@
+/* Layers are the nodes with weights, Conv and Gemm. In a prepared model their weights and bias lie behind quantizers.
+ */
+#ifndef QN_PASSES_LAYER_H
+#define QN_PASSES_LAYER_H
+
+#include "ops/ops.h"
+
+enum { QN_LAYER_X, QN_LAYER_WEIGHTS, QN_LAYER_BIAS };
+
+static inline bool qn_is_layer(const qn_node *node) {
+    return node && (node->op == &qn_op_conv || node->op == &qn_op_gemm);
+}
+
+/* The float weights or bias, from behind their quantizer if they have one. NULL for an absent bias. */
+qn_value *qn_layer_parameter(const qn_node *layer, int slot);
+/* Whether it is a layer whose parameters are initializers, with output channels on their first axis. */
+bool qn_layer_is_plain(const qn_node *node);
+/* `value` must be computed at or before qn_layer_start. A quantized layer can only get a bias if it had one. */
+void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value);
+/* Before the layer and its parameters' quantizers. */
+qn_cursor qn_layer_start(qn_node *layer);
+
+/* The layer that a batch norm folds into: the one before it, else an unpadded one after it, else NULL. */
+qn_node *qn_batch_norm_host(const qn_node *norm);
+
+#endif

@@ -1,0 +1,41 @@
+/* What training minimizes. */
+#include "passes/passes.h"
+#include "quant/stage.h"
+
+static bool ends_in_softmax(const qn_value *value) {
+    while (value->producer && value->producer->op &&
+           value->producer->op->flags & (QN_OP_MOVES_CODES | QN_OP_QUANTIZATION))
+        value = value->producer->in[0];
+    return qn_value_made_by(value, &qn_op_softmax) != NULL;
+}
+
+qn_node *qn_add_cross_entropy(qn_graph *graph, const qn_options *options) {
+    qn_value *scores = graph->outputs.port[0].value, *labels = qn_graph_add_value(graph, "labels", "");
+    qn_port port = graph->inputs.count > 0 ? graph->inputs.port[0] : (qn_port){0}; /* for its batch dimension */
+    port.value = labels;
+    port.type = QN_I32;
+    port.shape.rank = port.example.rank = 1;
+    port.doc = NULL;
+    qn_graph_add_input(graph, port);
+    const qn_cursor at = {graph, NULL, "loss"};
+    qn_node *node = QN_EMIT(at, cross_entropy, scores, labels)->producer;
+    const bool chosen = qn_option_text(options, "loss", NULL) != NULL;
+    qn_set_int(node, "on_probabilities",
+               chosen ? qn_option_is(options, "loss", "cross-entropy-probabilities") : ends_in_softmax(scores));
+    node->name = "loss";
+    return node;
+}
+
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, bool live_batch_norm, const qn_options *options) {
+    QN_TRY(live_batch_norm ? qn_enliven_batch_norm(graph) : qn_fold_batch_norm(graph));
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_expand_batch_norm(graph));
+    qn_node *loss = qn_add_cross_entropy(graph, options);
+    QN_TRY(graph->status);
+    const qn_cursor at = {graph, NULL, "loss"};
+    objective->labels = loss->in[1];
+    objective->mean_loss = QN_EMIT(at, reduce_mean, loss->out[QN_OUT_LOSSES]);
+    qn_set_int(objective->mean_loss->producer, "keepdims", 0);
+    qn_value *dy = qn_node_need_output(loss, QN_OUT_GRADIENT, ".gradient");
+    return qn_differentiate(&objective->parameters, graph, loss->in[0], dy);
+}

@@ -1,0 +1,88 @@
+/* Graph-to-graph passes, one to a file. A pass that fails leaves the graph fit only to be destroyed, so the public API
+ * works on a copy. "Needs shapes" means that shape inference has run since the last change. */
+#ifndef QN_PASSES_PASSES_H
+#define QN_PASSES_PASSES_H
+
+#include "base/options.h"
+#include "ops/ops.h"
+
+/* ---- Shapes and constants ---- */
+
+/* Sets every value's type and shape, and the contents of integer values that follow from shapes and constants. Changes
+ * no node. An input without an example gets made-up sizes for its symbolic dimensions, which serves the passes that
+ * need only ranks and channel counts. */
+qn_status qn_infer_shapes(qn_graph *graph);
+/* Computes a node's outputs on ref, as their `data`, from its inputs' `data`. Needs shapes. */
+qn_status qn_evaluate_node(qn_node *node);
+/* Replaces each node whose inputs are all constant by its results. Dequantize is never folded, and the other nodes of
+ * quantizers only on request. Needs shapes. */
+qn_status qn_fold_constants(qn_graph *graph, bool quantizers);
+/* Brings a model of an older operator set up to the first with per-channel QDQ. */
+qn_status qn_upgrade_opset(qn_graph *graph);
+
+/* ---- From float to exported ---- */
+
+/* Rewrites a float model into the few forms that the later passes know, keeping its results up to rounding. */
+qn_status qn_simplify(qn_graph *graph);
+/* Simplifies, and places the target's quantizers. Batch norm stays in place, so that training can choose its mode. */
+qn_status qn_prepare(qn_graph *graph, const qn_options *options);
+/* Folds batch norm with its stored statistics into the layer before it, else into an unpadded layer after it. */
+qn_status qn_fold_batch_norm(qn_graph *graph);
+/* Makes batch norm use each batch's statistics, and update the stored ones. */
+qn_status qn_enliven_batch_norm(qn_graph *graph);
+/* Spells out as Mul and Add each batch norm that is left. Needs shapes. */
+qn_status qn_expand_batch_norm(qn_graph *graph);
+/* Fixes the scales, and replaces weights and biases by their codes; weights' codes are still held in floats. */
+qn_status qn_freeze(qn_graph *graph);
+qn_status qn_to_int8(qn_graph *graph);
+/* Rewrites a frozen or int8 model with standard operators only. */
+qn_status qn_export_qdq(qn_graph *graph);
+
+/* ---- Training ---- */
+
+/* Adds an int32 input "labels" and a CrossEntropy node on the first output. */
+qn_node *qn_add_cross_entropy(qn_graph *graph, const qn_options *options);
+
+typedef struct qn_parameter {
+    qn_value *value, *gradient;
+    struct qn_parameter *next;
+} qn_parameter;
+
+/* Adds the nodes that compute gradients from `dy`, the gradient of `y`, and lists the parameters that they reach:
+ * the float initializers of rank 1 and up. Does not need shapes. */
+qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value *y, qn_value *dy);
+
+typedef struct qn_objective {
+    qn_value *labels, *mean_loss;
+    qn_parameter *parameters;
+} qn_objective;
+
+/* The forward and backward passes of a training step: applies the batch-norm mode, adds the loss, differentiates. */
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, bool live_batch_norm, const qn_options *options);
+/* Makes each observed quantizer follow its input after every run, at that rate. */
+qn_status qn_track_ranges(qn_graph *graph, float rate);
+/* Makes a prepared model compute in float, and widen each range to what it sees. */
+qn_status qn_observe_ranges(qn_graph *graph);
+
+/* ---- Compiling ---- */
+
+/* Rewrites QuantizeLinear and DequantizeLinear to our Quantize and Dequantize, with activations in uint8. Needs shapes.
+ */
+qn_status qn_import_qdq(qn_graph *graph);
+/* Splits FakeQuant into Quantize and Dequantize. The codes of "x" are called "x.codes". */
+qn_status qn_split_fake_quant(qn_graph *graph);
+/* Replaces dequantize, operator, quantize by the operator's integer form wherever the target's runtime does. Needs
+ * shapes. */
+qn_status qn_fuse_integer(qn_graph *graph);
+/* Chooses each value's layout, and copies where two disagree. Needs shapes, and keeps them. */
+qn_status qn_assign_layouts(qn_graph *graph);
+
+typedef struct qn_compile_config {
+    bool literal;   /* runs quantized operators as written, in float, not on integer kernels */
+    bool with_sums; /* gives integer layers their int32 sums as an output */
+} qn_compile_config;
+
+/* Makes a graph ready for planning, for the shapes of its inputs' examples. */
+qn_status qn_compile(qn_graph *graph, qn_compile_config config);
+
+#endif

@@ -1,0 +1,156 @@
+#include "runtime/plan.h"
+
+#include <string.h>
+
+#include "ops/op.h"
+#include "runtime/schedule.h"
+
+struct qn_plan {
+    qn_device *device;
+    qn_schedule schedule;
+    qn_buffer **arenas;
+    qn_buffer *workspace;
+    size_t prepared_steps;
+};
+
+static qn_mem memory_of(const qn_plan *plan, const qn_value *value) {
+    const qn_block block = qn_schedule_owner(&plan->schedule, value)->block;
+    return (qn_mem){plan->arenas[block.arena], block.offset};
+}
+
+static void bind_step(const qn_plan *plan, qn_step *step) {
+    for (int i = 0; i < QN_MAX_ARGS; i++) {
+        if (!step->arg[i]) continue;
+        const qn_mem start = memory_of(plan, step->arg[i]);
+        step->call.arg[i] = (qn_mem){start.buffer, start.offset + step->call.arg[i].offset};
+        if (qn_plan_is_constant(plan, step->arg[i])) step->call.constant_args |= 1U << i;
+    }
+}
+
+static qn_status prepare_steps(qn_plan *plan) {
+    const qn_schedule *schedule = &plan->schedule;
+    size_t workspace_bytes = 0;
+    for (size_t n = 0; n < schedule->node_count; n++)
+        for (; plan->prepared_steps < schedule->nodes[n].end_step; plan->prepared_steps++) {
+            qn_step *step = &schedule->lowering.steps[plan->prepared_steps];
+            bind_step(plan, step);
+            if (n < schedule->constant_nodes) step->call.constant_args = 0; /* it runs once, and writes constants */
+            const qn_status status = plan->device->ops->prepare(plan->device, &step->call);
+            if (status != QN_OK) return qn_fail_at(status, schedule->nodes[n].node);
+            workspace_bytes = QN_MAX(workspace_bytes, step->call.workspace_bytes);
+        }
+    return qn_buffer_create(&plan->workspace, plan->device, workspace_bytes);
+}
+
+static qn_status launch_node(qn_plan *plan, const qn_scheduled_node *scheduled) {
+    for (size_t i = scheduled->first_step; i < scheduled->end_step; i++) {
+        const qn_call *call = &plan->schedule.lowering.steps[i].call;
+        const qn_status status = plan->device->ops->launch(plan->device, call, (qn_mem){plan->workspace, 0});
+        if (status != QN_OK) return qn_fail_at(status, scheduled->node);
+    }
+    return QN_OK;
+}
+
+static qn_status build(qn_plan *plan, const qn_graph *graph) {
+    qn_schedule *schedule = &plan->schedule;
+    QN_TRY(qn_schedule_build(schedule, graph, plan->device->separate_buffers ? 0 : plan->device->max_buffer_bytes));
+    plan->arenas = qn_alloc(schedule->arenas.count, sizeof(qn_buffer *));
+    if (!plan->arenas) return QN_ERR_NO_MEMORY;
+    for (size_t i = 0; i < schedule->arenas.count; i++)
+        QN_TRY(qn_buffer_create(&plan->arenas[i], plan->device, schedule->arenas.size[i]));
+    QN_TRY(prepare_steps(plan));
+    QN_EACH_VALUE (value, graph)
+        if (qn_value_is_initializer(value)) QN_TRY(qn_plan_write(plan, value, value->data->values, QN_PLAIN));
+    for (size_t n = 0; n < schedule->constant_nodes; n++) QN_TRY(launch_node(plan, &schedule->nodes[n]));
+    return QN_OK;
+}
+
+qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph) {
+    *out = NULL;
+    qn_plan *plan = qn_alloc(1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    plan->device = device;
+    const qn_status status = build(plan, graph);
+    if (status == QN_OK)
+        *out = plan;
+    else
+        qn_plan_destroy(plan);
+    return status;
+}
+
+void qn_plan_destroy(qn_plan *plan) {
+    if (!plan) return;
+    for (size_t i = 0; i < plan->prepared_steps; i++)
+        plan->device->ops->discard(plan->device, &plan->schedule.lowering.steps[i].call);
+    for (size_t i = 0; plan->arenas && i < plan->schedule.arenas.count; i++) qn_buffer_destroy(plan->arenas[i]);
+    qn_buffer_destroy(plan->workspace);
+    qn_free(plan->arenas);
+    qn_schedule_release(&plan->schedule);
+    qn_free(plan);
+}
+
+size_t qn_plan_node_count(const qn_plan *plan) { return plan->schedule.node_count - plan->schedule.constant_nodes; }
+
+const qn_node *qn_plan_node(const qn_plan *plan, size_t index) {
+    return plan->schedule.nodes[plan->schedule.constant_nodes + index].node;
+}
+
+qn_status qn_plan_run_node(qn_plan *plan, size_t index) {
+    return launch_node(plan, &plan->schedule.nodes[plan->schedule.constant_nodes + index]);
+}
+
+qn_status qn_plan_run(qn_plan *plan) {
+    for (size_t i = 0; i < qn_plan_node_count(plan); i++) QN_TRY(qn_plan_run_node(plan, i));
+    return QN_OK;
+}
+
+bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value) {
+    return plan->schedule.values[value->id].is_constant;
+}
+
+static bool needs_reordering(const qn_value *value, qn_layout layout) {
+    const qn_shape *shape = &value->shape;
+    return layout != value->layout && shape->rank > 2 && shape->dim[1] > 1 && qn_shape_span(shape, 2, shape->rank) > 1;
+}
+
+/* Between the two layouts, each sample is a transposed matrix of channels by positions. */
+static void reorder(char *to, const char *from, const qn_value *value, qn_layout from_layout) {
+    const size_t size = qn_type_size(value->type), channels = (size_t)value->shape.dim[1];
+    const size_t positions = (size_t)qn_shape_span(&value->shape, 2, value->shape.rank);
+    const size_t rows = from_layout == QN_PLAIN ? channels : positions, columns = channels * positions / rows;
+    for (int64_t sample = 0; sample < value->shape.dim[0]; sample++, from += rows * columns * size)
+        for (size_t column = 0; column < columns; column++)
+            for (size_t row = 0; row < rows; row++, to += size)
+                memcpy(to, from + (row * columns + column) * size, size);
+}
+
+qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout) {
+    const size_t bytes = qn_value_bytes(value);
+    if (!needs_reordering(value, layout)) return qn_mem_upload(memory_of(plan, value), host, bytes);
+    char *reordered = qn_alloc(bytes, 1);
+    if (!reordered) return QN_ERR_NO_MEMORY;
+    reorder(reordered, host, value, layout);
+    const qn_status status = qn_mem_upload(memory_of(plan, value), reordered, bytes);
+    qn_free(reordered);
+    return status;
+}
+
+qn_status qn_plan_read(void *host, qn_plan *plan, const qn_value *value, qn_layout layout) {
+    const size_t bytes = qn_value_bytes(value);
+    if (!needs_reordering(value, layout)) return qn_mem_download(host, memory_of(plan, value), bytes);
+    char *stored = qn_alloc(bytes, 1);
+    if (!stored) return QN_ERR_NO_MEMORY;
+    const qn_status status = qn_mem_download(stored, memory_of(plan, value), bytes);
+    if (status == QN_OK) reorder(host, stored, value, value->layout);
+    qn_free(stored);
+    return status;
+}
+
+qn_status qn_plan_read_tensor(qn_tensor **out, qn_plan *plan, const qn_value *value) {
+    QN_TRY(qn_tensor_zeros(out, value->type, &value->shape));
+    const qn_status status = qn_plan_read((*out)->values, plan, value, QN_PLAIN);
+    if (status == QN_OK) return QN_OK;
+    qn_tensor_destroy(*out);
+    *out = NULL;
+    return status;
+}

@@ -1,0 +1,32 @@
+/* A compiled graph on a device: planned once, then replayed without allocating or waiting.
+ *
+ * Initializers are uploaded, and whatever depends only on those that never change is computed, when the plan is made.
+ * Inputs, outputs, initializers, kept values and constants can be read at any time; other values only between the node
+ * that computes them and the next. */
+#ifndef QN_RUNTIME_PLAN_H
+#define QN_RUNTIME_PLAN_H
+
+#include "device/device.h"
+#include "graph/graph.h"
+
+typedef struct qn_plan qn_plan;
+
+/* `graph` has shapes and layouts, and must outlive the plan. */
+qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph);
+void qn_plan_destroy(qn_plan *plan);
+
+/* Queues one run. */
+qn_status qn_plan_run(qn_plan *plan);
+/* A run can also go node by node, from 0 to the count. Nodes that compute constants are not among these. */
+size_t qn_plan_node_count(const qn_plan *plan);
+const qn_node *qn_plan_node(const qn_plan *plan, size_t index);
+qn_status qn_plan_run_node(qn_plan *plan, size_t index);
+bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
+
+/* `layout` is that of the host's array. Reading waits for the device. */
+qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout);
+qn_status qn_plan_read(void *host, qn_plan *plan, const qn_value *value, qn_layout layout);
+/* In ONNX order. */
+qn_status qn_plan_read_tensor(qn_tensor **out, qn_plan *plan, const qn_value *value);
+
+#endif

@@ -1,0 +1,106 @@
+#include "runtime/schedule.h"
+
+#include "ops/op.h"
+
+static bool is_updated(const qn_value *value) {
+    QN_EACH_USE (use, value)
+        if (qn_slot_in(use->node->op->updates, use->slot)) return true;
+    return false;
+}
+
+static bool computes_constant(const qn_schedule *schedule, const qn_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i] && !schedule->values[node->in[i]->id].is_constant) return false;
+    return !node->op->updates;
+}
+
+static qn_status check_state(const qn_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i] && qn_slot_in(node->op->updates, i) && !qn_value_is_initializer(node->in[i]))
+            return qn_fail_at(qn_fail(QN_ERR_INVALID, "its state '%s' is not an initializer", node->in[i]->name), node);
+    return QN_OK;
+}
+
+static qn_status lower_nodes(qn_schedule *schedule, const qn_graph *graph, bool constant) {
+    qn_lowering *lowering = &schedule->lowering;
+    QN_EACH_NODE (node, graph) {
+        if (computes_constant(schedule, node) != constant) continue;
+        const size_t first_step = lowering->count;
+        QN_TRY(check_state(node));
+        QN_TRY(qn_lower_node(lowering, node));
+        schedule->nodes[schedule->node_count++] = (qn_scheduled_node){node, first_step, lowering->count};
+        for (int i = 0; i < node->output_count; i++)
+            if (node->out[i]) schedule->values[node->out[i]->id].is_constant = constant;
+        if (lowering->view_of) schedule->values[node->out[0]->id].owner = schedule->values[lowering->view_of->id].owner;
+    }
+    return QN_OK;
+}
+
+static qn_status place(qn_schedule *schedule, const qn_value *value) {
+    qn_placed_value *owner = qn_schedule_owner(schedule, value);
+    if (owner->is_placed) return QN_OK;
+    owner->is_placed = true;
+    return qn_arenas_take(&owner->block, &schedule->arenas, qn_value_bytes(value));
+}
+
+static bool dies_at(const qn_placed_value *owner, size_t step) {
+    return !owner->is_lasting && owner->last_step == step;
+}
+
+static qn_status place_step(qn_schedule *schedule, size_t index) {
+    const qn_step *step = &schedule->lowering.steps[index];
+    qn_placed_value *result = qn_schedule_owner(schedule, step->arg[0]);
+    qn_placed_value *spent = step->may_overwrite ? qn_schedule_owner(schedule, step->may_overwrite) : NULL;
+    if (spent && !result->is_placed && dies_at(spent, index)) {
+        result->block = spent->block;
+        result->is_placed = spent->is_lasting = true; /* the block is now the result's to give back */
+    }
+    for (int i = 0; i < QN_MAX_ARGS; i++)
+        if (step->arg[i]) QN_TRY(place(schedule, step->arg[i]));
+    for (int i = 0; i < QN_MAX_ARGS; i++) {
+        qn_placed_value *owner = step->arg[i] ? qn_schedule_owner(schedule, step->arg[i]) : NULL;
+        if (!owner || !dies_at(owner, index)) continue;
+        owner->is_lasting = true; /* so that it is given back only once */
+        QN_TRY(qn_arenas_give_back(&schedule->arenas, owner->block));
+    }
+    return QN_OK;
+}
+
+/* What must survive from one run to the next is placed first; the rest shares memory by lifetime. */
+static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
+    QN_EACH_VALUE (value, graph) {
+        const bool survives = !value->producer || schedule->values[value->id].is_constant;
+        if (survives || value->is_output || value->is_kept) qn_schedule_owner(schedule, value)->is_lasting = true;
+        if (survives || qn_value_bytes(value) == 0) QN_TRY(place(schedule, value));
+    }
+    for (size_t index = 0; index < schedule->lowering.count; index++)
+        for (int i = 0; i < QN_MAX_ARGS; i++) {
+            const qn_value *value = schedule->lowering.steps[index].arg[i];
+            if (value) qn_schedule_owner(schedule, value)->last_step = index;
+        }
+    for (size_t index = 0; index < schedule->lowering.count; index++) QN_TRY(place_step(schedule, index));
+    return QN_OK;
+}
+
+qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, size_t arena_limit) {
+    size_t nodes = 0;
+    QN_EACH_NODE (node, graph) nodes++;
+    schedule->arenas.limit = arena_limit;
+    schedule->nodes = qn_alloc(nodes, sizeof *schedule->nodes);
+    schedule->values = qn_alloc((size_t)graph->value_count, sizeof *schedule->values);
+    if (!schedule->nodes || !schedule->values) return QN_ERR_NO_MEMORY;
+    QN_EACH_VALUE (value, graph)
+        schedule->values[value->id] =
+            (qn_placed_value){.owner = value, .is_constant = qn_value_is_initializer(value) && !is_updated(value)};
+    QN_TRY(lower_nodes(schedule, graph, true));
+    schedule->constant_nodes = schedule->node_count;
+    QN_TRY(lower_nodes(schedule, graph, false));
+    return place_values(schedule, graph);
+}
+
+void qn_schedule_release(qn_schedule *schedule) {
+    qn_free(schedule->lowering.steps);
+    qn_free(schedule->nodes);
+    qn_free(schedule->values);
+    qn_arenas_release(&schedule->arenas);
+}

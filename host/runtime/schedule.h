@@ -1,0 +1,38 @@
+/* A graph lowered to steps, with a place in memory for each value. Nothing here touches a device. */
+#ifndef QN_RUNTIME_SCHEDULE_H
+#define QN_RUNTIME_SCHEDULE_H
+
+#include "ops/lowering.h"
+#include "runtime/arena.h"
+
+typedef struct qn_placed_value {
+    const qn_value *owner; /* whose memory it uses: itself, unless it is a view */
+    bool is_constant;
+    /* The rest holds for owners only. */
+    bool is_placed, is_lasting;
+    size_t last_step;
+    qn_block block;
+} qn_placed_value;
+
+typedef struct qn_scheduled_node {
+    const qn_node *node;
+    size_t first_step, end_step;
+} qn_scheduled_node;
+
+typedef struct qn_schedule {
+    qn_lowering lowering;
+    qn_scheduled_node *nodes; /* first those that compute constants */
+    size_t constant_nodes, node_count;
+    qn_placed_value *values; /* by id */
+    qn_arenas arenas;
+} qn_schedule;
+
+/* `schedule` starts zeroed, and is released even after a failure. For `arena_limit` see qn_arenas. */
+qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, size_t arena_limit);
+void qn_schedule_release(qn_schedule *schedule);
+
+static inline qn_placed_value *qn_schedule_owner(const qn_schedule *schedule, const qn_value *value) {
+    return &schedule->values[schedule->values[value->id].owner->id];
+}
+
+#endif
