@@ -5,10 +5,31 @@ pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET jansson libzip libprot
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   base/*.c device/*.c ref/*.c graph/*.c quant/*.c ops/*.c runtime/*.c passes/*.c io/*.c jobs/*.c api/*.c)
 
+find_program(PROTOC_C protoc-c REQUIRED)
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/onnx.pb-c.c ${generated}/onnx.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=${generated} onnx.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/io DEPENDS io/onnx.proto VERBATIM)
+add_custom_target(quench_schema DEPENDS ${generated}/onnx.pb-c.h)
+
 # The tests link these objects directly, to reach what the shared library hides.
-add_library(quench_core OBJECT ${core_sources})
+add_library(quench_core OBJECT ${core_sources} ${generated}/onnx.pb-c.c)
+add_dependencies(quench_core quench_schema)
+target_include_directories(quench_core SYSTEM PRIVATE ${generated})
 target_include_directories(quench_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(quench_core PRIVATE QN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(quench_core PUBLIC PkgConfig::HOST_LIBRARIES ZLIB::ZLIB m ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
+
+add_library(quench SHARED)
+target_link_libraries(quench PRIVATE quench_core)
+target_include_directories(quench PUBLIC ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(quench PROPERTIES LINKER_LANGUAGE C)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(quench_cli ${cli_sources})
+target_include_directories(quench_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(quench_cli PRIVATE quench m)
+set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

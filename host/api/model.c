@@ -1,0 +1,110 @@
+/* Models as wholes: files, copies and passes. */
+#include "api/model.h"
+
+#include <string.h>
+
+#include "io/onnx.h"
+#include "jobs/trainer.h"
+#include "quant/stage.h"
+
+enum { OLDEST_OPSET_TO_BUILD = 13 };
+
+/* Takes the graph, whatever the status. */
+static qn_status wrap(qn_model **out, qn_graph *graph, qn_status status) {
+    *out = status == QN_OK ? qn_alloc(1, sizeof **out) : NULL;
+    if (*out) {
+        (*out)->graph = graph;
+        return QN_OK;
+    }
+    qn_graph_destroy(graph);
+    return status == QN_OK ? QN_ERR_NO_MEMORY : status;
+}
+
+qn_status qn_model_create(qn_model **out, int opset) {
+    qn_graph *graph = NULL;
+    const qn_status status = opset >= OLDEST_OPSET_TO_BUILD && opset <= QN_NEWEST_OPSET
+                                 ? qn_graph_create(&graph, opset)
+                                 : qn_fail(QN_ERR_UNSUPPORTED, "operator set %d is outside %d to %d", opset,
+                                           OLDEST_OPSET_TO_BUILD, QN_NEWEST_OPSET);
+    return wrap(out, graph, status);
+}
+
+qn_status qn_model_load(qn_model **out, const char *path) {
+    qn_graph *graph = NULL;
+    qn_status status = qn_onnx_read(&graph, path);
+    if (status == QN_OK) status = qn_upgrade_opset(graph);
+    return wrap(out, graph, status);
+}
+
+qn_status qn_model_clone(qn_model **out, const qn_model *model) {
+    qn_graph *graph = NULL;
+    const qn_status status = qn_graph_clone(&graph, model->graph);
+    return wrap(out, graph, status);
+}
+
+qn_status qn_model_save(const qn_model *model, const char *path) { return qn_onnx_write(model->graph, path); }
+
+void qn_model_destroy(qn_model *model) {
+    if (model) qn_graph_destroy(model->graph);
+    qn_free(model);
+}
+
+qn_status qn_model_commit(qn_model *model, qn_graph *edited, qn_status status) {
+    qn_graph_destroy(status == QN_OK ? model->graph : edited);
+    if (status == QN_OK) model->graph = edited;
+    return status;
+}
+
+static void expose(qn_graph *graph, qn_value *value, const char *stem, const char *suffix) {
+    qn_value *named = qn_graph_add_value(graph, stem, suffix);
+    qn_node_set_output(QN_EMIT_NODE(((qn_cursor){graph, NULL, stem}), identity, value), 0, named);
+    qn_graph_add_output(graph, (qn_port){.value = named, .type = QN_F32});
+}
+
+/* Adds the input "labels", and the outputs "loss" and "<parameter>.grad". */
+static qn_status differentiate(qn_graph *graph, const qn_options *options) {
+    qn_objective objective;
+    const bool live = qn_trains_with_live_batch_norm(graph, options);
+    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED), "differentiate"));
+    if (qn_stage_of(graph) == QN_STAGE_FLOAT) QN_TRY(qn_simplify(graph));
+    QN_TRY(qn_add_objective(&objective, graph, live, options));
+    expose(graph, objective.mean_loss, "loss", "");
+    for (const qn_parameter *parameter = objective.parameters; parameter; parameter = parameter->next)
+        expose(graph, parameter->gradient, parameter->value->name, ".grad");
+    qn_graph_drop_dead(graph);
+    qn_stage_set(graph, QN_STAGE_DIFFERENTIATED);
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC,
+                    qn_option_is(options, "arithmetic", "simulated") ? "simulated" : NULL);
+    return graph->status;
+}
+
+static qn_status fold_batch_norm(qn_graph *graph) {
+    if (qn_stage_of(graph) == QN_STAGE_FLOAT) QN_TRY(qn_simplify(graph));
+    return qn_fold_batch_norm(graph);
+}
+
+static const struct {
+    const char *name;
+    qn_status (*plain)(qn_graph *graph);
+    qn_status (*with_options)(qn_graph *graph, const qn_options *options);
+} passes[] = {
+    {"prepare", NULL, qn_prepare},
+    {"freeze", qn_freeze, NULL},
+    {"to_int8", qn_to_int8, NULL},
+    {"export", qn_export_qdq, NULL},
+    {"fold_batch_norm", fold_batch_norm, NULL},
+    {"differentiate", NULL, differentiate},
+};
+
+qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options) {
+    int index = 0;
+    while (index < QN_COUNTOF(passes) && strcmp(passes[index].name, pass) != 0) index++;
+    if (index == QN_COUNTOF(passes)) return qn_fail(QN_ERR_INVALID, "unknown pass '%s'", pass);
+    if (model->graph->outputs.count == 0) return qn_fail(QN_ERR_INVALID, "the model has no output");
+    qn_graph *graph = NULL;
+    QN_TRY(qn_graph_clone(&graph, model->graph));
+    qn_status status = qn_graph_check_supported(graph);
+    if (status == QN_OK)
+        status = passes[index].plain ? passes[index].plain(graph) : passes[index].with_options(graph, options);
+    return qn_model_commit(model, graph, qn_graph_blame(graph, status));
+}

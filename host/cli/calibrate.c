@@ -1,0 +1,26 @@
+#include <stdio.h>
+
+#include "cli/cli.h"
+
+static qn_status run(invocation *call) {
+    TRY(open_job(call));
+    TRY(qn_calibrate(&call->result, call->context, call->model[0], call->data, call->options));
+    return qn_model_save(call->model[0], call->output);
+}
+
+static void print(const invocation *call) {
+    printf("calibrated on %.0f samples, on %s\n", qn_result_number(call->result, "samples"),
+           qn_result_text(call->result, "device"));
+    print_written(call);
+}
+
+const command calibrate_command = {
+    .name = "calibrate",
+    .usage = "PREPARED -o OUT --data FILE",
+    .summary = "Find the activation ranges of a prepared model",
+    .least_files = 1,
+    .most_files = 1,
+    .flags = FLAGS_OUTPUT | FLAGS_DATA | FLAGS_CALIBRATE,
+    .run = run,
+    .print = print,
+};

@@ -1,0 +1,89 @@
+/* The program. It uses the public API only. */
+#ifndef QN_CLI_CLI_H
+#define QN_CLI_CLI_H
+
+#include <stdbool.h>
+
+#include "quench/quench.h"
+
+#define COUNTOF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        const qn_status try_status = (call);                                                                           \
+        if (try_status != QN_OK) return try_status;                                                                    \
+    } while (0)
+
+enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
+
+/* Groups of flags. Every command takes those that are in no group. */
+enum {
+    FLAGS_OUTPUT = 1 << 0,
+    FLAGS_DATA = 1 << 1,
+    FLAGS_PREPARE = 1 << 2,
+    FLAGS_CALIBRATE = 1 << 3,
+    FLAGS_TRAIN = 1 << 4,
+    FLAGS_LOSS = 1 << 5,
+    FLAGS_VERIFY = 1 << 6,
+    FLAGS_QUANTIZE = 1 << 7,
+    FLAGS_EXPORT = 1 << 8,
+    FLAGS_RUN = 1 << 9,
+    FLAGS_BENCH = 1 << 10
+};
+
+enum { MOST_FILES = 2 };
+
+/* One run of a command: what was asked, and what has been opened for it. main releases all of it. */
+typedef struct invocation {
+    const char *file[MOST_FILES];
+    int file_count;
+    const char *output, *data_path, *eval_data_path, *inputs_path, *format;
+    const char *eval_flag; /* one that was given, and needs --eval-data */
+    bool json, quiet, help;
+    qn_options *options, *eval_options;
+
+    qn_context *context;
+    qn_model *model[MOST_FILES];
+    qn_data *data, *eval_data;
+    qn_result *result;
+    bool check_failed;
+} invocation;
+
+typedef struct command {
+    const char *name, *usage, *summary;
+    int least_files, most_files;
+    unsigned flags;
+    qn_status (*run)(invocation *call);
+    /* Shows the outcome in words. */
+    void (*print)(const invocation *call);
+} command;
+
+extern const command quantize_command, prepare_command, calibrate_command, train_command, freeze_command,
+    export_command, eval_command, run_command, verify_command, inspect_command, bench_command, devices_command,
+    selftest_command;
+
+/* Reads the arguments after the command's name. Prints what is wrong with them, and then returns false. */
+bool parse_arguments(invocation *call, const command *which, int count, char **arguments);
+void print_flags(const command *which);
+
+/* Loads the data that the flags name, and opens the device. */
+qn_status open_job(invocation *call);
+/* Applies a pass to the model, and saves it. */
+qn_status apply_and_save(invocation *call, const char *pass);
+
+/* The listener that writes notes and progress to standard error. */
+void show_event(const qn_result *event, void *user);
+/* Clears a progress line that is still standing. */
+void end_progress(void);
+
+/* Results are read at a formatted path. A missing text is "". */
+double number_at(const qn_result *result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+const char *text_at(const qn_result *result, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Each takes the path of its part of the result, with the final dot. */
+void print_evaluation(const qn_result *result, const char *path);
+void print_training(const qn_result *result, const char *path);
+void print_verification(const qn_result *result, const char *path);
+void print_written(const invocation *call);
+
+#endif

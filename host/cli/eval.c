@@ -1,0 +1,32 @@
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/cli.h"
+
+static qn_status run(invocation *call) {
+    TRY(open_job(call));
+    return qn_evaluate(&call->result, call->context, call->model[0], call->data, call->options);
+}
+
+void print_evaluation(const qn_result *result, const char *path) {
+    const double top1 = number_at(result, "%stop1", path);
+    if (isnan(top1))
+        printf("no labels, so no loss or accuracy");
+    else
+        printf("loss %.6f  top-1 %.2f%%  top-5 %.2f%%", number_at(result, "%sloss", path), 100 * top1,
+               100 * number_at(result, "%stop5", path));
+    printf("  (%.0f samples, on %s)\n", number_at(result, "%ssamples", path), text_at(result, "%sdevice", path));
+}
+
+static void print(const invocation *call) { print_evaluation(call->result, ""); }
+
+const command eval_command = {
+    .name = "eval",
+    .usage = "MODEL --data FILE",
+    .summary = "Measure loss, top-1 and top-5",
+    .least_files = 1,
+    .most_files = 1,
+    .flags = FLAGS_DATA | FLAGS_LOSS,
+    .run = run,
+    .print = print,
+};

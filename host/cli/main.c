@@ -1,0 +1,102 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+static const command *const commands[] = {
+    &quantize_command, &prepare_command, &calibrate_command, &train_command,  &freeze_command,
+    &export_command,   &eval_command,    &run_command,       &verify_command, &inspect_command,
+    &bench_command,    &devices_command, &selftest_command,
+};
+
+static void print_overview(FILE *stream) {
+    fprintf(stream, "usage: quench COMMAND [ARGUMENTS]\n\n"
+                    "Quantizes ONNX models to int8, and proves that they compute what was trained.\n\n");
+    for (int i = 0; i < COUNTOF(commands); i++)
+        fprintf(stream, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fprintf(stream, "\n'quench COMMAND --help' lists a command's flags.\n"
+                    "Exit status: 0 done, 1 a check failed, 2 bad usage or input, 3 a device or system failure.\n");
+}
+
+static const command *find_command(const char *name) {
+    for (int i = 0; i < COUNTOF(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0) return commands[i];
+    fprintf(stderr, "quench: unknown command '%s'; 'quench --help' lists them\n", name);
+    return NULL;
+}
+
+static int print_help(const command *which) {
+    if (!which) return EXIT_BAD_INPUT;
+    printf("usage: quench %s %s\n\n%s.\n\n", which->name, which->usage, which->summary);
+    print_flags(which);
+    return 0;
+}
+
+qn_status open_job(invocation *call) {
+    if (call->data_path) TRY(qn_data_load(&call->data, call->data_path, call->options));
+    if (call->eval_data_path) TRY(qn_data_load(&call->eval_data, call->eval_data_path, call->eval_options));
+    return qn_context_create(&call->context, call->options, show_event, call);
+}
+
+qn_status apply_and_save(invocation *call, const char *pass) {
+    TRY(qn_model_apply(call->model[0], pass, call->options));
+    return qn_model_save(call->model[0], call->output);
+}
+
+static int exit_status(qn_status status) {
+    end_progress();
+    fprintf(stderr, "quench: %s\n", qn_last_error());
+    if (status == QN_ERR_DIVERGED) return EXIT_CHECK_FAILED;
+    return status == QN_ERR_INVALID || status == QN_ERR_UNSUPPORTED ? EXIT_BAD_INPUT : EXIT_SYSTEM_FAILED;
+}
+
+static int execute(invocation *call, const command *which, int count, char **arguments) {
+    qn_status status = qn_options_create(&call->options);
+    if (status == QN_OK) status = qn_options_create(&call->eval_options);
+    if (status != QN_OK) return exit_status(status);
+    if (!parse_arguments(call, which, count, arguments)) return EXIT_BAD_INPUT;
+    if (call->help) return print_help(which);
+    for (int i = 0; i < call->file_count && status == QN_OK; i++)
+        status = qn_model_load(&call->model[i], call->file[i]);
+    if (status == QN_OK) status = which->run(call);
+    if (status != QN_OK) return exit_status(status);
+    end_progress();
+    if (call->json)
+        puts(call->result ? qn_result_json(call->result) : "{}");
+    else
+        which->print(call);
+    return call->check_failed ? EXIT_CHECK_FAILED : 0;
+}
+
+static int dispatch(int argc, char **argv) {
+    const bool asks_for_help =
+        argc > 1 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"));
+    if (asks_for_help && argc > 2) return print_help(find_command(argv[2]));
+    if (argc < 2 || asks_for_help) {
+        print_overview(asks_for_help ? stdout : stderr);
+        return asks_for_help ? 0 : EXIT_BAD_INPUT;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("quench %s\n", qn_version());
+        return 0;
+    }
+    const command *which = find_command(argv[1]);
+    if (!which) return EXIT_BAD_INPUT;
+    invocation call = {0};
+    const int status = execute(&call, which, argc - 2, argv + 2);
+    qn_result_destroy(call.result);
+    qn_data_destroy(call.data);
+    qn_data_destroy(call.eval_data);
+    for (int i = 0; i < MOST_FILES; i++) qn_model_destroy(call.model[i]);
+    qn_context_destroy(call.context);
+    qn_options_destroy(call.options);
+    qn_options_destroy(call.eval_options);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    const int status = dispatch(argc, argv);
+    if (fflush(stdout) == 0 && !ferror(stdout)) return status;
+    perror("quench: standard output");
+    return EXIT_SYSTEM_FAILED;
+}

@@ -1,0 +1,34 @@
+#include <stdio.h>
+
+#include "cli/cli.h"
+
+static qn_status run(invocation *call) {
+    TRY(open_job(call));
+    TRY(qn_train(&call->result, call->context, call->model[0], call->data, call->options));
+    return qn_model_save(call->model[0], call->output);
+}
+
+void print_training(const qn_result *result, const char *path) {
+    const double steps = number_at(result, "%ssteps", path);
+    printf("trained %.0f steps on %s", steps, text_at(result, "%sdevice", path));
+    if (steps > 0)
+        printf(": loss %.4f at first, %.4f at last", number_at(result, "%sfirst_loss", path),
+               number_at(result, "%slast_loss", path));
+    putchar('\n');
+}
+
+static void print(const invocation *call) {
+    print_training(call->result, "");
+    print_written(call);
+}
+
+const command train_command = {
+    .name = "train",
+    .usage = "MODEL -o OUT --data FILE [--steps N | --epochs N]",
+    .summary = "Train a float model, or a calibrated one with quantization",
+    .least_files = 1,
+    .most_files = 1,
+    .flags = FLAGS_OUTPUT | FLAGS_DATA | FLAGS_TRAIN | FLAGS_LOSS,
+    .run = run,
+    .print = print,
+};

@@ -1,0 +1,76 @@
+#include <math.h>
+#include <stdio.h>
+
+#include "cli/cli.h"
+
+static qn_status run(invocation *call) {
+    const qn_model *prepared = call->file_count == 2 ? call->model[0] : NULL;
+    TRY(open_job(call));
+    TRY(qn_verify(&call->result, call->context, prepared, call->model[call->file_count - 1], call->data,
+                  call->options));
+    call->check_failed = qn_result_number(call->result, "ok") != 1;
+    return QN_OK;
+}
+
+/* Starts a check's line, and finishes it unless the check passed. */
+static bool passed(const qn_result *result, const char *path, const char *check) {
+    const bool ok = number_at(result, "%s%s.ok", path, check) == 1;
+    const char *layer = text_at(result, "%s%s.layer", path, check);
+    printf("  %-11s %s", check, ok ? "ok: " : "FAILED");
+    if (!ok) printf("%s%s: %s\n", layer[0] ? " at " : "", layer, text_at(result, "%s%s.cause", path, check));
+    return ok;
+}
+
+static void end_with_loss_gap(double gap) {
+    if (!isnan(gap)) printf(", loss gap %.2g", gap);
+    putchar('\n');
+}
+
+static void print_checks(const qn_result *result, const char *path) {
+    if (isnan(number_at(result, "%sfreeze.ok", path))) {
+        puts("  freeze      not checked: one file can be shown consistent, but not to be what was trained");
+    } else if (passed(result, path, "freeze")) {
+        printf("%.0f values equal the prepared model's", number_at(result, "%sfreeze.values", path));
+        if (number_at(result, "%sfreeze.worst_batch_gap", path) > 0)
+            printf("; against simulated arithmetic, worst batch %.2g",
+                   number_at(result, "%sfreeze.worst_batch_gap", path));
+        end_with_loss_gap(number_at(result, "%sfreeze.loss_gap", path));
+    }
+    if (number_at(result, "%skernels.skipped", path) == 1)
+        puts("  kernels     skipped: the device is the reference itself");
+    else if (passed(result, path, "kernels"))
+        printf("%.0f values of %.0f samples match the reference's\n", number_at(result, "%skernels.values", path),
+               number_at(result, "%skernels.samples", path));
+    if (passed(result, path, "simulation")) {
+        printf("each layer within %.0f code of its float form",
+               number_at(result, "%ssimulation.largest_code_gap", path));
+        end_with_loss_gap(number_at(result, "%ssimulation.loss_gap", path));
+    }
+    if (passed(result, path, "layers"))
+        printf("%.0f on integers, bias scales right, sums fit int32 with %.1f bits to spare\n",
+               number_at(result, "%slayers.count", path), number_at(result, "%slayers.headroom_bits", path));
+}
+
+void print_verification(const qn_result *result, const char *path) {
+    const char *layer = text_at(result, "%sfirst_difference", path);
+    printf("verify %s on %s, %.0f samples%s%s\n", number_at(result, "%sok", path) == 1 ? "passed" : "FAILED",
+           text_at(result, "%sdevice", path), number_at(result, "%ssamples", path),
+           layer[0] ? "; first difference at " : "", layer);
+    print_checks(result, path);
+    for (int i = 0; i < number_at(result, "%sfloat", path); i++)
+        printf("  in float    %s (%s): %s\n", text_at(result, "%sfloat.%d.name", path, i),
+               text_at(result, "%sfloat.%d.op", path, i), text_at(result, "%sfloat.%d.reason", path, i));
+}
+
+static void print(const invocation *call) { print_verification(call->result, ""); }
+
+const command verify_command = {
+    .name = "verify",
+    .usage = "[PREPARED] INT8 --data FILE",
+    .summary = "Check that an int8 model computes what was trained",
+    .least_files = 1,
+    .most_files = 2,
+    .flags = FLAGS_DATA | FLAGS_LOSS | FLAGS_VERIFY,
+    .run = run,
+    .print = print,
+};

@@ -1,0 +1,197 @@
+#include <string.h>
+
+#include "base/file.h"
+#include "io/onnx.h"
+#include "onnx.pb-c.h"
+#include "ops/op.h"
+
+/* Builds the messages, which point into the graph wherever they can. Like a graph, it remembers its first failure. */
+typedef struct writer {
+    qn_pool pool;
+    qn_status status;
+} writer;
+
+static void *allocate(writer *w, size_t count, size_t item_size) {
+    void *block = w->status == QN_OK ? qn_pool_alloc(&w->pool, count, item_size) : NULL;
+    if (!block && w->status == QN_OK) w->status = QN_ERR_NO_MEMORY;
+    return block;
+}
+
+static void *new_message(writer *w, const ProtobufCMessageDescriptor *descriptor) {
+    void *message = allocate(w, 1, descriptor->sizeof_message);
+    if (message) protobuf_c_message_init(descriptor, message);
+    return message;
+}
+
+#define NEW(w, name) new_message(w, &qn_onnx__##name##__descriptor)
+/* Makes room for `count` entries in a repeated field; yields whether that worked. */
+#define RESERVE(w, message, field, count) (((message)->field = allocate(w, count, sizeof(void *))) != NULL)
+#define APPEND(message, field, entry) ((message)->field[(message)->n_##field++] = (entry))
+
+static QnOnnx__Property **write_properties(writer *w, size_t *count, const qn_property *list) {
+    for (const qn_property *entry = list; entry; entry = entry->next) ++*count;
+    QnOnnx__Property **protos = allocate(w, *count, sizeof(void *));
+    for (size_t i = 0; protos && list; i++, list = list->next) {
+        protos[i] = NEW(w, property);
+        if (!protos[i]) break;
+        protos[i]->key = (char *)list->key;
+        protos[i]->value = (char *)list->value;
+    }
+    return protos;
+}
+
+static QnOnnx__Tensor *write_tensor(writer *w, const char *name, const qn_tensor *tensor) {
+    QnOnnx__Tensor *proto = NEW(w, tensor);
+    if (!proto) return NULL;
+    proto->name = (char *)name;
+    proto->n_dims = (size_t)tensor->shape.rank;
+    proto->dims = (int64_t *)tensor->shape.dim;
+    proto->has_type = proto->has_raw = true;
+    proto->type = tensor->type;
+    proto->raw = (ProtobufCBinaryData){qn_tensor_bytes(tensor), tensor->values};
+    return proto;
+}
+
+static QnOnnx__Attribute *write_attribute(writer *w, const qn_attribute *attribute) {
+    static const char types[] = QN_ONNX_ATTRIBUTE_TYPES;
+    QnOnnx__Attribute *proto = NEW(w, attribute);
+    if (!proto) return NULL;
+    proto->name = (char *)attribute->name;
+    proto->has_type = true;
+    proto->type = (int32_t)(strchr(types, (int)attribute->type) - types);
+    proto->has_integer = attribute->type == QN_ATTRIBUTE_INT;
+    proto->integer = attribute->integer;
+    proto->has_real = attribute->type == QN_ATTRIBUTE_FLOAT;
+    proto->real = attribute->real;
+    proto->text = (char *)attribute->text;
+    proto->tensor = attribute->tensor ? write_tensor(w, NULL, attribute->tensor) : NULL;
+    proto->n_integers = attribute->integers ? attribute->count : 0;
+    proto->integers = (int64_t *)attribute->integers;
+    proto->n_reals = attribute->reals ? attribute->count : 0;
+    proto->reals = (float *)attribute->reals;
+    return proto;
+}
+
+static char **write_names(writer *w, size_t *written, qn_value *const *values, int count) {
+    while (count > 0 && !values[count - 1]) count--;
+    char **names = allocate(w, (size_t)count, sizeof(char *));
+    for (int i = 0; names && i < count; i++) names[i] = (char *)(values[i] ? values[i]->name : "");
+    *written = (size_t)count;
+    return names;
+}
+
+static QnOnnx__Node *write_node(writer *w, const qn_node *node) {
+    size_t attributes = 0;
+    for (const qn_attribute *attribute = node->attributes; attribute; attribute = attribute->next) attributes++;
+    QnOnnx__Node *proto = NEW(w, node);
+    if (!proto || !RESERVE(w, proto, attributes, attributes)) return NULL;
+    proto->name = (char *)node->name;
+    proto->op_type = (char *)node->op_type;
+    proto->domain = node->domain[0] ? (char *)node->domain : NULL;
+    proto->doc = (char *)node->doc;
+    proto->inputs = write_names(w, &proto->n_inputs, node->in, node->input_count);
+    proto->outputs = write_names(w, &proto->n_outputs, node->out, node->output_count);
+    proto->metadata = write_properties(w, &proto->n_metadata, node->metadata);
+    for (const qn_attribute *attribute = node->attributes; attribute; attribute = attribute->next)
+        APPEND(proto, attributes, write_attribute(w, attribute));
+    return proto;
+}
+
+static QnOnnx__Shape *write_shape(writer *w, const qn_port *port) {
+    QnOnnx__Shape *proto = NEW(w, shape);
+    if (!proto || !RESERVE(w, proto, dims, QN_MAX_RANK)) return NULL;
+    for (int d = 0; d < port->shape.rank; d++) {
+        QnOnnx__Dimension *dim = NEW(w, dimension);
+        if (!dim) return NULL;
+        dim->has_size = port->shape.dim[d] >= 0;
+        dim->size = port->shape.dim[d];
+        dim->name = dim->has_size ? NULL : (char *)port->dim_name[d];
+        APPEND(proto, dims, dim);
+    }
+    return proto;
+}
+
+static QnOnnx__Port *write_port(writer *w, const qn_port *port) {
+    QnOnnx__Port *proto = NEW(w, port);
+    QnOnnx__Type *type = NEW(w, type);
+    QnOnnx__TensorType *tensor = NEW(w, tensor_type);
+    if (!proto || !type || !tensor) return NULL;
+    tensor->has_element = true;
+    tensor->element = port->type;
+    tensor->shape = port->has_shape ? write_shape(w, port) : NULL;
+    type->tensor = tensor;
+    proto->type = port->type == QN_TYPE_NONE ? NULL : type;
+    proto->name = (char *)port->value->name;
+    proto->doc = (char *)port->doc;
+    return proto;
+}
+
+static QnOnnx__Graph *write_graph(writer *w, const qn_graph *graph) {
+    size_t nodes = 0;
+    QN_EACH_NODE (node, graph) nodes++;
+    QnOnnx__Graph *proto = NEW(w, graph);
+    if (!proto || !RESERVE(w, proto, nodes, nodes) || !RESERVE(w, proto, initializers, (size_t)graph->value_count) ||
+        !RESERVE(w, proto, inputs, graph->inputs.count) || !RESERVE(w, proto, outputs, graph->outputs.count))
+        return NULL;
+    const char *name = graph->header.graph_name;
+    proto->name = (char *)(name && name[0] ? name : "model");
+    proto->doc = (char *)graph->header.graph_doc;
+    proto->metadata = write_properties(w, &proto->n_metadata, graph->header.graph_metadata);
+    QN_EACH_NODE (node, graph) APPEND(proto, nodes, write_node(w, node));
+    QN_EACH_VALUE (value, graph)
+        if (qn_value_is_initializer(value)) APPEND(proto, initializers, write_tensor(w, value->name, value->data));
+    for (size_t i = 0; i < graph->inputs.count; i++) APPEND(proto, inputs, write_port(w, &graph->inputs.port[i]));
+    for (size_t i = 0; i < graph->outputs.count; i++) APPEND(proto, outputs, write_port(w, &graph->outputs.port[i]));
+    return proto;
+}
+
+static QnOnnx__Opset *write_opset(writer *w, const char *domain, int version) {
+    QnOnnx__Opset *proto = NEW(w, opset);
+    if (!proto) return NULL;
+    proto->domain = (char *)domain;
+    proto->has_version = true;
+    proto->version = version;
+    return proto;
+}
+
+/* The oldest version of the file format that may carry an operator set. */
+static int64_t ir_version_for(int opset) {
+    static const int first_opset_of[] = {[7] = 0, [8] = 15, [9] = 19, [10] = 21, [11] = 23, [12] = 24, [13] = 25};
+    int version = QN_COUNTOF(first_opset_of) - 1;
+    while (first_opset_of[version] > opset) version--;
+    return version;
+}
+
+static QnOnnx__Model *write_model(writer *w, const qn_graph *graph) {
+    const qn_header *header = &graph->header;
+    QnOnnx__Model *proto = NEW(w, model);
+    if (!proto || !RESERVE(w, proto, opsets, 2)) return NULL;
+    proto->has_ir_version = true;
+    proto->ir_version = QN_MAX(header->ir_version, ir_version_for(header->opset));
+    proto->producer_name = "quench";
+    proto->producer_version = (char *)qn_version();
+    proto->has_model_version = header->model_version != 0;
+    proto->model_version = header->model_version;
+    proto->domain = (char *)header->domain;
+    proto->doc = (char *)header->doc;
+    proto->metadata = write_properties(w, &proto->n_metadata, header->metadata);
+    proto->graph = write_graph(w, graph);
+    APPEND(proto, opsets, write_opset(w, "", header->opset));
+    QN_EACH_NODE (node, graph)
+        if (proto->n_opsets == 1 && strcmp(node->domain, QN_DOMAIN) == 0)
+            APPEND(proto, opsets, write_opset(w, QN_DOMAIN, QN_FORMAT_VERSION));
+    return proto;
+}
+
+qn_status qn_onnx_write(const qn_graph *graph, const char *path) {
+    writer w = {.status = graph->status == QN_OK ? qn_graph_check_supported(graph) : graph->status};
+    const QnOnnx__Model *model = write_model(&w, graph);
+    const size_t size = w.status == QN_OK ? qn_onnx__model__get_packed_size(model) : 0;
+    if (size > INT32_MAX)
+        w.status = qn_fail(QN_ERR_UNSUPPORTED, "the model is over the 2 GiB that one ONNX file holds");
+    uint8_t *bytes = allocate(&w, size, 1);
+    if (bytes) qn_onnx__model__pack(model, bytes);
+    const qn_status status = bytes ? qn_file_write(path, bytes, size) : qn_fail_in(w.status, "%s", path);
+    qn_pool_release(&w.pool);
+    return status;
+}

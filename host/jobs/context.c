@@ -1,0 +1,67 @@
+#include "jobs/context.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/options.h"
+#include "io/json.h"
+
+#define SECONDS_BETWEEN_EVENTS 0.2
+
+/* An event that cannot be built is dropped: the job's own next allocation will report the cause. */
+static void tell(const qn_context *context, json_t *event) {
+    qn_result *result = NULL;
+    if (qn_result_finish(&result, event, QN_OK) == QN_OK) context->listener(result, context->user);
+    qn_result_destroy(result);
+}
+
+static void pass_note_on(const char *message, void *user) {
+    const qn_context *context = user;
+    if (context->listener) tell(context, json_pack("{ssso}", "kind", "note", "message", qn_json_text(message)));
+}
+
+void qn_note(const qn_context *context, const char *format, ...) {
+    char message[QN_MESSAGE_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
+    pass_note_on(message, (void *)context);
+}
+
+qn_progress qn_progress_begin(const qn_context *context, const char *stage, const char *unit, int64_t total) {
+    const double now = qn_seconds();
+    return (qn_progress){context, stage, unit, total, now, now};
+}
+
+void qn_progress_update(qn_progress *p, int64_t done, double loss) {
+    const double now = qn_seconds();
+    if (!p->context->listener || (done < p->total && now - p->last_told < SECONDS_BETWEEN_EVENTS)) return;
+    p->last_told = now;
+    const double rate = (double)done / (now - p->started);
+    tell(p->context,
+         json_pack("{sssssssIsIsssososo}", "kind", "progress", "stage", p->stage, "device", p->context->device->name,
+                   "done", (json_int_t)done, "total", (json_int_t)p->total, "unit", p->unit, "rate", qn_json_real(rate),
+                   "seconds_left", qn_json_real((double)(p->total - done) / rate), "loss", qn_json_real(loss)));
+}
+
+qn_status qn_context_create(qn_context **out, const qn_options *options, qn_listener *listener, void *user) {
+    *out = NULL;
+    qn_context *context = qn_alloc(1, sizeof *context);
+    if (!context) return QN_ERR_NO_MEMORY;
+    *context = (qn_context){.listener = listener, .user = user};
+    const qn_device_config config = {(int)qn_option_int(options, "threads", 0), pass_note_on, context};
+    const qn_status status = qn_device_open(&context->device, qn_option_text(options, "device", "auto"), &config);
+    if (status == QN_OK)
+        *out = context;
+    else
+        qn_free(context);
+    return status;
+}
+
+void qn_context_destroy(qn_context *context) {
+    if (context) qn_device_close(context->device);
+    qn_free(context);
+}

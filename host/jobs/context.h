@@ -1,0 +1,26 @@
+/* What a job runs on, and how it tells the caller what is going on. */
+#ifndef QN_JOBS_CONTEXT_H
+#define QN_JOBS_CONTEXT_H
+
+#include "device/device.h"
+
+struct qn_context {
+    qn_device *device;
+    qn_listener *listener;
+    void *user;
+};
+
+void qn_note(const qn_context *context, const char *format, ...) QN_PRINTF(2);
+
+typedef struct qn_progress {
+    const qn_context *context;
+    const char *stage, *unit;
+    int64_t total;
+    double started, last_told;
+} qn_progress;
+
+qn_progress qn_progress_begin(const qn_context *context, const char *stage, const char *unit, int64_t total);
+/* Tells the listener a few times a second, and at the end. `loss` may be NaN. */
+void qn_progress_update(qn_progress *progress, int64_t done, double loss);
+
+#endif

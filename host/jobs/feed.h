@@ -1,0 +1,25 @@
+/* Matching a data set's arrays to a model's inputs, and turning their rows into a batch. */
+#ifndef QN_JOBS_FEED_H
+#define QN_JOBS_FEED_H
+
+#include "graph/graph.h"
+#include "io/data.h"
+
+typedef struct qn_feed {
+    const qn_value *input;
+    const qn_data *data;
+    const qn_tensor *source;
+    bool is_pixels;
+} qn_feed;
+
+/* Finds the array for an input, and gives the port the array's shape, as the model spells it, for its example. The
+ * first dimension is not compared. Axes of size 1 may come and go, and a model that takes vectors takes any sample of
+ * that many elements. */
+qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, const qn_data *data);
+qn_status qn_feed_match_labels(qn_feed *feed, const qn_value *input, const qn_data *data);
+/* Fails unless every label is a whole number below `classes`. */
+qn_status qn_feed_check_labels(const qn_feed *feed, int64_t classes);
+/* Converts `count` rows, or with NULL `rows` the whole array, to the input's type. Refuses NaN. */
+qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, int count);
+
+#endif

@@ -1,0 +1,24 @@
+/* A model in evaluation mode, with its loss where there are labels. */
+#ifndef QN_JOBS_INFERENCE_H
+#define QN_JOBS_INFERENCE_H
+
+#include "jobs/jobs.h"
+
+typedef struct qn_score {
+    int64_t samples, top1, top5;
+    double loss_sum;
+} qn_score;
+
+/* Puts a private copy of a model in evaluation mode: a prepared model's batch norm folds as freezing will fold it. */
+qn_status qn_enter_evaluation_mode(qn_graph *graph);
+/* How the model is meant to be evaluated: on integer kernels, unless it was trained with simulated arithmetic. */
+qn_compile_config qn_evaluation_config(const qn_graph *model);
+
+qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device *device, const qn_graph *model,
+                              int batch, qn_compile_config config);
+/* Adds the first `count` samples of the last run to the score. */
+qn_status qn_inference_score(qn_score *score, qn_program *program, int count);
+/* NaN without labels. */
+double qn_mean_loss(const qn_score *score, const qn_program *program);
+
+#endif

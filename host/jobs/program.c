@@ -1,0 +1,111 @@
+#include "jobs/program.h"
+
+static bool outputs_follow_batch(const qn_graph *graph, int batch) {
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const qn_shape *shape = &graph->outputs.port[i].value->shape;
+        if (shape->rank == 0 || shape->dim[0] != batch) return false;
+    }
+    return true;
+}
+
+static qn_status infer_for_batch(qn_graph *graph, int batch) {
+    for (size_t i = 0; batch != QN_WHOLE_ARRAYS && i < graph->inputs.count; i++)
+        graph->inputs.port[i].example.dim[0] = batch;
+    return qn_graph_blame(graph, qn_infer_shapes(graph));
+}
+
+/* `feeds` may be NULL. */
+static qn_status fit(qn_graph *graph, qn_feed *feeds, const qn_data *data, int *batch) {
+    int64_t fixed = 0;
+    QN_TRY(qn_graph_blame(graph, qn_graph_check_supported(graph)));
+    if (graph->outputs.count == 0) return qn_fail(QN_ERR_INVALID, "the model has no output");
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        qn_port *port = &graph->inputs.port[i];
+        qn_feed unused;
+        QN_TRY(qn_feed_match(feeds ? &feeds[i] : &unused, port, graph, data));
+        if (port->shape.rank > 0 && port->shape.dim[0] > 0) fixed = QN_MIN(port->shape.dim[0], INT32_MAX);
+    }
+    const qn_status status = infer_for_batch(graph, *batch);
+    if (!fixed || *batch == QN_WHOLE_ARRAYS || status == QN_ERR_NO_MEMORY) return status;
+    if (status == QN_OK && outputs_follow_batch(graph, *batch)) return QN_OK;
+    *batch = (int)fixed;
+    return infer_for_batch(graph, *batch);
+}
+
+qn_status qn_fit_model(qn_graph *graph, const qn_samples *samples, int *batch) {
+    return fit(graph, NULL, samples->data, batch);
+}
+
+qn_status qn_program_begin(qn_program *program, const qn_graph *model, const qn_samples *samples, int batch) {
+    *program = (qn_program){.samples = *samples, .batch = batch, .feed_count = model->inputs.count};
+    QN_TRY(qn_graph_clone(&program->graph, model));
+    program->feeds = qn_alloc(program->feed_count + 1, sizeof *program->feeds); /* and labels */
+    if (!program->feeds) return QN_ERR_NO_MEMORY;
+    return fit(program->graph, program->feeds, samples->data, &program->batch);
+}
+
+qn_status qn_program_add_labels(qn_program *program, const qn_value *labels) {
+    QN_TRY(program->graph->status);
+    return qn_feed_match_labels(&program->feeds[program->feed_count++], labels, program->samples.data);
+}
+
+/* The kernel trusts its labels. */
+static qn_status check_labels(const qn_program *program, const qn_node *loss) {
+    for (size_t i = 0; i < program->feed_count; i++)
+        if (program->feeds[i].input == loss->in[1])
+            return qn_feed_check_labels(&program->feeds[i], loss->in[0]->shape.dim[1]);
+    return qn_graph_blame(program->graph,
+                          qn_fail_at(qn_fail(QN_ERR_UNSUPPORTED, "its labels are not an input of the model"), loss));
+}
+
+qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_config config) {
+    qn_graph *graph = program->graph;
+    QN_TRY(qn_graph_blame(graph, qn_compile(graph, config)));
+    QN_EACH_NODE (node, graph)
+        if (node->op == &qn_op_cross_entropy) QN_TRY(check_labels(program, node));
+    QN_TRY(qn_graph_blame(graph, qn_plan_create(&program->plan, device, graph)));
+    size_t largest = 0;
+    for (size_t i = 0; i < program->feed_count; i++) largest = QN_MAX(largest, qn_value_bytes(program->feeds[i].input));
+    program->staging = qn_alloc(largest, 1);
+    program->rows = qn_alloc((size_t)program->batch, sizeof *program->rows);
+    return program->staging && program->rows ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+void qn_program_release(qn_program *program) {
+    qn_plan_destroy(program->plan);
+    qn_graph_destroy(program->graph);
+    qn_free(program->feeds);
+    qn_free(program->rows);
+    qn_free(program->staging);
+    *program = (qn_program){0};
+}
+
+qn_status qn_program_load(qn_program *program) {
+    const int64_t *rows = program->batch == QN_WHOLE_ARRAYS ? NULL : program->rows;
+    for (size_t i = 0; i < program->feed_count; i++) {
+        QN_TRY(qn_feed_gather(program->staging, &program->feeds[i], rows, program->batch));
+        QN_TRY(qn_plan_write(program->plan, program->feeds[i].input, program->staging, QN_PLAIN));
+    }
+    return QN_OK;
+}
+
+qn_status qn_program_load_from(qn_program *program, int64_t first, int *count) {
+    *count = (int)QN_MIN(program->batch, program->samples.count - first);
+    for (int i = 0; i < program->batch; i++)
+        program->rows[i] = qn_samples_row(&program->samples, first + QN_MIN(i, *count - 1));
+    return qn_program_load(program);
+}
+
+qn_status qn_program_store_state(qn_program *program, qn_graph *model) {
+    QN_EACH_VALUE (value, model) {
+        const qn_value *state = qn_value_is_initializer(value) ? qn_graph_find(program->graph, value->name) : NULL;
+        if (!state || qn_plan_is_constant(program->plan, state)) continue;
+        qn_tensor *tensor = NULL;
+        QN_TRY(qn_plan_read_tensor(&tensor, program->plan, state));
+        qn_value_set_data(value, tensor);
+        qn_tensor_destroy(tensor);
+        if (!qn_tensor_is_finite(value->data))
+            return qn_fail(QN_ERR_DIVERGED, "'%s' is no longer finite: lower the learning rate", value->name);
+    }
+    return QN_OK;
+}

@@ -1,0 +1,89 @@
+/* The main job, from a float model to a verified file. */
+#include "base/file.h"
+#include "io/onnx.h"
+#include "jobs/jobs.h"
+#include "quant/stage.h"
+
+enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10 };
+
+typedef struct quantization {
+    qn_job training, evaluation;
+    qn_graph *prepared, *exported, *from_file;
+    json_t *result;
+} quantization;
+
+static bool asks_for_training(const qn_options *options) {
+    return qn_option_int(options, "steps", 0) > 0 || qn_option_int(options, "epochs", 0) > 0;
+}
+
+static qn_status choose_samples(quantization *q, const qn_data *eval_data) {
+    const qn_samples all = q->training.samples;
+    if (eval_data) return qn_samples_all(&q->evaluation.samples, eval_data);
+    if (all.count >= LEAST_SAMPLES_TO_SPLIT)
+        qn_samples_split(&q->training.samples, &q->evaluation.samples, all,
+                         QN_MIN(all.count / HELD_OUT_SHARE, MOST_HELD_OUT));
+    return QN_OK;
+}
+
+/* Everything that can be refused is refused before the long work starts. */
+static qn_status check_and_prepare(quantization *q, const qn_graph *model, const char *path) {
+    const qn_options *options = q->training.options;
+    const char *prepared_path = qn_option_text(options, "save-prepared", NULL);
+    int batch = qn_job_batch(&q->training);
+    qn_feed labels;
+    QN_TRY(qn_check_duration(options));
+    QN_TRY(qn_file_check_writable(path));
+    if (prepared_path) QN_TRY(qn_file_check_writable(prepared_path));
+    QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT), "quantize")));
+    QN_TRY(qn_graph_clone(&q->prepared, model));
+    QN_TRY(qn_fit_model(q->prepared, &q->training.samples, &batch));
+    if (asks_for_training(options)) {
+        QN_TRY(qn_feed_match_labels(&labels, NULL, q->training.samples.data));
+        const qn_shape *scores = &q->prepared->outputs.port[0].value->shape;
+        if (scores->rank >= 2) QN_TRY(qn_feed_check_labels(&labels, scores->dim[1]));
+    }
+    return qn_graph_blame(model, qn_prepare(q->prepared, options));
+}
+
+/* Files a stage's result, whether or not the stage got to its end. */
+static qn_status record(quantization *q, const char *key, json_t *const *result, qn_status status) {
+    if (status == QN_OK) return qn_json_set(q->result, key, *result);
+    json_decref(*result);
+    return status;
+}
+
+static qn_status export_to(quantization *q, const char *path) {
+    const char *prepared_path = qn_option_text(q->training.options, "save-prepared", NULL);
+    if (prepared_path) QN_TRY(qn_onnx_write(q->prepared, prepared_path));
+    QN_TRY(qn_graph_clone(&q->exported, q->prepared));
+    QN_TRY(qn_graph_blame(q->exported, qn_freeze(q->exported)));
+    QN_TRY(qn_graph_blame(q->exported, qn_export_qdq(q->exported)));
+    QN_TRY(qn_onnx_write(q->exported, path));
+    return qn_onnx_read(&q->from_file, path);
+}
+
+static qn_status quantize(quantization *q, const qn_graph *model, const qn_data *eval_data, const char *path) {
+    json_t *before = NULL, *calibration = NULL, *training = NULL, *after = NULL, *verification = NULL;
+    QN_TRY(choose_samples(q, eval_data));
+    QN_TRY(check_and_prepare(q, model, path));
+    const bool is_held_out = eval_data || q->evaluation.samples.is_held_out;
+    QN_TRY(qn_json_give(&q->result, json_pack("{sssbsn}", "device", q->training.context->device->name, "held_out",
+                                              is_held_out, "train")));
+    QN_TRY(record(q, "float", &before, qn_job_evaluate(&before, &q->evaluation, model, "evaluating float")));
+    QN_TRY(record(q, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
+    if (asks_for_training(q->training.options))
+        QN_TRY(record(q, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
+    QN_TRY(export_to(q, path));
+    QN_TRY(record(q, "int8", &after, qn_job_evaluate(&after, &q->evaluation, q->from_file, "evaluating int8")));
+    return record(q, "verify", &verification, qn_job_verify(&verification, &q->evaluation, q->prepared, q->from_file));
+}
+
+qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path) {
+    quantization q = {.training = job, .evaluation = job};
+    const qn_status status = quantize(&q, model, eval_data, path);
+    qn_graph_destroy(q.prepared);
+    qn_graph_destroy(q.exported);
+    qn_graph_destroy(q.from_file);
+    *out = q.result;
+    return status;
+}

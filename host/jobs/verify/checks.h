@@ -1,0 +1,41 @@
+/* The checks of verification. Each adds its own keys to `details`, and says in its finding where it first failed. */
+#ifndef QN_JOBS_VERIFY_CHECKS_H
+#define QN_JOBS_VERIFY_CHECKS_H
+
+#include "jobs/inference.h"
+
+enum { QN_LAYER_NAME_SIZE = 512 };
+
+typedef struct qn_finding {
+    bool failed;
+    char layer[QN_LAYER_NAME_SIZE]; /* empty if no single layer is at fault */
+    char cause[QN_MESSAGE_SIZE];
+} qn_finding;
+
+/* Replaces what the finding held. `layer` may be NULL. */
+void qn_finding_set(qn_finding *finding, const qn_node *layer, const char *format, ...) QN_PRINTF(3);
+
+typedef struct qn_verification {
+    const qn_job *job;
+    const qn_graph *prepared, *int8;
+    qn_program *deployed; /* the int8 model on the job's device, at the job's batch */
+    double tolerance;     /* for mean losses that need not be equal */
+} qn_verification;
+
+typedef qn_status qn_check(qn_finding *finding, json_t *details, const qn_verification *verification);
+
+/* Each bias scale is the input's scale times the weights', and no int32 sum can overflow. */
+qn_check qn_check_layers;
+/* The int8 model is the prepared one. */
+qn_check qn_check_freeze;
+/* The device computes what ref does. */
+qn_check qn_check_kernels;
+/* The integer kernels compute what the file says. */
+qn_check qn_check_simulation;
+
+/* Whether a node of a compiled graph is an integer Conv or Gemm. */
+static inline bool qn_is_integer_layer(const qn_node *node) {
+    return node->op == &qn_op_qconv || node->op == &qn_op_qgemm;
+}
+
+#endif

@@ -1,0 +1,116 @@
+/* The prepared model, which quantizes its float weights on the device, against the codes in the int8 model. */
+#include <math.h>
+
+#include "jobs/verify/lockstep.h"
+#include "quant/stage.h"
+
+typedef struct freeze_check {
+    qn_program prepared, simulated;
+    qn_lockstep lockstep;
+} freeze_check;
+
+static void compare_tensors(qn_finding *finding, const qn_node *layer, const char *name, const qn_tensor *implied,
+                            const qn_tensor *stored) {
+    if (implied->type != stored->type || qn_tensor_count(implied) != qn_tensor_count(stored)) {
+        qn_finding_set(finding, layer, "'%s' has another type or size than the prepared model implies", name);
+        return;
+    }
+    for (int64_t i = 0; i < qn_tensor_count(implied) && !finding->failed; i++)
+        if (qn_tensor_get(implied, i) != qn_tensor_get(stored, i))
+            qn_finding_set(finding, layer, "element %lld of '%s' is %.9g, but the prepared model implies %.9g",
+                           (long long)i, name, qn_tensor_get(stored, i), qn_tensor_get(implied, i));
+}
+
+static qn_status compare_operand(qn_finding *finding, qn_plan *prepared, qn_plan *deployed, const qn_node *layer,
+                                 const qn_value *ours, const qn_value *theirs) {
+    if (!ours && !theirs) return QN_OK;
+    if (!ours || !theirs || qn_plan_is_constant(prepared, ours) != qn_plan_is_constant(deployed, theirs)) {
+        qn_finding_set(finding, layer, "its operands differ in kind from the prepared model's");
+        return QN_OK;
+    }
+    if (!qn_plan_is_constant(prepared, ours)) return QN_OK;
+    qn_tensor *implied = NULL, *stored = NULL;
+    qn_status status = qn_plan_read_tensor(&implied, prepared, ours);
+    if (status == QN_OK) status = qn_plan_read_tensor(&stored, deployed, theirs);
+    if (status == QN_OK) compare_tensors(finding, layer, theirs->name, implied, stored);
+    qn_tensor_destroy(implied);
+    qn_tensor_destroy(stored);
+    return status;
+}
+
+/* Weight codes, biases, scales, zero points and tables, whether or not these samples would show a difference. */
+static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn_program *deployed) {
+    for (size_t n = 0; n < qn_plan_node_count(prepared->plan) && !finding->failed; n++) {
+        const qn_node *layer = qn_plan_node(prepared->plan, n);
+        if (!(layer->op->flags & QN_OP_EXACT)) continue;
+        const qn_value *result = qn_graph_find(deployed->graph, layer->out[0]->name);
+        const qn_node *twin = qn_value_made_by(result, layer->op);
+        if (!twin)
+            qn_finding_set(finding, layer, "the int8 model does not compute '%s' by %s", layer->out[0]->name,
+                           layer->op_type);
+        for (int i = 0; twin && i < QN_INPUT_SLOTS && !finding->failed; i++)
+            QN_TRY(compare_operand(finding, prepared->plan, deployed->plan, layer, layer->in[i], twin->in[i]));
+    }
+    return QN_OK;
+}
+
+/* The lockstep run has put the int8 model back on the prepared model's track wherever it differed, so its own loss
+ * needs a run of its own then. */
+static qn_status score_batch(qn_score *trained, qn_score *frozen, freeze_check *check, qn_program *deployed) {
+    const int64_t first = trained->samples, mismatches = check->lockstep.mismatches;
+    int count = 0;
+    QN_TRY(qn_lockstep_run_from(&check->lockstep, first, &count));
+    if (check->lockstep.mismatches > mismatches) QN_TRY(qn_plan_run(deployed->plan));
+    QN_TRY(qn_inference_score(frozen, deployed, count));
+    if (!check->simulated.plan) return qn_inference_score(trained, &check->prepared, count);
+    QN_TRY(qn_program_load_from(&check->simulated, first, &count));
+    QN_TRY(qn_plan_run(check->simulated.plan));
+    return qn_inference_score(trained, &check->simulated, count);
+}
+
+static qn_status run_check(qn_finding *finding, json_t *details, const qn_verification *v, freeze_check *check) {
+    const qn_job *job = v->job;
+    qn_program *deployed = v->deployed;
+    qn_device *device = job->context->device;
+    const bool simulated = qn_is_simulated(v->prepared);
+    QN_TRY(qn_inference_create(&check->prepared, job, device, v->prepared, deployed->batch, (qn_compile_config){0}));
+    if (check->prepared.batch != deployed->batch)
+        return qn_fail(QN_ERR_INVALID, "the two models have different fixed batch sizes");
+    if (simulated)
+        QN_TRY(qn_inference_create(&check->simulated, job, device, v->prepared, deployed->batch,
+                                   qn_evaluation_config(v->prepared)));
+    QN_TRY(compare_constants(finding, &check->prepared, deployed));
+    const qn_lockstep_rules rules = {
+        .floats_equal = true, .leader = "the prepared model", .follower = "the int8 model"};
+    QN_TRY(qn_lockstep_begin(&check->lockstep, &check->prepared, deployed, rules, finding));
+
+    qn_progress progress = qn_progress_begin(job->context, "verifying freeze", "samples", job->samples.count);
+    qn_score trained = {0}, frozen = {0};
+    double worst = deployed->loss ? 0 : NAN;
+    while (trained.samples < job->samples.count) {
+        const double gap_before = trained.loss_sum - frozen.loss_sum, samples_before = (double)trained.samples;
+        QN_TRY(score_batch(&trained, &frozen, check, deployed));
+        const double gap =
+            fabs(trained.loss_sum - frozen.loss_sum - gap_before) / ((double)trained.samples - samples_before);
+        if (gap > worst) worst = gap;
+        qn_progress_update(&progress, trained.samples, qn_mean_loss(&frozen, deployed));
+    }
+    const double gap = fabs(qn_mean_loss(&trained, deployed) - qn_mean_loss(&frozen, deployed));
+    const double allowed = simulated ? v->tolerance : 0;
+    if (deployed->loss && !(gap <= allowed) && !finding->failed)
+        qn_finding_set(finding, NULL, "the mean losses differ by %g, more than %g", gap, allowed);
+    QN_TRY(qn_json_set(details, "loss_gap", qn_json_real(gap)));
+    QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(worst)));
+    QN_TRY(qn_json_set(details, "arithmetic", json_string(simulated ? "simulated" : "integer")));
+    QN_TRY(qn_json_set(details, "values", json_integer(check->lockstep.values)));
+    return qn_json_set(details, "mismatches", json_integer(check->lockstep.mismatches));
+}
+
+qn_status qn_check_freeze(qn_finding *finding, json_t *details, const qn_verification *v) {
+    freeze_check check = {0};
+    const qn_status status = run_check(finding, details, v, &check);
+    qn_lockstep_release(&check.lockstep);
+    qn_program_release(&check.prepared);
+    qn_program_release(&check.simulated);
+    return status;
+}

@@ -1,0 +1,98 @@
+/* The device against ref. The device runs the job's own plan at its full batch, for the codes, and then one that also
+ * writes the int32 sums, which may take another path through a kernel. */
+#include <math.h>
+#include <string.h>
+
+#include "jobs/verify/lockstep.h"
+
+enum { DEFAULT_SAMPLES = 8, LEAST_SAMPLES = 2 };
+/* What ref gets through in some tens of seconds. */
+#define REF_MULTIPLY_BUDGET 2e10
+
+typedef struct kernel_check {
+    qn_device *ref;
+    qn_program reference, with_sums;
+    qn_lockstep lockstep;
+    int *places;
+    int64_t samples, values, mismatches;
+} kernel_check;
+
+static int64_t samples_to_check(const qn_verification *v) {
+    const int64_t available = v->job->samples.count;
+    if (qn_option_is(v->job->options, "ref-samples", "all")) return available;
+    double multiplies = 1;
+    QN_EACH_NODE (node, v->deployed->graph) {
+        if (!qn_is_integer_layer(node)) continue;
+        const qn_shape *w = &node->in[QN_INT_B]->shape;
+        multiplies +=
+            (double)qn_shape_count(&node->out[0]->shape) * (double)qn_shape_span(w, 1, w->rank) / v->deployed->batch;
+    }
+    const double affordable = fmax(fmin(REF_MULTIPLY_BUDGET / multiplies, DEFAULT_SAMPLES), LEAST_SAMPLES);
+    return QN_MIN(qn_option_int(v->job->options, "ref-samples", (int64_t)affordable), available);
+}
+
+/* The i-th of `count` positions that run evenly from 0 to size - 1. */
+static int64_t spread(int64_t i, int64_t count, int64_t size) {
+    return count > 1 ? (int64_t)((double)i * (double)(size - 1) / (double)(count - 1) + 0.5) : 0;
+}
+
+/* Spreads the chosen samples over the device's batch, first and last place included, among other samples. */
+static qn_status load_chosen(kernel_check *check, qn_program *subject, int64_t first, int count) {
+    const qn_samples *samples = &subject->samples;
+    for (int i = 0; i < subject->batch; i++) subject->rows[i] = qn_samples_row(samples, (first + i) % samples->count);
+    for (int i = 0; i < check->reference.batch; i++) {
+        const int chosen = QN_MIN(i, count - 1);
+        check->places[i] = (int)spread(chosen, count, subject->batch);
+        check->reference.rows[i] = qn_samples_row(samples, spread(first + chosen, check->samples, samples->count));
+        subject->rows[check->places[i]] = check->reference.rows[i];
+    }
+    QN_TRY(qn_program_load(subject));
+    return qn_program_load(&check->reference);
+}
+
+static qn_status compare_with_ref(qn_finding *finding, kernel_check *check, qn_program *subject, const qn_job *job,
+                                  const char *stage) {
+    const qn_lockstep_rules rules = {.every_tensor = true, .leader = job->context->device->name, .follower = "ref"};
+    qn_lockstep_release(&check->lockstep);
+    QN_TRY(qn_lockstep_begin(&check->lockstep, subject, &check->reference, rules, finding));
+    qn_progress progress = qn_progress_begin(job->context, stage, "samples", check->samples);
+    for (int64_t done = 0; done < check->samples;) {
+        const int count = (int)QN_MIN(check->reference.batch, check->samples - done);
+        QN_TRY(load_chosen(check, subject, done, count));
+        QN_TRY(qn_lockstep_run(&check->lockstep, check->places, count));
+        qn_progress_update(&progress, done += count, NAN);
+    }
+    check->values += check->lockstep.values;
+    check->mismatches += check->lockstep.mismatches;
+    return QN_OK;
+}
+
+static qn_status run_check(qn_finding *finding, kernel_check *check, const qn_verification *v) {
+    const qn_compile_config sums = {.with_sums = true};
+    const int batch = v->deployed->batch;
+    check->samples = samples_to_check(v);
+    QN_TRY(qn_device_open(&check->ref, "ref", NULL));
+    QN_TRY(
+        qn_inference_create(&check->reference, v->job, check->ref, v->int8, (int)QN_MIN(check->samples, batch), sums));
+    QN_TRY(qn_inference_create(&check->with_sums, v->job, v->job->context->device, v->int8, batch, sums));
+    check->places = qn_alloc((size_t)check->reference.batch, sizeof(int));
+    if (!check->places) return QN_ERR_NO_MEMORY;
+    QN_TRY(compare_with_ref(finding, check, v->deployed, v->job, "verifying codes"));
+    return compare_with_ref(finding, check, &check->with_sums, v->job, "verifying sums");
+}
+
+qn_status qn_check_kernels(qn_finding *finding, json_t *details, const qn_verification *v) {
+    const bool skipped = strcmp(v->job->context->device->name, "ref") == 0;
+    kernel_check check = {0};
+    const qn_status status = skipped ? QN_OK : run_check(finding, &check, v);
+    qn_lockstep_release(&check.lockstep);
+    qn_program_release(&check.reference);
+    qn_program_release(&check.with_sums);
+    qn_device_close(check.ref);
+    qn_free(check.places);
+    QN_TRY(status);
+    QN_TRY(qn_json_set(details, "skipped", json_boolean(skipped)));
+    QN_TRY(qn_json_set(details, "samples", json_integer(check.samples)));
+    QN_TRY(qn_json_set(details, "values", json_integer(check.values)));
+    return qn_json_set(details, "mismatches", json_integer(check.mismatches));
+}

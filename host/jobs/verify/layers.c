@@ -1,0 +1,78 @@
+/* What can be proved from an int8 model's constants alone. */
+#include <math.h>
+
+#include "jobs/verify/checks.h"
+
+typedef struct layer_constants {
+    qn_tensor *in[QN_INPUT_SLOTS]; /* NULL where absent or not constant */
+} layer_constants;
+
+/* One entry may stand for all channels. */
+static double of_channel(const qn_tensor *tensor, int64_t channel) {
+    return qn_tensor_get(tensor, qn_tensor_count(tensor) > 1 ? channel : 0);
+}
+
+/* Runtimes add the bias's codes to the sum without looking at their scale. */
+static void check_bias_scale(qn_finding *finding, const qn_node *node, const layer_constants *c) {
+    const qn_tensor *x_scale = c->in[QN_INT_A_SCALE], *w_scale = c->in[QN_INT_B_SCALE],
+                    *scale = c->in[QN_INT_BIAS_SCALE];
+    for (int64_t i = 0; scale && i < c->in[QN_INT_B]->shape.dim[0] && !finding->failed; i++) {
+        const float expected = (float)qn_tensor_get(x_scale, 0) * (float)of_channel(w_scale, i);
+        if (of_channel(scale, i) != expected)
+            qn_finding_set(finding, node,
+                           "the bias scale of channel %lld is %.9g, but input scale times weight scale is %.9g",
+                           (long long)i, of_channel(scale, i), expected);
+    }
+}
+
+/* The greatest magnitude that any input can give a sum. */
+static double largest_sum(const layer_constants *c) {
+    const qn_tensor *w = c->in[QN_INT_B];
+    const int64_t length = qn_shape_span(&w->shape, 1, w->shape.rank),
+                  zero = (int64_t)qn_tensor_get(c->in[QN_INT_A_ZERO], 0);
+    int64_t largest = 1;
+    for (int64_t channel = 0; channel < w->shape.dim[0]; channel++) {
+        const int8_t *row = (const int8_t *)w->values + channel * length;
+        int64_t positive = 0, negative = 0;
+        for (int64_t i = 0; i < length; i++) *(row[i] > 0 ? &positive : &negative) += row[i];
+        const int64_t bias = c->in[QN_INT_BIAS] ? (int64_t)of_channel(c->in[QN_INT_BIAS], channel) : 0;
+        const int64_t highest = bias + positive * (UINT8_MAX - zero) - negative * zero;
+        const int64_t lowest = bias + negative * (UINT8_MAX - zero) - positive * zero;
+        largest = QN_MAX(largest, QN_MAX(highest, -lowest));
+    }
+    return (double)largest;
+}
+
+static qn_status check_layer(qn_finding *finding, double *largest, layer_constants *c, qn_plan *plan,
+                             const qn_node *node) {
+    for (int i = QN_INT_A_SCALE; i <= QN_INT_BIAS_SCALE; i++) {
+        if (!node->in[i]) continue;
+        if (!qn_plan_is_constant(plan, node->in[i])) {
+            qn_finding_set(finding, node, "'%s' is not a constant, so nothing can be proved of it", node->in[i]->name);
+            return QN_OK;
+        }
+        QN_TRY(qn_plan_read_tensor(&c->in[i], plan, node->in[i]));
+    }
+    check_bias_scale(finding, node, c);
+    const double sum = largest_sum(c);
+    if (sum > INT32_MAX && !finding->failed) qn_finding_set(finding, node, "a sum can reach %.0f, beyond int32", sum);
+    *largest = fmax(*largest, sum);
+    return QN_OK;
+}
+
+qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verification *v) {
+    double largest = 1;
+    int count = 0;
+    QN_EACH_NODE (node, v->deployed->graph) {
+        if (!qn_is_integer_layer(node)) continue;
+        count++;
+        if (finding->failed) continue;
+        layer_constants constants = {{NULL}};
+        const qn_status status = check_layer(finding, &largest, &constants, v->deployed->plan, node);
+        for (int i = 0; i < QN_INPUT_SLOTS; i++) qn_tensor_destroy(constants.in[i]);
+        QN_TRY(status);
+    }
+    if (count == 0) qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
+    QN_TRY(qn_json_set(details, "count", json_integer(count)));
+    return qn_json_set(details, "headroom_bits", qn_json_real(31 - log2(largest)));
+}

@@ -1,0 +1,146 @@
+#include "jobs/verify/lockstep.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Floats that are summed in another order may differ by this share of the tensor's largest magnitude. */
+#define FLOAT_TOLERANCE 1e-4
+
+typedef struct qn_pair {
+    const qn_value *leading, *following;
+    const qn_node *layer;
+    bool is_close_enough; /* floats that need not be equal */
+    bool per_sample;      /* its first axis counts samples */
+    char *recorded;       /* the leader's last result, in its own layout */
+} qn_pair;
+
+static bool follows_batch(const qn_shape *leading, const qn_shape *following, const qn_lockstep *l) {
+    if (leading->rank == 0 || leading->rank != following->rank || leading->dim[0] % l->leader->batch != 0) return false;
+    qn_shape expected = *leading;
+    expected.dim[0] = leading->dim[0] / l->leader->batch * l->follower->batch;
+    return qn_shape_equal(&expected, following);
+}
+
+static qn_status add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
+    const qn_value *twin = qn_graph_find(l->follower->graph, value->name);
+    if (!l->rules.every_tensor && value->type != QN_U8 && !value->is_output) return QN_OK;
+    const bool per_sample = twin && follows_batch(&value->shape, &twin->shape, l);
+    if (!twin || twin->type != value->type || !(per_sample || qn_shape_equal(&value->shape, &twin->shape))) {
+        if (value->is_output && !l->finding->failed)
+            qn_finding_set(l->finding, layer, "%s has no output '%s' of that type and shape", l->rules.follower,
+                           value->name);
+        return QN_OK;
+    }
+    const bool is_exact = l->rules.floats_equal || (l->rules.every_tensor && layer->op->flags & QN_OP_EXACT);
+    qn_pair *pair = &l->pairs[l->pair_count++];
+    *pair = (qn_pair){
+        value, twin, layer, value->type == QN_F32 && !is_exact, per_sample, qn_alloc(qn_value_bytes(value), 1)};
+    l->of_leader[value->id] = l->of_follower[twin->id] = pair;
+    return pair->recorded ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *leader, qn_program *follower, qn_lockstep_rules rules,
+                            qn_finding *finding) {
+    *l = (qn_lockstep){.leader = leader, .follower = follower, .rules = rules, .finding = finding};
+    l->pairs = qn_alloc((size_t)leader->graph->value_count, sizeof(qn_pair));
+    l->of_leader = qn_alloc((size_t)leader->graph->value_count, sizeof(qn_pair *));
+    l->of_follower = qn_alloc((size_t)follower->graph->value_count, sizeof(qn_pair *));
+    if (!l->pairs || !l->of_leader || !l->of_follower) return QN_ERR_NO_MEMORY;
+    for (size_t n = 0; n < qn_plan_node_count(leader->plan); n++) {
+        const qn_node *node = qn_plan_node(leader->plan, n);
+        for (int i = 0; i < node->output_count; i++)
+            if (node->out[i]) QN_TRY(add_pair(l, node, node->out[i]));
+    }
+    l->first_bad_pair = finding->failed ? 0 : l->pair_count; /* what an earlier look found stands */
+    size_t largest = 0;
+    for (size_t i = 0; i < l->pair_count; i++) largest = QN_MAX(largest, qn_value_bytes(l->pairs[i].following));
+    l->scratch = qn_alloc(largest, 1);
+    return l->scratch ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+void qn_lockstep_release(qn_lockstep *l) {
+    for (size_t i = 0; i < l->pair_count; i++) qn_free(l->pairs[i].recorded);
+    qn_free(l->pairs);
+    qn_free(l->of_leader);
+    qn_free(l->of_follower);
+    qn_free(l->scratch);
+    *l = (qn_lockstep){0};
+}
+
+static double allowed_gap(const qn_lockstep *l, const qn_pair *pair, const void *led, int64_t length) {
+    if (!pair->is_close_enough) return pair->leading->type == QN_U8 ? l->rules.allowance : 0;
+    double largest = 1e-2; /* a tensor of small values may still be the difference of larger ones */
+    for (int64_t i = 0; i < length; i++)
+        if (isfinite(((const float *)led)[i])) largest = fmax(largest, fabsf(((const float *)led)[i]));
+    return FLOAT_TOLERANCE * largest;
+}
+
+static int largest_byte_gap(const uint8_t *a, const uint8_t *b, int64_t length) {
+    uint8_t largest = 0;
+    for (int64_t i = 0; i < length; i++) largest = QN_MAX(largest, (uint8_t)(QN_MAX(a[i], b[i]) - QN_MIN(a[i], b[i])));
+    return largest;
+}
+
+static void compare(qn_lockstep *l, const qn_pair *pair, const void *led, const void *followed, int64_t length,
+                    int64_t row) {
+    const qn_type type = pair->leading->type;
+    const double allowed = allowed_gap(l, pair, led, length);
+    if (type == QN_U8) {
+        const int gap = largest_byte_gap(led, followed, length);
+        l->largest_code_gap = fmax(l->largest_code_gap, gap);
+        if (gap <= allowed) return;
+    }
+    for (int64_t i = 0; i < length; i++) {
+        const double a = qn_element_get(type, led, i), b = qn_element_get(type, followed, i);
+        if (a == b || fabs(a - b) <= allowed || (isnan(a) && isnan(b))) continue;
+        l->mismatches++;
+        if ((size_t)(pair - l->pairs) >= l->first_bad_pair) continue;
+        l->first_bad_pair = (size_t)(pair - l->pairs);
+        qn_finding_set(l->finding, pair->layer, "for sample %lld, '%s' holds %.9g in %s and %.9g in %s", (long long)row,
+                       pair->leading->name, a, l->rules.leader, b, l->rules.follower);
+    }
+}
+
+static qn_status follow(qn_lockstep *l, const qn_pair *pair, const int *places, int count) {
+    const qn_layout layout = pair->leading->layout;
+    const int parts = pair->per_sample ? l->follower->batch : 1;
+    const size_t bytes = qn_value_bytes(pair->following) / (size_t)parts;
+    const int64_t length = qn_shape_count(&pair->following->shape) / parts;
+    bool differs = false;
+    QN_TRY(qn_plan_read(l->scratch, l->follower->plan, pair->following, layout));
+    for (int i = 0; i < QN_MIN(parts, count); i++) {
+        const char *led = pair->recorded + (size_t)(places && pair->per_sample ? places[i] : i) * bytes;
+        char *followed = (char *)l->scratch + (size_t)i * bytes;
+        l->values += length;
+        if (memcmp(led, followed, bytes) == 0) continue;
+        compare(l, pair, led, followed, length, l->follower->rows[i]);
+        memcpy(followed, led, bytes);
+        differs = true;
+    }
+    return differs ? qn_plan_write(l->follower->plan, pair->following, l->scratch, layout) : QN_OK;
+}
+
+static qn_status run_side(qn_lockstep *l, bool leads, const int *places, int count) {
+    qn_plan *plan = leads ? l->leader->plan : l->follower->plan;
+    for (size_t n = 0; n < qn_plan_node_count(plan); n++) {
+        const qn_node *node = qn_plan_node(plan, n);
+        QN_TRY(qn_plan_run_node(plan, n));
+        for (int i = 0; i < node->output_count; i++) {
+            const qn_pair *pair = node->out[i] ? (leads ? l->of_leader : l->of_follower)[node->out[i]->id] : NULL;
+            if (pair && leads) QN_TRY(qn_plan_read(pair->recorded, plan, pair->leading, pair->leading->layout));
+            if (pair && !leads) QN_TRY(follow(l, pair, places, count));
+        }
+    }
+    return QN_OK;
+}
+
+qn_status qn_lockstep_run(qn_lockstep *l, const int *places, int count) {
+    QN_TRY(run_side(l, true, places, count));
+    return run_side(l, false, places, count);
+}
+
+qn_status qn_lockstep_run_from(qn_lockstep *l, int64_t first, int *count) {
+    QN_TRY(qn_program_load_from(l->leader, first, count));
+    QN_TRY(qn_program_load_from(l->follower, first, count));
+    return qn_lockstep_run(l, NULL, *count);
+}

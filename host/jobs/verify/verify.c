@@ -1,0 +1,82 @@
+/* Runs the checks, and names the first layer that any of them faults. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "jobs/verify/checks.h"
+#include "quant/stage.h"
+
+#define DEFAULT_TOLERANCE 5e-3
+
+static const struct {
+    const char *key;
+    qn_check *run;
+} checks[] = {
+    {"freeze", qn_check_freeze},
+    {"kernels", qn_check_kernels},
+    {"simulation", qn_check_simulation},
+    {"layers", qn_check_layers},
+};
+
+enum { CHECK_COUNT = QN_COUNTOF(checks) };
+
+void qn_finding_set(qn_finding *finding, const qn_node *layer, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    vsnprintf(finding->cause, sizeof finding->cause, format, args);
+    va_end(args);
+    snprintf(finding->layer, sizeof finding->layer, "%s", layer ? qn_node_label(layer) : "");
+    finding->failed = true;
+}
+
+static const char *first_difference(const qn_finding *findings, const qn_graph *deployed) {
+    const char *unplaced = NULL; /* a layer that the int8 model lacks */
+    QN_EACH_NODE (node, deployed)
+        for (int i = 0; i < CHECK_COUNT; i++)
+            if (findings[i].layer[0] && strcmp(findings[i].layer, qn_node_label(node)) == 0) return findings[i].layer;
+    for (int i = CHECK_COUNT - 1; i >= 0; i--)
+        if (findings[i].layer[0]) unplaced = findings[i].layer;
+    return unplaced;
+}
+
+static qn_status run_check(json_t *result, qn_finding *finding, int index, const qn_verification *v) {
+    if (checks[index].run == qn_check_freeze && !v->prepared) return QN_OK;
+    json_t *details = json_pack("{sb}", "ok", true);
+    QN_TRY(qn_json_set(result, checks[index].key, details));
+    QN_TRY(checks[index].run(finding, details, v));
+    QN_TRY(qn_json_set(details, "ok", json_boolean(!finding->failed)));
+    QN_TRY(qn_json_set(details, "layer", qn_json_text(finding->layer[0] ? finding->layer : NULL)));
+    return qn_json_set(details, "cause", qn_json_text(finding->failed ? finding->cause : NULL));
+}
+
+static qn_status verify(json_t **out, const qn_verification *v) {
+    const qn_job *job = v->job;
+    qn_device *device = job->context->device;
+    const unsigned quantized = QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(QDQ);
+    if (v->prepared)
+        QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
+    QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
+    QN_TRY(qn_inference_create(v->deployed, job, device, v->int8, qn_job_batch(job), (qn_compile_config){0}));
+    QN_TRY(qn_json_give(out, json_pack("{sbsssIsnsn}", "ok", true, "device", device->name, "samples",
+                                       (json_int_t)job->samples.count, "first_difference", "freeze")));
+    qn_finding findings[CHECK_COUNT] = {{0}};
+    for (int i = 0; i < CHECK_COUNT; i++) {
+        QN_TRY(run_check(*out, &findings[i], i, v));
+        if (findings[i].failed) QN_TRY(qn_json_set(*out, "ok", json_false()));
+    }
+    QN_TRY(qn_json_set(*out, "first_difference", qn_json_text(first_difference(findings, v->deployed->graph))));
+    json_t *in_float = NULL;
+    const qn_status status = qn_list_layers(&in_float, v->deployed->graph, true);
+    if (status == QN_OK) return qn_json_set(*out, "float", in_float);
+    json_decref(in_float);
+    return status;
+}
+
+qn_status qn_job_verify(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8) {
+    qn_program deployed = {0};
+    const qn_verification v = {job, prepared, int8, &deployed,
+                               qn_option_real(job->options, "tolerance", DEFAULT_TOLERANCE)};
+    const qn_status status = verify(out, &v);
+    qn_program_release(&deployed);
+    return status;
+}
