@@ -1,0 +1,140 @@
+"""The sample models, quantized with training, compute the same bits in ONNX Runtime."""
+
+from functools import cache
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from fashion_mnist import TEST_IMAGES, TRAINING_IMAGES
+from locations import SAMPLE_MODELS
+from program import quench, run_model
+from runtime import (
+    assert_same_bits,
+    float_layers,
+    open_session,
+    optimized_operators,
+    run_session,
+    sums_are_exact,
+    with_unsigned_weights,
+)
+
+SHORT_JOB = {"limit": 512, "eval_limit": 128, "calib_samples": 256, "steps": 10, "batch": 32, "ref_samples": 2}
+# Every sample model scores over 0.9 in float, so equal logits are not those of a broken model.
+LEAST_TOP1 = 0.8
+
+
+@pytest.fixture(scope="module")
+def quantized(sample, fashion, tmp_path_factory):
+    @cache
+    def quantize(name, **flags):
+        path = tmp_path_factory.mktemp(name) / "int8.onnx"
+        source = sample(f"models/{name}.onnx")
+        quench("quantize", source, output=path, data=TRAINING_IMAGES, eval_data=TEST_IMAGES, **SHORT_JOB, **flags)
+        return path
+
+    return quantize
+
+
+def runtime_logits(model, images):
+    session = open_session(model)
+    return np.concatenate([run_session(session, {"image": part})["logits"] for part in batches(images, 50)])
+
+
+def our_logits(path, images):
+    return np.concatenate([run_model(path, {"image": part})["logits"] for part in batches(images, 1000)])
+
+
+def batches(images, size):
+    return np.split(images, range(size, len(images), size))
+
+
+def largest_weight_code(model):
+    weights = (tensor for tensor in model.graph.initializer if tensor.data_type == onnx.TensorProto.INT8)
+    return max(np.abs(numpy_helper.to_array(tensor).astype(int)).max() for tensor in weights)
+
+
+def assert_runs_exactly(path, model, fashion, count):
+    onnx.checker.check_model(path, full_check=True)
+    assert float_layers(model) == []
+    images, labels = fashion["image"][:count], fashion["labels"][:count]
+    logits = our_logits(path, images)
+    assert_same_bits(logits, runtime_logits(model, images))
+    assert np.mean(logits.argmax(1) == labels) > LEAST_TOP1
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_every_layer_runs_on_an_int8_kernel(name, quantized, sample):
+    source = [node.op_type for node in onnx.load(sample(f"models/{name}.onnx")).graph.node]
+    operators = optimized_operators(onnx.load(quantized(name)))
+    assert (operators["QLinearConv"], operators["QGemm"]) == (source.count("Conv"), source.count("Gemm"))
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_reduced_range_is_exact_on_every_test_image(name, quantized, fashion):
+    path = quantized(name, reduce_range=True)
+    model = onnx.load(path)
+    assert largest_weight_code(model) == 63
+    assert_runs_exactly(path, model, fashion, 10_000)
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_full_range_is_exact_on_every_test_image(name, quantized, fashion):
+    if not sums_are_exact():
+        pytest.skip("ONNX Runtime's uint8 x int8 sums saturate on this CPU, which has no VNNI")
+    path = quantized(name)
+    assert_runs_exactly(path, onnx.load(path), fashion, 10_000)
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_full_range_is_exact_on_the_unsigned_kernels(name, quantized, fashion):
+    path = quantized(name)
+    model = onnx.load(path)
+    assert largest_weight_code(model) == 127
+    assert_runs_exactly(path, with_unsigned_weights(model), fashion, 1000)
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_four_bit_weights_are_exact(name, quantized, fashion):
+    path = quantized(name, weight_bits=4)
+    model = onnx.load(path)
+    assert largest_weight_code(model) == 7
+    assert_runs_exactly(path, model, fashion, 1000)
+
+
+@pytest.mark.parametrize("name", ["convnet", "resnet8"])
+def test_training_with_live_batch_norm_is_exact(name, quantized, fashion):
+    path = quantized(name, reduce_range=True, batch_norm="live")
+    assert_runs_exactly(path, onnx.load(path), fashion, 1000)
+
+
+def assert_scores_match(result, logits, labels):
+    logits = logits.astype(np.float64)
+    losses = np.logaddexp.reduce(logits, axis=1) - logits[np.arange(len(labels)), labels]
+    assert result["samples"] == len(labels)
+    assert result["loss"] == pytest.approx(losses.mean(), abs=1e-6)
+    assert result["top1"] == pytest.approx(np.mean(logits.argmax(1) == labels))
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_float_evaluation_agrees(name, sample, fashion):
+    path, count = sample(f"models/{name}.onnx"), 500
+    result = quench("eval", path, data=TEST_IMAGES, limit=count)
+    assert_scores_match(result, runtime_logits(onnx.load(path), fashion["image"][:count]), fashion["labels"][:count])
+
+
+def test_the_runtimes_own_quantized_model_verifies(sample, fashion):
+    result = quench("verify", sample("models/resnet8.ort-qdq.onnx"), data=TEST_IMAGES, limit=256, ref_samples=2)
+    assert result["ok"]
+    assert result["freeze"] is None
+    assert result["kernels"]["values"] > 0
+
+
+def test_the_runtimes_own_quantized_model_computes_the_same(sample, fashion):
+    path, count = sample("models/resnet8.ort-qdq.onnx"), 1000
+    images = fashion["image"][:count]
+    # With signed activations ONNX Runtime would run the layers around each residual fork in float.
+    logits = runtime_logits(with_unsigned_weights(onnx.load(path)), images)
+    assert_same_bits(our_logits(path, images), logits)
+    assert_scores_match(quench("eval", path, data=TEST_IMAGES, limit=count), logits, fashion["labels"][:count])
