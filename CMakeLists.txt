@@ -37,6 +37,9 @@ add_subdirectory(host)
 add_subdirectory(opencl)
 add_subdirectory(cuda)
 
+add_executable(quench_demo docs/examples/demo.c)
+target_link_libraries(quench_demo PRIVATE quench m)
+
 if(QUENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)

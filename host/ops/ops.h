@@ -5,24 +5,26 @@
 #include "kernels/params.h"
 #include "ops/op.h"
 
+/* clang-format off */
 /* Operators that a file may hold: ONNX's, then those of our domain, which docs/formats.md describes. */
-#define QN_FILE_OPS(X)                                                                                                 \
-    X(add)                                                                                                             \
-    X(sub) X(mul) X(div) X(sqrt) X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) X(constant) X(shape)         \
-        X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) X(reduce_mean) X(reduce_sum)  \
-            X(softmax) X(conv) X(gemm) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm)                \
-                X(quantize_linear) X(dequantize_linear) X(fake_quant) X(dequantize) X(weight_scale) X(mask) X(affine)  \
-                    X(cross_entropy) X(live_batch_norm) X(moving_average) X(clip_grad) X(sigmoid_grad)                 \
-                        X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) X(reduce_like)        \
-                            X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight)              \
-                                X(max_pool_grad) X(average_pool_grad) X(global_average_pool_grad)                      \
-                                    X(live_batch_norm_grad)
+#define QN_FILE_OPS(X) \
+    X(add) X(sub) X(mul) X(div) X(sqrt) \
+    X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) \
+    X(constant) X(shape) X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) \
+    X(reduce_mean) X(reduce_sum) X(softmax) \
+    X(conv) X(gemm) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
+    X(quantize_linear) X(dequantize_linear) \
+    X(fake_quant) X(dequantize) X(weight_scale) X(mask) \
+    X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) \
+    X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
+    X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
+    X(max_pool_grad) X(average_pool_grad) X(global_average_pool_grad) X(live_batch_norm_grad)
 
 /* Operators that exist only between compiling and planning. */
-#define QN_PLAN_OPS(X)                                                                                                 \
-    X(relayout)                                                                                                        \
-    X(quantize) X(observe) X(update_range) X(optimizer) X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool)             \
-        X(qglobal_average_pool) X(lookup)
+#define QN_PLAN_OPS(X) \
+    X(relayout) X(quantize) X(observe) X(update_range) X(optimizer) \
+    X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup)
+/* clang-format on */
 
 #define QN_DECLARE_OP(name) extern const qn_op qn_op_##name;
 QN_FILE_OPS(QN_DECLARE_OP)
