@@ -101,14 +101,22 @@ typedef struct qn_requantizer {
     qn_range range;
 } qn_requantizer;
 
-/* From the arguments of QN_QCONV_OUTPUT_LIST. */
-#define QN_REQUANTIZER                                                                                                 \
-    {                                                                                                                  \
-        y, pass, sums, w_scale, p.per_channel, scale ? 1 : 0, y ? *x_scale : 1.0F,                                     \
-            qn_stage_of(p.bounds, scale ? *scale : 1.0F, scale ? *zero : 0), {                                         \
-            0.0F, 0.0F                                                                                                 \
-        }                                                                                                              \
-    }
+QN_FUNCTION qn_requantizer qn_requantizer_of(const qn_qconv_job *p, QN_GLOBAL qn_u8 *y, QN_GLOBAL qn_u8 *pass,
+                                             QN_GLOBAL const float *scale, QN_GLOBAL const int *zero,
+                                             QN_GLOBAL qn_u32 *sums, QN_GLOBAL const float *x_scale,
+                                             QN_GLOBAL const float *w_scale) {
+    qn_requantizer out;
+    out.y = y;
+    out.pass = pass;
+    out.sums = sums;
+    out.w_scale = w_scale;
+    out.per_channel = p->per_channel;
+    out.gives_codes = scale ? 1 : 0;
+    out.x_scale = y ? *x_scale : 1.0F;
+    out.stage = qn_stage_of(p->bounds, scale ? *scale : 1.0F, scale ? *zero : 0);
+    out.range.least = out.range.greatest = 0.0F;
+    return out;
+}
 
 QN_FUNCTION void qn_emit(qn_requantizer *out, qn_index at, qn_index channel, qn_u32 sum) {
     if (out->sums) out->sums[at] = sum;
@@ -123,7 +131,7 @@ QN_FUNCTION void qn_emit(qn_requantizer *out, qn_index at, qn_index channel, qn_
 
 /* Rows are output pixels, columns are output channels, and the depth is the words of a patch. */
 QN_KERNEL(qconv_tiled) {
-    qn_requantizer out = QN_REQUANTIZER;
+    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
     const qn_u32 padding = x_zero ? (qn_u32)*x_zero & 0xFF : 0;
     QN_FOR_EACH_TASK (task, p.tiles.tasks) {
         const qn_tile tile = qn_tile_of(&p.tiles, task);
@@ -166,7 +174,7 @@ QN_KERNEL(qconv_tiled) {
 }
 
 QN_KERNEL(qconv_direct) {
-    qn_requantizer out = QN_REQUANTIZER;
+    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
     const qn_conv_shape *conv = &p.conv;
     const int input_zero = *x_zero;
     QN_FOR_EACH (at, conv->out_pixels * conv->out_channels) {
@@ -194,7 +202,7 @@ QN_KERNEL(unfold_codes) {
 }
 
 QN_KERNEL(requantize) {
-    qn_requantizer out = QN_REQUANTIZER;
+    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
     QN_FOR_EACH (i, p.pixels * p.conv.out_channels) {
         const qn_index row = i / p.conv.out_channels, channel = i % p.conv.out_channels;
         qn_emit(&out, p.first * p.conv.out_channels + i, channel,

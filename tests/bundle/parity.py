@@ -89,16 +89,14 @@ def main() -> int:
         say(f"{name}: {step.get('not_run') or ('passed' if step['ok'] else 'FAILED')}")
         save(report, arguments.output)
 
-    devices = run([QUENCH, "devices", "--json"], 30, environment)
-    record("devices", devices.report())
-    # Only the descriptions of CUDA devices give a compute capability.
-    has_cuda = "compute capability" in devices.out
-    report["real_gpu"] = has_cuda and "stand-in" not in devices.out
+    record("devices", run([QUENCH, "devices", "--json"], 30, environment).report())
+    devices = {device["name"]: device for device in steps["devices"].get("result", {}).get("devices", [])}
+    report["real_gpu"] = devices.get("cuda:0", {}).get("gpu", False)
     record("selftest", run(SELFTEST, 60, environment).report())
-    if has_cuda:
+    if "cuda:0" in devices:
         record("cuda_tests", run_tests("cuda", 200, environment))
     with ThreadPoolExecutor(1) as pool:
-        has_opencl = arguments.any_opencl or "(NVIDIA CUDA)" in devices.out
+        has_opencl = arguments.any_opencl or "NVIDIA" in devices.get("opencl:0", {}).get("description", "")
         opencl = pool.submit(run_tests, "opencl", 240, environment) if has_opencl else None
         for tool, step in run_sanitizers(report["real_gpu"], environment).items():
             record(tool, step)

@@ -3,7 +3,6 @@
 #define STANDIN_DIALECT_H
 
 #include <math.h>
-#include <string.h>
 
 #include "threads.h"
 
@@ -39,21 +38,13 @@
 #define qn_exp expf
 #define qn_log logf
 
-QN_FUNCTION qn_u32 qn_bits_of(float x) {
-    return (union {
-               float x;
-               qn_u32 bits;
-           }){.x = x}
-        .bits;
-}
+typedef union float_bits {
+    float x;
+    qn_u32 bits;
+} float_bits;
 
-QN_FUNCTION float qn_float_of(qn_u32 bits) {
-    return (union {
-               float x;
-               qn_u32 bits;
-           }){.bits = bits}
-        .x;
-}
+QN_FUNCTION qn_u32 qn_bits_of(float x) { return (float_bits){.x = x}.bits; }
+QN_FUNCTION float qn_float_of(qn_u32 bits) { return (float_bits){.bits = bits}.x; }
 
 QN_FUNCTION int signed_byte(qn_u32 word, qn_index n) { return (qn_s8)(word >> 8 * n); }
 QN_FUNCTION int unsigned_byte(qn_u32 word, qn_index n) { return (qn_u8)(word >> 8 * n); }
