@@ -1,0 +1,122 @@
+/* What the program says, and how it exits, when it cannot do what was asked. */
+#include <unistd.h>
+
+#include "base/file.h"
+#include "harness/program.h"
+
+#define QUANTIZE "quantize @net.onnx -o @out.onnx --device cpu"
+
+/* One line on standard error with each of `causes` (between bars) in it, and no other trace. */
+static void check_refusal(int status, const char *line, const char *causes) {
+    const qn_test_process run = qn_test_quench(status, line);
+    CHECK_THAT(!run.out[0] && strcspn(run.err, "\n") + 1 == strlen(run.err), "quench %s: not one message:\n%s%s", line,
+               run.out, run.err);
+    CHECK_CONTAINS(run.err, "quench: ");
+    for (char **cause = qn_test_split(causes, "|"); *cause; cause++) CHECK_CONTAINS(run.err, *cause);
+    CHECK_THAT(access(qn_test_temp_path("out.onnx"), F_OK) != 0, "quench %s left an output", line);
+}
+
+static void write_data(const char *name, const char *text) {
+    CHECK_OK(qn_data_save(qn_test_data(text), qn_test_temp_path(name)));
+}
+
+QN_TEST(Refusal, MissingFile) {
+    qn_test_write_small_job(8);
+    check_refusal(2, "quantize @absent.onnx -o @out.onnx --data @data.npz", "absent.onnx|No such file");
+    check_refusal(2, QUANTIZE " --data @absent.npz", "absent.npz|No such file");
+    check_refusal(2, QUANTIZE " --data @data.npz --eval-data @absent.npz", "absent.npz|No such file");
+    check_refusal(2, "prepare @net.onnx -o @absent/out.onnx", "absent/out.onnx|cannot write");
+    check_refusal(2, QUANTIZE " --data @data.npz --save-prepared @absent/prepared.onnx", "absent/prepared.onnx");
+}
+
+QN_TEST(Refusal, FileThatIsNotOnnx) {
+    qn_test_write_small_job(8);
+    CHECK_OK(qn_file_write(qn_test_temp_path("text.onnx"), "just some words\n", 16));
+    CHECK_OK(qn_file_write(qn_test_temp_path("empty.onnx"), "", 0));
+    check_refusal(2, "quantize @text.onnx -o @out.onnx --data @data.npz", "text.onnx|not an ONNX model");
+    check_refusal(2, "inspect @data.npz", "data.npz|not an ONNX model");
+    check_refusal(2, "inspect @empty.onnx", "empty.onnx|is empty");
+    check_refusal(2, QUANTIZE " --data @text.onnx", "text.onnx|IDX");
+    CHECK(truncate(qn_test_temp_path("net.onnx"), 1000) == 0);
+    check_refusal(2, QUANTIZE " --data @data.npz", "net.onnx|cut short");
+}
+
+QN_TEST(Refusal, UnsupportedOperator) {
+    qn_test_write_small_job(8);
+    qn_model *model = qn_test_small_net();
+    qn_test_node(model, "/swish")->op_type = "Hardmax";
+    qn_test_node(model, "/relu")->op_type = "Det";
+    CHECK_OK(qn_model_save(model, qn_test_temp_path("net.onnx")));
+    check_refusal(2, QUANTIZE " --data @data.npz", "net.onnx|unsupported operator|Hardmax|Det");
+    check_refusal(2, "eval @net.onnx --data @data.npz --device cpu", "unsupported operator|Hardmax");
+    check_refusal(2, "prepare @net.onnx -o @out.onnx", "unsupported operator|Hardmax");
+    CHECK_CONTAINS(qn_test_quench(0, "inspect @net.onnx").out, "unsupported operator Hardmax: /swish");
+}
+
+QN_TEST(Refusal, DataOfTheWrongShape) {
+    qn_test_write_small_job(8);
+    write_data("wrong.npz", "x[8,2,6,7] labels:int64[8]{0}");
+    check_refusal(2, QUANTIZE " --data @wrong.npz", "wrong.npz|[8, 2, 6, 7]|'x'|[?, 2, 6, 6]");
+    check_refusal(2, QUANTIZE " --data @data.npz --eval-data @wrong.npz", "wrong.npz|[8, 2, 6, 7]");
+    check_refusal(2, "run @net.onnx --inputs @wrong.npz -o @out.onnx --device cpu", "wrong.npz|[8, 2, 6, 7]");
+    write_data("channels_last.npz", "x[8,6,6,2]");
+    check_refusal(2, "eval @net.onnx --data @channels_last.npz --device cpu", "[8, 6, 6, 2]|[?, 2, 6, 6]");
+    write_data("misnamed.npz", "a[8,2,6,6] b[8,2,6,6]");
+    check_refusal(2, QUANTIZE " --data @misnamed.npz", "misnamed.npz|'x'");
+}
+
+QN_TEST(Refusal, LabelsThatDoNotFit) {
+    qn_test_write_small_job(8);
+    write_data("few.npz", "x[8,2,6,6] labels:int64[7]{0}");
+    write_data("high.npz", "x[8,2,6,6] labels:int64[8]{0,1,4}");
+    write_data("one_hot.npz", "x[8,2,6,6] labels[8,4]{0,1,0,0}");
+    write_data("none.npz", "x[8,2,6,6]");
+    check_refusal(2, QUANTIZE " --data @few.npz", "few.npz|8 samples|7 in 'labels'");
+    check_refusal(2, QUANTIZE " --data @high.npz", "high.npz|sample 2|label 4|0 to 3");
+    check_refusal(2, QUANTIZE " --data @one_hot.npz", "one_hot.npz|[8, 4]");
+    check_refusal(2, QUANTIZE " --data @none.npz --steps 1", "none.npz|no labels");
+}
+
+QN_TEST(Refusal, BadUsage) {
+    qn_test_write_small_job(8);
+    check_refusal(2, "quantise", "unknown command 'quantise'");
+    check_refusal(2, "quantize -o @out.onnx --data @data.npz", "a model is missing");
+    check_refusal(2, QUANTIZE, "--data is missing");
+    check_refusal(2, "prepare @net.onnx", "--output is missing");
+    check_refusal(2, "inspect @net.onnx extra", "unexpected argument 'extra'");
+    check_refusal(2, "inspect @net.onnx --steps 3", "no flag --steps");
+    check_refusal(2, QUANTIZE " --data", "--data needs a value");
+    check_refusal(2, QUANTIZE " --data @data.npz --steps many", "--steps|'many'");
+    check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=9", "--weight-bits|2 to 8");
+    check_refusal(2, QUANTIZE " --data @data.npz --lr nan", "--lr|'nan'");
+    check_refusal(2, QUANTIZE " --data @data.npz --optimizer lion", "--optimizer|adam");
+    check_refusal(2, QUANTIZE " --data @data.npz --steps 1 --epochs 1", "not both");
+    check_refusal(2, QUANTIZE " --data @data.npz --eval-limit 3", "needs --eval-data");
+    check_refusal(2, QUANTIZE " --data @data.npz --device tpu", "tpu");
+    check_refusal(2, "export @net.onnx -o @out.onnx --format pdf", "--format|'pdf'");
+    CHECK_CONTAINS(qn_test_quench(2, "").err, "usage: quench COMMAND");
+}
+
+QN_TEST(Refusal, StepsOutOfOrder) {
+    qn_test_write_small_job(8);
+    qn_test_quench(0, "prepare @net.onnx -o @prepared.onnx");
+    check_refusal(2, "calibrate @net.onnx -o @out.onnx --data @data.npz --device cpu", "net.onnx|prepare it first");
+    check_refusal(2, "freeze @prepared.onnx -o @out.onnx", "prepared.onnx|calibrate it first");
+    check_refusal(2, "eval @prepared.onnx --data @data.npz --device cpu", "calibrate it first");
+    check_refusal(2, "prepare @prepared.onnx -o @out.onnx", "earlier step");
+    check_refusal(2, "verify @net.onnx --data @data.npz --device cpu", "cannot verify a float model");
+}
+
+QN_TEST(Refusal, NamedDeviceThatIsAbsent) {
+    qn_test_write_small_job(8);
+    check_refusal(3, QUANTIZE " --data @data.npz --device cuda:99", "cuda");
+    check_refusal(3, "selftest --device opencl:99", "opencl");
+}
+
+QN_TEST(Refusal, TrainingThatDiverges) {
+    qn_test_write_small_job(8);
+    check_refusal(1,
+                  "train @net.onnx -o @out.onnx --data @data.npz --device cpu --quiet --batch 8 --steps 20 "
+                  "--optimizer sgd --lr 1e6 --weight-decay 1e6",
+                  "lower the learning rate");
+}

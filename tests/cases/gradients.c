@@ -1,0 +1,211 @@
+/* Each operator's gradient rule against finite differences, and the quantizers' against their stated rules. */
+#include "harness/jobs.h"
+#include "jobs/program.h"
+
+#define STEP 0.004F /* less than any operand's distance from a kink */
+#define FINITE_DIFFERENCE_TOLERANCE 2e-3
+
+typedef struct gradient_case {
+    const char *op;
+    const char *operands; /* the gradient of each is checked */
+    const char *body;     /* ends in y, which a random layer turns into scores, or in the scores themselves */
+    const char *options;
+} gradient_case;
+
+#define IMAGE "a[2,4,5,4]"
+#define ONE(op, operands, rest)                                                                                        \
+    { op, operands, "y = " op " " rest, "" }
+#define NORM(operands, mode) operands " g[3]+ b[3]", "y = BatchNormalization a g b m[3] v[3]+ epsilon=0.01", mode
+
+static const gradient_case cases[] = {
+    ONE("Add", "a[2,3,2,2] b[2,3,2,2]", "a b"),
+    ONE("Add", "a[2,1,3] b[4,1]", "a b"),
+    ONE("Add", "a[2,3]", "a a"),
+    ONE("Sub", "a[3] b[2,2,3]", "a b"),
+    ONE("Sub", "a[2,3,2,2] b[1,3,1,1]", "a b"),
+    ONE("Mul", "a[2,3,2,2] b[2,3,1,1]", "a b"),
+    ONE("Mul", "a[1] b[2,3]", "a b"),
+    ONE("Mul", "a[2,3]", "a a"),
+    ONE("Div", "a[2,1,3] b[4,3]+", "a b"),
+    ONE("Div", "a[2,4,3] b[4,1]+", "a b"),
+    ONE("Sqrt", "a[2,5]+", "a"),
+    ONE("Affine", "a[2,5]", "a alpha=-1.5 beta=0.25"),
+    ONE("Relu", "a[2,3,4]", "a"),
+    ONE("Clip", "a[2,3,4]*3", "a low[]{-1} high[]{2}"),
+    ONE("Clip", "a[2,3,4]*3", "a _ high[]{1}"),
+    ONE("Sigmoid", "a[2,3,4]*4", "a"),
+    ONE("HardSigmoid", "a[2,16]*4", "a"),
+    ONE("HardSigmoid", "a[2,3,4]*4", "a alpha=0.25 beta=0.75"),
+    ONE("HardSwish", "a[2,3,4]*4", "a"),
+    {"Identity", "a[3,4]", "scores = Identity a; output scores; output a", ""},
+    ONE("Reshape", "a[2,3,2,2]", "a shape{0,-1,3}"),
+    ONE("Flatten", "a[2,3,2,2]", "a axis=2"),
+    ONE("Squeeze", "a[2,1,3,1]", "a axes{-1}"),
+    ONE("Unsqueeze", "a[2,3]", "a axes{0,2}"),
+    ONE("Transpose", "a[2,3,4,2]", "a perm=1,2,0,3"),
+    ONE("Transpose", "a[2,3,4]", "a"),
+    ONE("Concat", "a[2,1,2,2] b[2,3,2,2] c[2,2,2,2]", "a b c axis=1"),
+    ONE("Concat", "a[2,3] b[2,1]", "a b a axis=-1"),
+    ONE("ReduceMean", "a[2,3,4]", "a axes{0,-1} keepdims=0"),
+    ONE("ReduceMean", "a[2,3,2,2]", "a axes{1}"),
+    ONE("ReduceSum", "a[2,3,4]", "a axes{1} keepdims=0"),
+    ONE("ReduceSum", "a[2,3]", "a"),
+    ONE("Softmax", "a[2,3,4]*2", "a axis=1"),
+    ONE("Softmax", "a[2,5]*2", "a"),
+    ONE("Conv", IMAGE " w[3,4,3,3]*0.3 b[3]", "a w b pads=1,1,1,1"),
+    ONE("Conv", IMAGE " w[3,4,3,2]*0.3 b[3]", "a w b strides=2,3 pads=0,1,2,0"),
+    ONE("Conv", IMAGE " w[3,4,2,2]*0.5", "a w dilations=3,2 pads=1,0,0,1"),
+    ONE("Conv", IMAGE " w[6,2,2,3]*0.5 b[6]", "a w b group=2 strides=2,1 auto_pad=SAME_UPPER"),
+    ONE("Conv", IMAGE " w[4,1,3,3] b[4]", "a w b group=4 strides=2,2 auto_pad=SAME_LOWER"),
+    ONE("Conv", IMAGE " w[8,1,2,2]", "a w group=4 dilations=2,1 auto_pad=VALID"),
+    ONE("Conv", IMAGE " w[5,4,1,1]", "a w strides=2,2"),
+    ONE("Conv", "a[2,3,9] w[4,3,3]*0.5 b[4]", "a w b strides=2 dilations=2 pads=2,1"),
+    ONE("Gemm", "a[2,3] b[3,4] c[4]", "a b c"),
+    ONE("Gemm", "a[3,2] b[3,4] c[2,1]", "a b c transA=1 alpha=0.5 beta=-2"),
+    ONE("Gemm", "a[2,3] b[4,3] c[2,4]", "a b c transB=1 beta=0.5"),
+    ONE("Gemm", "a[3,2] b[4,3]", "a b transA=1 transB=1 alpha=-1.5"),
+    ONE("MaxPool", IMAGE "*2", "a kernel_shape=2,2 strides=2,2"),
+    ONE("MaxPool", IMAGE "*2", "a kernel_shape=3,2 strides=2,2 pads=1,1,0,0 ceil_mode=1"),
+    ONE("MaxPool", IMAGE "*2", "a kernel_shape=2,2 dilations=2,1 auto_pad=SAME_LOWER"),
+    ONE("MaxPool", "a[2,3,8]", "a kernel_shape=3 strides=2 ceil_mode=1"),
+    ONE("AveragePool", IMAGE, "a kernel_shape=3,3 pads=1,0,1,2"),
+    ONE("AveragePool", IMAGE, "a kernel_shape=3,2 strides=2,2 pads=1,1,0,0 ceil_mode=1 count_include_pad=1"),
+    ONE("AveragePool", IMAGE, "a kernel_shape=2,2 strides=2,1 dilations=1,2 auto_pad=SAME_UPPER"),
+    ONE("AveragePool", "a[2,3,8]", "a kernel_shape=3 strides=2 ceil_mode=1"),
+    ONE("GlobalAveragePool", IMAGE, "a"),
+    ONE("GlobalAveragePool", "a[2,3,5]", "a"),
+    {"LiveBatchNorm", NORM("a[2,3,2,3]", "batch-norm=live")},
+    {"LiveBatchNorm", NORM("a[6,3]", "batch-norm=live")},
+    {"Sqrt", NORM("a[2,3,2,3]", "batch-norm=fold")},
+    {"CrossEntropy", "a[3,4]*2", "scores = Affine a", "loss=cross-entropy"},
+    {"CrossEntropy", "a[3,4]+", "scores = Affine a alpha=0.25", "loss=cross-entropy-probabilities"},
+    {"CrossEntropy", "a[3,4]*2", "scores = Softmax a", ""},
+    /* Around a Conv, tensors and their gradients change layout. */
+    {"Concat", IMAGE " w[2,4,1,1] v[2,6,2,2]*0.3", "c = Conv a w; j = Concat c a axis=1; y = Conv j v", ""},
+    {"Transpose", IMAGE " w[3,4,1,1] v[2,4,2,2]*0.3", "c = Conv a w; t = Transpose c perm=0,3,1,2; y = Conv t v", ""},
+    {"Mul", IMAGE " w[4,4,1,1] s[5,1]", "c = Conv a w; m = Mul s c; g = GlobalAveragePool m; y = Mul m g", ""},
+    {"Softmax", IMAGE " w[3,4,2,2]", "c = Conv a w; s = Softmax c axis=1; y = ReduceSum s axes{2} keepdims=0", ""},
+};
+
+typedef struct problem {
+    qn_model *model;
+    qn_data *inputs;
+    const char **operands; /* "a" is the input "in.a" plus the parameter "zero.a" */
+} problem;
+
+static problem pose(const gradient_case *c) {
+    const bool has_scores = strstr(c->body, "scores =") != NULL;
+    const char *text = has_scores ? "" : "input base[1,3];";
+    const char *inputs = has_scores ? "labels:int32[3]{2,0,3}" : "base[1,3] labels:int32[1]{1}";
+    char **operands = qn_test_split(c->operands, " ");
+    for (char **operand = operands; *operand; operand++) {
+        const char *shaped = qn_test_format("%.*s", (int)strcspn(*operand, "]") + 1, *operand);
+        inputs = qn_test_format("%s in.%s", inputs, *operand);
+        *strchr(*operand, '[') = '\0';
+        text = qn_test_format("%s input in.%s; %s = Add in.%s zero.%s{0};", text, shaped, *operand, *operand, shaped);
+    }
+    text = qn_test_format("%s %s", text, c->body);
+    if (!has_scores)
+        text =
+            qn_test_format("%s; row = Flatten y axis=0; mixed = Gemm row mix[3,%d] transB=1; scores = Add mixed base",
+                           text, (int)qn_shape_count(&qn_test_model(text)->graph->outputs.port[0].shape));
+    qn_model *model = qn_test_apply(qn_test_model(text), "differentiate", c->options);
+    CHECK_THAT(qn_test_count_nodes(model, c->op) > 0, "%s: no %s is left to differentiate", c->body, c->op);
+    return (problem){model, qn_test_data(inputs), (const char **)operands};
+}
+
+static const qn_tensor *gradient_of(const qn_data *outputs, const char *operand) {
+    const qn_tensor *gradient = qn_data_find(outputs, qn_test_format("zero.%s.grad", operand));
+    CHECK_THAT(gradient, "'%s' has no gradient", operand);
+    return gradient;
+}
+
+static void release_program(void *program) { qn_program_release(program); }
+
+static double loss_with(qn_program *program, float *element, float value) {
+    const float original = *element;
+    float loss = NAN;
+    *element = value;
+    CHECK_OK(qn_program_load(program));
+    *element = original;
+    CHECK_OK(qn_plan_run(program->plan));
+    CHECK_OK(qn_plan_read(&loss, program->plan, qn_graph_find(program->graph, "loss"), QN_PLAIN));
+    return loss;
+}
+
+static void check_by_finite_differences(qn_context *ref, const gradient_case *c) {
+    const problem p = pose(c);
+    const qn_data *outputs = qn_test_outputs(ref, p.model, p.inputs);
+    qn_program *program = qn_test_own(qn_test_alloc(1, sizeof *program), release_program);
+    CHECK_OK(qn_program_begin(program, p.model->graph, &(qn_samples){.data = p.inputs}, QN_WHOLE_ARRAYS));
+    CHECK_OK(qn_program_plan(program, ref->device, (qn_compile_config){0}));
+    for (const char **operand = p.operands; *operand; operand++) {
+        const qn_tensor *input = qn_data_find(p.inputs, qn_test_format("in.%s", *operand));
+        qn_tensor *slopes = NULL;
+        CHECK_OK(qn_tensor_zeros(&slopes, QN_F32, &input->shape));
+        float *x = input->values, *slope = qn_test_own_tensor(slopes)->values, steepest = 0;
+        for (int64_t i = 0; i < qn_tensor_count(input); i++) {
+            const double rise = loss_with(program, &x[i], x[i] + STEP) - loss_with(program, &x[i], x[i] - STEP);
+            slope[i] = (float)(rise / (2 * STEP));
+            steepest = fmaxf(steepest, fabsf(slope[i]));
+        }
+        const double gap = qn_test_largest_gap(gradient_of(outputs, *operand), slopes);
+        CHECK_THAT(steepest > 0 && gap <= FINITE_DIFFERENCE_TOLERANCE * steepest,
+                   "%s: the gradient of %s is off by %g, where the steepest slope is %g", c->body, *operand, gap,
+                   steepest);
+    }
+}
+
+QN_TEST(Gradients, AgreeWithFiniteDifferences) {
+    qn_context *ref = qn_test_context("ref");
+    for (int i = 0; i < QN_COUNTOF(cases); i++) check_by_finite_differences(ref, &cases[i]);
+}
+
+QN_TEST(Gradients, EveryRuleHasACase) {
+#define ADDRESS(name) &qn_op_##name,
+    static const qn_op *const ops[] = {QN_FILE_OPS(ADDRESS)};
+    for (int i = 0; i < QN_COUNTOF(ops); i++) {
+        bool covered = ops[i] == &qn_op_fake_quant; /* a staircase, whose rules have their own test */
+        for (int row = 0; row < QN_COUNTOF(cases); row++) covered |= strcmp(cases[row].op, ops[i]->name) == 0;
+        CHECK_THAT(covered || !ops[i]->gradient, "%s has a gradient rule, but no row in the table", ops[i]->name);
+        CHECK_THAT(!ops[i]->gradient == !ops[i]->differentiable, "%s is only half differentiable", ops[i]->name);
+    }
+}
+
+QN_DEVICE_TEST(Gradients, OfEveryOperatorAgreeWithRef) {
+    if (strcmp(device_name, "ref") == 0) qn_test_skip("finite differences check ref");
+    qn_context *context = qn_test_context(device_name), *ref = qn_test_context("ref");
+    for (int i = 0; i < QN_COUNTOF(cases); i++) {
+        const problem p = pose(&cases[i]);
+        const qn_data *actual = qn_test_outputs(context, p.model, p.inputs);
+        const qn_data *expected = qn_test_outputs(ref, p.model, p.inputs);
+        for (const char **operand = p.operands; *operand; operand++) {
+            const double gap = qn_test_relative_gap(gradient_of(actual, *operand), gradient_of(expected, *operand));
+            CHECK_THAT(gap <= 1e-4, "%s: the gradient of %s is off by %g", cases[i].body, *operand, gap);
+        }
+    }
+}
+
+/* The gradient must be that of the loss at the rounded values, wherever `passes` has a 1. */
+static void check_straight_through(qn_context *context, const char *attributes, const char *rounded,
+                                   const char *passes) {
+    const char *text = qn_test_format("input x[1,6]; sum = Add x p[1,6]{0};"
+                                      "y = FakeQuant sum scale[]{0.5} zero:int32[]{4} qmin=0 qmax=10 %s",
+                                      attributes);
+    const qn_data *outputs = qn_test_outputs(context, qn_test_apply(qn_test_model(text), "differentiate", ""),
+                                             qn_test_data("x[1,6]{-3,-1.4,-0.3,0.8,2.6,4} labels:int32[1]{2}"));
+    const qn_tensor *y = qn_data_find(qn_test_data(qn_test_format("y[1,6]{%s}", rounded)), "y");
+    CHECK_EQ(qn_test_largest_gap(qn_data_find(outputs, "y"), y), 0);
+    double total = 0;
+    for (int i = 0; i < 6; i++) total += exp(qn_tensor_get(y, i));
+    for (int i = 0; i < 6; i++)
+        CHECK_NEAR(qn_tensor_get(qn_data_find(outputs, "p.grad"), i),
+                   (passes[i] == '1') * (exp(qn_tensor_get(y, i)) / total - (i == 2)), 1e-6);
+}
+
+QN_DEVICE_TEST(Gradients, PassStraightThroughQuantizers) {
+    qn_context *context = qn_test_context(device_name);
+    check_straight_through(context, "gradient=plain", "-2,-1.5,-0.5,1,2.5,3", "111111");
+    check_straight_through(context, "gradient=masked", "-2,-1.5,-0.5,1,2.5,3", "011110");
+    check_straight_through(context, "gradient=masked clip_min=0 clip_max=2", "0,0,0,1,2,2", "000100");
+}

@@ -1,0 +1,37 @@
+#include "harness/program.h"
+
+#include "io/json.h"
+
+static const char *expand(const char *word) {
+    if (word[0] == '@') return qn_test_temp_path(word + 1);
+    if (strncmp(word, "sample:", strlen("sample:")) == 0) return qn_test_sample_path(strchr(word, ':') + 1);
+    if (strncmp(word, "fashion:", strlen("fashion:")) == 0) return qn_test_fashion_path(strchr(word, ':') + 1);
+    return word;
+}
+
+qn_test_process qn_test_quench(int status, const char *line) {
+    const size_t room = strlen(line) + 2;
+    const char **arguments = qn_test_alloc(room, sizeof(char *)), **variables = qn_test_alloc(room, sizeof(char *));
+    char **word = qn_test_split(line, " ");
+    for (int i = 0; *word && strchr(*word, '='); word++) variables[i++] = *word;
+    arguments[0] = qn_test_built_path("quench");
+    for (int i = 1; *word; word++) arguments[i++] = expand(*word);
+    const qn_test_process run = qn_test_spawn(arguments, variables);
+    CHECK_THAT(run.status == status, "quench %s: exit status %d, not %d:\n%s%s", line, run.status, status, run.out,
+               run.err);
+    return run;
+}
+
+qn_result *qn_test_quench_json(int status, const char *line) {
+    const qn_test_process run = qn_test_quench(status, qn_test_format("%s --json", line));
+    json_t *root = json_loads(run.out, JSON_REJECT_DUPLICATES, NULL);
+    CHECK_THAT(json_is_object(root), "quench %s printed no JSON object, but: %s", line, run.out);
+    qn_result *result = NULL;
+    CHECK_OK(qn_result_finish(&result, root, QN_OK));
+    return qn_test_own_result(result);
+}
+
+void qn_test_write_small_job(int samples) {
+    CHECK_OK(qn_model_save(qn_test_small_net(), qn_test_temp_path("net.onnx")));
+    CHECK_OK(qn_data_save(qn_test_small_data(samples), qn_test_temp_path("data.npz")));
+}

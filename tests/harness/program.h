@@ -1,0 +1,16 @@
+/* Running the quench program. In a command line, "@name" is a file in the case's folder, "sample:name" one of the
+ * sample folder, and "fashion:name" one of Fashion-MNIST. Words before the command that hold "=" set variables. */
+#ifndef QN_TESTS_PROGRAM_H
+#define QN_TESTS_PROGRAM_H
+
+#include "harness/jobs.h"
+
+/* Fails unless the program ends with that exit status. */
+qn_test_process qn_test_quench(int status, const char *line);
+/* The same with --json, which must print exactly one object. */
+qn_result *qn_test_quench_json(int status, const char *line);
+
+/* Writes qn_test_small_net as @net.onnx, and that many samples for it as @data.npz. */
+void qn_test_write_small_job(int samples);
+
+#endif
