@@ -1,0 +1,74 @@
+"""Every operator, as each operator set spells it."""
+
+import numpy as np
+import pytest
+
+from exactness import assert_exact, assert_float_outputs_agree, assert_near_float, quantize
+from nets import Net
+
+OPERATOR_SETS = range(9, 26)
+AXES_ARE_AN_INPUT_FROM = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13, "ReduceMean": 18}
+
+
+def with_axes(n, op_type, x, axes, **attributes):
+    if n.opset >= AXES_ARE_AN_INPUT_FROM[op_type]:
+        return n.op(op_type, x, axes, **attributes)
+    return n.op(op_type, x, axes=axes, **attributes)
+
+
+def clip(n, x, low, high):
+    return n.op("Clip", x, low, high) if n.opset >= 11 else n.op("Clip", x, min=low, max=high)
+
+
+def every_operator(n):
+    x, y = n.input(4, 7, 6), n.input(1, 7, 1)
+    window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 1]}
+    if n.opset >= 10:
+        window["ceil_mode"] = 1
+    positive = n.op("Sigmoid", y)
+    outputs = [n.op(op_type, x, positive) for op_type in ("Add", "Sub", "Mul", "Div")]
+    outputs += [n.op(op_type, x) for op_type in ("Relu", "HardSigmoid", "Identity", "Shape", "Transpose", "Softmax")]
+    outputs += [n.op("Softmax", x, axis=axis) for axis in range(4)]
+    outputs += [n.op("Flatten", x, axis=axis) for axis in range(5)]
+    outputs += [n.op("AveragePool", x, count_include_pad=flag, **window) for flag in (0, 1)]
+    for op_type in ("ReduceMean", "ReduceSum"):
+        outputs += [n.op(op_type, x), with_axes(n, op_type, x, [0, 2], keepdims=0), with_axes(n, op_type, x, [2, 3])]
+    outputs += [
+        n.op("Sqrt", positive),
+        n.op("Clip", x),
+        clip(n, x, -0.5, 1.0),
+        n.op("MaxPool", x, **window),
+        n.op("GlobalAveragePool", x),
+        n.op("Reshape", x, [0, -1, 3]),
+        n.op("Concat", x, x, n.conv(x, 3, 1), axis=1),
+        with_axes(n, "Squeeze", y, [1, 3]),
+        with_axes(n, "Unsqueeze", x, [4, 1]),
+        n.batch_norm(x, epsilon=0.1),
+        n.head(n.conv(x, 4, group=2, strides=[1, 2], dilations=[2, 1], pads=[0, 1, 2, 0])),
+    ]
+    if n.opset >= 12:
+        outputs.append(n.op("Mul", x, n.op("Constant", value_floats=np.arange(6.0))))
+    if n.opset >= 14:
+        outputs.append(n.op("HardSwish", x))
+    if n.opset >= 15:
+        outputs.append(n.op("Shape", x, start=1, end=-1))
+    if n.opset >= 18:
+        outputs.append(n.op("ReduceMean", x, noop_with_empty_axes=1))
+    return n.model(*outputs)
+
+
+@pytest.mark.parametrize("opset", OPERATOR_SETS)
+def test_float_outputs_agree(opset, tmp_path):
+    net = Net(opset)
+    assert_float_outputs_agree(every_operator(net), net.random_inputs(3), tmp_path)
+
+
+@pytest.mark.parametrize("opset", OPERATOR_SETS)
+def test_quantized_outputs_are_exact(opset, tmp_path):
+    n = Net(opset)
+    x = clip(n, n.batch_norm(n.conv(n.input(3, 10, 10), 8)), 0.0, 2.0)
+    x = n.op("Add", n.op("MaxPool", x, kernel_shape=[2, 2]), n.op("AveragePool", x, kernel_shape=[2, 2]))
+    x = n.op("Mul", x, n.op("Sigmoid", n.conv(with_axes(n, "ReduceMean", x, [2, 3]), 8, 1)))
+    x = with_axes(n, "Squeeze", n.op("GlobalAveragePool", n.op("HardSigmoid", n.conv(x, 8))), [2, 3])
+    model, inputs = n.model(n.dense(x, 5)), n.random_inputs(256)
+    assert_near_float(assert_exact(quantize(n, model, tmp_path), inputs), model, inputs)
