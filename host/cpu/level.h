@@ -118,6 +118,8 @@ typedef struct qn_cpu_level {
 
     float (*sum)(const float *x, int count);
     void (*sum_columns)(float *sums, const float *x, qn_cpu_matrix matrix);
+    /* The greatest finite |x| of each column, or 0. */
+    void (*abs_max_columns)(float *greatest, const float *x, qn_cpu_matrix matrix);
     /* Makes a panel of x the operand b of a product, and sums its columns. Both are padded to whole vectors. */
     void (*pack_rows)(float *packed, float *sums, const float *x, qn_cpu_matrix matrix);
     /* By column, with d = x - center, and e = dy or without it d: the sums of e and of e * d. */

@@ -1,4 +1,4 @@
-/* observe, update_range and weight_scale. */
+/* observe, update_range, update_threshold and weight_scale. */
 #include <math.h>
 
 #include "cpu/kernel.h"
@@ -34,6 +34,39 @@ static void run_update_range(const qn_cpu_job *job) {
 }
 
 const qn_cpu_kernel qn_cpu_update_range = {.run = run_update_range};
+
+static void slide_window(const qn_cpu_job *job, float *s, float seen) {
+    float *history = job->arg[QN_UPDATE_THRESHOLD_HISTORY];
+    uint32_t *tally = job->arg[QN_UPDATE_THRESHOLD_TALLY];
+    const uint32_t size = (uint32_t)job->params->update_threshold.window_size, step = ++*tally;
+    const bool greatest_leaves = fabsf(history[step % size] - *s) < 1e-6F;
+    history[step % size] = seen;
+    if (seen > *s) {
+        *s = seen;
+    } else if (greatest_leaves) {
+        float greatest = 0;
+        for (uint32_t i = 0; i < QN_MIN(step, size); i++) greatest = QN_MAX(history[i], greatest);
+        *s = greatest;
+    }
+}
+
+static void run_update_threshold(const qn_cpu_job *job) {
+    const qn_update_threshold_params *p = &job->params->update_threshold;
+    float *s = job->arg[QN_UPDATE_THRESHOLD_S];
+    const float *seen = job->arg[QN_UPDATE_THRESHOLD_SEEN];
+    if (p->rule == QN_THRESHOLD_WINDOW) {
+        slide_window(job, s, *seen);
+    } else if (p->rule == QN_THRESHOLD_AVERAGE) {
+        float *weight = job->arg[QN_UPDATE_THRESHOLD_HISTORY], *total = job->arg[QN_UPDATE_THRESHOLD_TALLY];
+        *weight = p->rate * *weight + 1;
+        *total = p->rate * *total + *seen;
+        *s = *total / *weight;
+    } else {
+        for (int i = 0; i < p->count; i++) s[i] = p->rule == QN_THRESHOLD_LATEST ? seen[i] : QN_MAX(seen[i], s[i]);
+    }
+}
+
+const qn_cpu_kernel qn_cpu_update_threshold = {.run = run_update_threshold};
 
 static void weight_scale_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
     (void)context;

@@ -23,8 +23,25 @@ static qn_status prepare_reduce(qn_cpu_setup *setup) {
     return QN_OK;
 }
 
-/* The sums of terms [begin, end) for `columns` outputs whose terms lie side by side, from x on. */
-static void sum_terms(const qn_cpu_job *job, double *totals, const float *x, int columns, int begin, int end) {
+static bool finds_abs_max(const qn_cpu_job *job) { return job->params->reduce.op == QN_REDUCE_ABS_MAX; }
+
+static double combine(const qn_cpu_job *job, double total, double more) {
+    return finds_abs_max(job) ? QN_MAX(more, total) : total + more;
+}
+
+static float result_of(const qn_cpu_job *job, double total) {
+    return (float)(finds_abs_max(job) ? total : total * job->params->reduce.factor);
+}
+
+static float reduce_contiguous(const qn_cpu_job *job, const float *x, int count) {
+    if (!finds_abs_max(job)) return job->level->sum(x, count);
+    qn_cpu_extremes seen = {0, 0};
+    job->level->observe(&seen, x, count);
+    return QN_MAX(-seen.least, seen.greatest);
+}
+
+/* The totals of terms [begin, end) for `columns` outputs whose terms lie side by side, from x on. */
+static void reduce_terms(const qn_cpu_job *job, double *totals, const float *x, int columns, int begin, int end) {
     const qn_cpu_route *summed = &((const reduce_plan *)job->plan)->summed;
     const int width = summed->dim[summed->rank - 1];
     const ptrdiff_t stride = summed->from[summed->rank - 1];
@@ -33,12 +50,14 @@ static void sum_terms(const qn_cpu_job *job, double *totals, const float *x, int
     for (int term = begin, count = 0; term < end; term += count) {
         count = QN_MIN(QN_MIN(width - term % width, end - term), contiguous ? RUN_LENGTH : RUN_ROWS);
         const float *run = x + qn_cpu_source_offset(summed, term);
-        float sums[MAX_COLUMNS];
+        float of_run[MAX_COLUMNS];
         if (contiguous)
-            sums[0] = job->level->sum(run, count);
+            of_run[0] = reduce_contiguous(job, run, count);
+        else if (finds_abs_max(job))
+            job->level->abs_max_columns(of_run, run, (qn_cpu_matrix){count, columns, stride});
         else
-            job->level->sum_columns(sums, run, (qn_cpu_matrix){count, columns, stride});
-        for (int j = 0; j < columns; j++) totals[j] += sums[j];
+            job->level->sum_columns(of_run, run, (qn_cpu_matrix){count, columns, stride});
+        for (int j = 0; j < columns; j++) totals[j] = combine(job, totals[j], of_run[j]);
     }
 }
 
@@ -54,12 +73,12 @@ static void reduce_share(const qn_cpu_job *job, const void *context, qn_cpu_shar
         const float *x = (const float *)job->arg[QN_REDUCE_X] + qn_cpu_source_offset(&plan->kept, output);
         if (plan->splits_sums) {
             double *partial = qn_cpu_slot(job, plan->partial, share.index);
-            sum_terms(job, partial + output, x, columns, share.begin, share.end);
+            reduce_terms(job, partial + output, x, columns, share.begin, share.end);
             continue;
         }
         double totals[MAX_COLUMNS];
-        sum_terms(job, totals, x, columns, 0, plan->summed.count);
-        for (int j = 0; j < columns; j++) y[output + j] = (float)(totals[j] * job->params->reduce.factor);
+        reduce_terms(job, totals, x, columns, 0, plan->summed.count);
+        for (int j = 0; j < columns; j++) y[output + j] = result_of(job, totals[j]);
     }
 }
 
@@ -71,8 +90,8 @@ static void run_reduce(const qn_cpu_job *job) {
     for (int output = 0; output < plan->kept.count; output++) {
         double total = 0;
         for (int i = 0; i < plan->split.shares; i++)
-            total += ((const double *)qn_cpu_slot(job, plan->partial, i))[output];
-        y[output] = (float)(total * job->params->reduce.factor);
+            total = combine(job, total, ((const double *)qn_cpu_slot(job, plan->partial, i))[output]);
+        y[output] = result_of(job, total);
     }
 }
 

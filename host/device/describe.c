@@ -74,7 +74,7 @@ static void describe_mask(description *d, const qn_mask_params *p) {
 }
 
 static void describe_reduce(description *d, const qn_reduce_params *p) {
-    set(d, QN_REDUCE_Y, "y", QN_F32, positions(&p->kept), OUT | CLOSE);
+    set(d, QN_REDUCE_Y, "y", QN_F32, positions(&p->kept), p->op == QN_REDUCE_SUM ? OUT | CLOSE : OUT);
     set(d, QN_REDUCE_X, "x", QN_F32, span(&p->kept, 0) + span(&p->summed, 0) - 1, IN);
 }
 
@@ -181,6 +181,14 @@ static void describe_update_range(description *d, const qn_update_range_params *
     set(d, QN_UPDATE_RANGE_SCALE, "scale", QN_F32, 1, OUT);
     set(d, QN_UPDATE_RANGE_ZERO, "zero", QN_I32, 1, OUT);
     set(d, QN_UPDATE_RANGE_SEEN, "seen", QN_F32, 2, IN);
+}
+
+static void describe_update_threshold(description *d, const qn_update_threshold_params *p) {
+    const bool slides = p->rule == QN_THRESHOLD_WINDOW;
+    set(d, QN_UPDATE_THRESHOLD_S, "s", QN_F32, p->count, IN_OUT);
+    set(d, QN_UPDATE_THRESHOLD_SEEN, "seen", QN_F32, p->count, IN);
+    set(d, QN_UPDATE_THRESHOLD_HISTORY, "history", QN_F32, slides ? p->window_size : 1, IN_OUT | OPTIONAL);
+    set(d, QN_UPDATE_THRESHOLD_TALLY, "tally", slides ? QN_I32 : QN_F32, 1, IN_OUT | OPTIONAL);
 }
 
 static void describe_weight_scale(description *d, const qn_weight_scale_params *p) {

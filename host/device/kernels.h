@@ -33,7 +33,8 @@ enum { QN_MAP_Y, QN_MAP_A, QN_MAP_B, QN_MAP_C };
 /* mask, exact: y = pass (uint8) ? x : 0. y may be x. */
 enum { QN_MASK_Y, QN_MASK_X, QN_MASK_PASS };
 
-/* reduce, close: y = factor * sum of x over `summed`. */
+/* reduce, close: y = factor * sum of x over `summed`.
+ * With QN_REDUCE_ABS_MAX it is exact: y = the greatest finite |x|, or 0; `factor` is unused. */
 enum { QN_REDUCE_Y, QN_REDUCE_X };
 
 /* gemm, close: y[m, n] = alpha * a b + [bias[n]]. */
@@ -115,6 +116,17 @@ enum { QN_OBSERVE_RANGE, QN_OBSERVE_X };
  *     zero = min(max(rne(qmin - low / scale), qmin), qmax) */
 enum { QN_UPDATE_RANGE_STATE, QN_UPDATE_RANGE_SCALE, QN_UPDATE_RANGE_ZERO, QN_UPDATE_RANGE_SEEN };
 
+/* update_threshold, exact: moves each of `count` thresholds s, in place, after a magnitude c has been seen.
+ *     latest:   s = c
+ *     greatest: s = max(s, c)
+ *     average:  with [history] = weight and [tally] = total, one float each:
+ *               weight = rate * weight + 1;  total = rate * total + c;  s = total / weight
+ *     window:   with [history] = window_size floats and [tally] = step, one int32 that is taken as unsigned:
+ *               step = step + 1;  old = history[step % window_size];  history[step % window_size] = c
+ *               if c > s, s = c;  else if |old - s| < 1e-6, s = the greatest of 0 and the first min(step, window_size)
+ *               entries of history */
+enum { QN_UPDATE_THRESHOLD_S, QN_UPDATE_THRESHOLD_SEEN, QN_UPDATE_THRESHOLD_HISTORY, QN_UPDATE_THRESHOLD_TALLY };
+
 /* weight_scale, exact: for each row of w, scale = max(greatest finite |w| / qmax, QN_SMALLEST_SCALE). With [bias] and
  * [x_scale], which come together, it is raised to |bias| / (x_scale * bias_limit) if that is finite and greater, so
  * that the bias's code leaves room in int32 for the sum. */
@@ -191,6 +203,7 @@ enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMI
     X(LOOKUP, lookup, lookup)                                                                                          \
     X(OBSERVE, observe, observe)                                                                                       \
     X(UPDATE_RANGE, update_range, update_range)                                                                        \
+    X(UPDATE_THRESHOLD, update_threshold, update_threshold)                                                            \
     X(WEIGHT_SCALE, weight_scale, weight_scale)                                                                        \
     X(BATCH_NORM, batch_norm, batch_norm)                                                                              \
     X(BATCH_NORM_GRAD, batch_norm_grad, batch_norm)                                                                    \
@@ -220,6 +233,7 @@ typedef union qn_params {
     qn_lookup_params lookup;
     qn_observe_params observe;
     qn_update_range_params update_range;
+    qn_update_threshold_params update_threshold;
     qn_weight_scale_params weight_scale;
     qn_batch_norm_params batch_norm;
     qn_softmax_params softmax;

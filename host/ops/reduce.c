@@ -48,7 +48,7 @@ static void lower_reduction(qn_lowering *lowering, const reduction *r, qn_value 
         summed.dim[d] = 1;
     }
     const qn_reduce_params params = {qn_walk_over(&y->shape, y->layout, &kept, 1),
-                                     qn_walk_over(&summed, x->layout, &own, 1), r->factor};
+                                     qn_walk_over(&summed, x->layout, &own, 1), r->factor, QN_REDUCE_SUM};
     QN_LOWER(lowering, REDUCE, .reduce = params, y, x);
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ref/indexing.h"
-#include "ref/ref.h"
+#include "ref/stage.h"
 
 void qn_ref_copy(const qn_copy_params *p, void *const *arg) {
     char *y = arg[QN_COPY_Y];
@@ -50,6 +50,19 @@ static float hard_swish_grad(const qn_map_params *p, float dy, float x) {
     return t >= 1 ? dy : dy * (t + p->alpha * x);
 }
 
+static float levels(float x, float threshold, float steps) {
+    const float inverse = 1 / (threshold <= 1e-30F ? threshold + 1e-6F : threshold);
+    return steps * inverse * x;
+}
+
+static float round_to_significant_bits(float x, int bits, int least_step_exponent) {
+    if (!isfinite(x)) return x;
+    int exponent = 0;
+    frexpf(x, &exponent);
+    const int step_exponent = QN_MAX(exponent - bits, least_step_exponent);
+    return ldexpf(ref_round_half_even(ldexpf(x, -step_exponent)), step_exponent);
+}
+
 static float apply(const qn_map_params *p, float a, float b, float c) {
     switch (p->op) {
     case QN_MAP_AFFINE: return affine(p, a);
@@ -68,6 +81,13 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_HARD_SIGMOID_GRAD: return 0 < affine(p, b) && affine(p, b) < 1 ? a * p->alpha : 0;
     case QN_MAP_HARD_SWISH_GRAD: return hard_swish_grad(p, a, b);
     case QN_MAP_MUL_ADD: return a * b + c;
+    case QN_MAP_DIVIDE_BY: return a / p->alpha;
+    case QN_MAP_LEVELS: return levels(a, b, p->alpha);
+    case QN_MAP_LEVELS_CLIPPED: return levels(clamp(a, -b, b), b, p->alpha);
+    case QN_MAP_ROUND_EVEN: return ref_saturate(ref_round_half_even(a), p->alpha, p->beta);
+    case QN_MAP_ROUND_AWAY: return ref_saturate(roundf(a), p->alpha, p->beta);
+    case QN_MAP_ROUND_E4M3: return ref_saturate(round_to_significant_bits(a, 4, -9), p->alpha, p->beta);
+    case QN_MAP_ROUND_E5M2: return ref_saturate(round_to_significant_bits(a, 3, -16), p->alpha, p->beta);
     default: return NAN;
     }
 }
@@ -95,9 +115,12 @@ void qn_ref_reduce(const qn_reduce_params *p, void *const *arg) {
     do {
         ref_cursor summed = {0};
         double sum = 0;
+        float magnitudes[2] = {0, 0};
         do {
-            sum += x[kept.at[0] + summed.at[0]];
+            const float term = x[kept.at[0] + summed.at[0]];
+            sum += term;
+            ref_widen_range(magnitudes, fabsf(term));
         } while (ref_advance(&summed, &p->summed));
-        y[kept.position] = (float)(p->factor * sum);
+        y[kept.position] = p->op == QN_REDUCE_ABS_MAX ? magnitudes[1] : (float)(p->factor * sum);
     } while (ref_advance(&kept, &p->kept));
 }

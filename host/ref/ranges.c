@@ -30,6 +30,34 @@ void qn_ref_update_range(const qn_update_range_params *p, void *const *arg) {
     *zero = zero_point_of_range(state[0], *scale, p->bounds);
 }
 
+static float slide_window(float *history, uint32_t size, uint32_t step, float threshold, float seen) {
+    const float old = history[step % size];
+    history[step % size] = seen;
+    if (seen > threshold) return seen;
+    if (!(fabsf(old - threshold) < 1e-6F)) return threshold;
+    float greatest = 0;
+    for (uint32_t i = 0; i < QN_MIN(step, size); i++)
+        if (history[i] > greatest) greatest = history[i];
+    return greatest;
+}
+
+void qn_ref_update_threshold(const qn_update_threshold_params *p, void *const *arg) {
+    float *s = arg[QN_UPDATE_THRESHOLD_S], *history = arg[QN_UPDATE_THRESHOLD_HISTORY];
+    const float *seen = arg[QN_UPDATE_THRESHOLD_SEEN];
+    if (p->rule == QN_THRESHOLD_AVERAGE) {
+        float *total = arg[QN_UPDATE_THRESHOLD_TALLY];
+        *history = p->rate * *history + 1;
+        *total = p->rate * *total + *seen;
+        *s = *total / *history;
+    } else if (p->rule == QN_THRESHOLD_WINDOW) {
+        uint32_t *step = arg[QN_UPDATE_THRESHOLD_TALLY];
+        *s = slide_window(history, (uint32_t)p->window_size, ++*step, *s, *seen);
+    } else {
+        for (int i = 0; i < p->count; i++)
+            if (p->rule == QN_THRESHOLD_LATEST || seen[i] > s[i]) s[i] = seen[i];
+    }
+}
+
 void qn_ref_weight_scale(const qn_weight_scale_params *p, void *const *arg) {
     float *scale = arg[QN_WEIGHT_SCALE_SCALE];
     const float *w = arg[QN_WEIGHT_SCALE_W], *bias = arg[QN_WEIGHT_SCALE_BIAS], *x_scale = arg[QN_WEIGHT_SCALE_X_SCALE];

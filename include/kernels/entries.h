@@ -17,7 +17,7 @@
 #define QN_ENTRIES(X)                                                                                                  \
     X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
     X(quantize) X(dequantize) X(lookup) X(qbinary)                                                                     \
-    X(observe) X(update_range) X(weight_scale)                                                                         \
+    X(observe) X(update_range) X(update_threshold) X(slide_window) X(weight_scale)                                     \
     X(pool) X(pool_grad) X(qpool)                                                                                      \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
     X(softmax) X(cross_entropy)                                                                                        \

@@ -54,6 +54,13 @@ enum {
     QN_MAP_HARD_SIGMOID_GRAD, /* 0 < t < 1 ? a * alpha : 0, where t = alpha * b + beta */
     QN_MAP_HARD_SWISH_GRAD,   /* t <= 0 ? 0 : t >= 1 ? a : a * (t + alpha * b), with the same t */
     QN_MAP_MUL_ADD,           /* a * b + c */
+    QN_MAP_DIVIDE_BY,         /* a / alpha */
+    QN_MAP_LEVELS,            /* (alpha * inv(b)) * a, where inv(b) = 1 / (b <= 1e-30 ? b + 1e-6 : b) */
+    QN_MAP_LEVELS_CLIPPED,    /* the same of clamp(a, -b, b) */
+    QN_MAP_ROUND_EVEN,        /* min(max(r, alpha), beta), where r is a rounded with ties to even; NaN gives alpha */
+    QN_MAP_ROUND_AWAY,        /* the same with ties away from zero, decided on a itself and not on a + 0.5 */
+    QN_MAP_ROUND_E4M3,        /* the same to 4 significant bits, ties to even, in steps of at least 2^-9 */
+    QN_MAP_ROUND_E5M2,        /* the same to 3 significant bits, ties to even, in steps of at least 2^-16 */
     QN_MAP_COUNT
 };
 
@@ -67,9 +74,12 @@ typedef struct qn_mask_params {
     int count;
 } qn_mask_params;
 
+enum { QN_REDUCE_SUM, QN_REDUCE_ABS_MAX };
+
 typedef struct qn_reduce_params {
     qn_walk kept, summed; /* operand 0 of both is x; y is dense over `kept` */
     float factor;
+    int op;
 } qn_reduce_params;
 
 typedef struct qn_gemm_params {
@@ -137,6 +147,14 @@ typedef struct qn_update_range_params {
 #define QN_SMALLEST_SCALE 0x1p-40f
 /* The scale of a tensor that was all zeros: fine enough for the next layer's int32 bias to keep its precision. */
 #define QN_EMPTY_RANGE_SCALE 0x1p-16f
+
+enum { QN_THRESHOLD_LATEST, QN_THRESHOLD_GREATEST, QN_THRESHOLD_AVERAGE, QN_THRESHOLD_WINDOW };
+
+typedef struct qn_update_threshold_params {
+    int count, rule; /* count is 1 for the last two rules */
+    int window_size;
+    float rate;
+} qn_update_threshold_params;
 
 typedef struct qn_weight_scale_params {
     int rows, length;

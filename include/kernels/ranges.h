@@ -14,6 +14,12 @@ typedef struct qn_weight_scale_job {
     OUT(float, ranges) IN(float, x) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_params)
 #define QN_ARGS_update_range(OUT, IN, LOCAL, PARAMS)                                                                   \
     OUT(float, state) OUT(float, scale) OUT(int, zero) IN(float, seen) PARAMS(qn_update_range_params)
+#define QN_ARGS_update_threshold(OUT, IN, LOCAL, PARAMS)                                                               \
+    OUT(float, s) IN(float, seen) OUT(float, weight) OUT(float, total) PARAMS(qn_update_threshold_params)
+/* The window rule, for one group. */
+#define QN_ARGS_slide_window(OUT, IN, LOCAL, PARAMS)                                                                   \
+    OUT(float, s)                                                                                                      \
+    IN(float, seen) OUT(float, history) OUT(qn_u32, tally) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_update_threshold_params)
 #define QN_ARGS_weight_scale(OUT, IN, LOCAL, PARAMS)                                                                   \
     OUT(float, scale) IN(float, w) IN(float, bias) IN(float, x_scale) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_weight_scale_job)
 
@@ -38,6 +44,38 @@ QN_KERNEL(update_range) {
     state[1] = high;
     *scale = unit;
     *zero = (int)qn_saturate(qn_round_half_even(p.bounds.qmin - qn_divide(low, unit)), p.bounds.qmin, p.bounds.qmax);
+}
+
+QN_KERNEL(update_threshold) {
+    QN_FOR_EACH (i, p.count) {
+        if (p.rule == QN_THRESHOLD_AVERAGE) {
+            weight[i] = p.rate * weight[i] + 1.0F;
+            total[i] = p.rate * total[i] + seen[i];
+            s[i] = qn_divide(total[i], weight[i]);
+        } else {
+            s[i] = p.rule == QN_THRESHOLD_LATEST ? seen[i] : qn_max(seen[i], s[i]);
+        }
+    }
+}
+
+/* Only the first thread touches what changes. It tells the others the step, and how many entries to search. */
+QN_KERNEL(slide_window) {
+    QN_FOR_EACH_TASK (task, 1) {
+        const int leads = qn_thread() == 0;
+        const qn_index size = (qn_index)p.window_size;
+        const qn_index step = qn_column_count(scratch, leads ? *tally + 1 : 0, 1), slot = step % size;
+        const int searches = leads && !(*seen > *s) && qn_abs(history[slot] - *s) < 1e-6F;
+        const qn_index entries = qn_column_count(scratch, searches ? qn_lesser(step, size) : 0, 1);
+        float greatest = 0.0F;
+        for (qn_index i = qn_thread(); i < entries; i += QN_GROUP)
+            greatest = qn_max(*(i == slot ? seen : history + i), greatest);
+        greatest = qn_column_max(scratch, greatest, 1);
+        if (leads) {
+            *s = searches ? greatest : qn_max(*seen, *s);
+            history[slot] = *seen;
+            *tally = step;
+        }
+    }
 }
 
 QN_KERNEL(weight_scale) {

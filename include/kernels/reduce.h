@@ -1,4 +1,4 @@
-/* Sums along any axes. Also the second stage of every split sum. */
+/* Sums and greatest magnitudes along any axes. Also the second stage of every split sum. */
 #ifndef QN_KERNELS_REDUCE_H
 #define QN_KERNELS_REDUCE_H
 
@@ -18,10 +18,15 @@ QN_KERNEL(reduce) {
     QN_FOR_EACH_TASK (task, p.columns.blocks * p.columns.splits) {
         const qn_share share = qn_share_of(&p.columns, task);
         const qn_index base = qn_walk_to(&p.reduce.kept, share.column).of[0];
-        float sum = 0.0F;
-        QN_FOR_EACH_ITEM (item, share) sum += x[base + qn_walk_to(&p.reduce.summed, item).of[0]];
-        sum = qn_column_sum(scratch, sum, p.columns.width);
-        if (share.leads) y[share.split * p.columns.count + share.column] = p.reduce.factor * sum;
+        const int sums = p.reduce.op == QN_REDUCE_SUM;
+        float total = 0.0F;
+        QN_FOR_EACH_ITEM (item, share) {
+            const float term = x[base + qn_walk_to(&p.reduce.summed, item).of[0]];
+            total = sums ? total + term : qn_is_finite(term) ? qn_max(qn_abs(term), total) : total;
+        }
+        const int how = sums ? QN_COMBINE_FLOAT_SUM : QN_COMBINE_FLOAT_MAX;
+        total = qn_float_of(qn_combine(how, scratch, qn_bits_of(total), p.columns.width));
+        if (share.leads) y[share.split * p.columns.count + share.column] = sums ? p.reduce.factor * total : total;
     }
 }
 

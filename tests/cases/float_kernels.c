@@ -10,7 +10,8 @@ QN_DEVICE_TEST(FloatKernels, CopyMaskAndReduce) {
     qn_test_launch(device, QN_KERNEL_MASK, (qn_params){.mask = {3}},
                    (qn_test_args){y, FLOATS(NAN, 2, 3), BYTES(0, 1, 0)});
     CHECK_VALUES(y, 0, 2, 0);
-    qn_test_launch(device, QN_KERNEL_REDUCE, (qn_params){.reduce = {{1, {3}, {{1}}}, {1, {2}, {{3}}}, 0.5F}},
+    qn_test_launch(device, QN_KERNEL_REDUCE,
+                   (qn_params){.reduce = {{1, {3}, {{1}}}, {1, {2}, {{3}}}, 0.5F, QN_REDUCE_SUM}},
                    (qn_test_args){y, x});
     CHECK_VALUES(y, 2.5, 3.5, 4.5);
 }

@@ -87,4 +87,17 @@ static void normalize(float *y, const float *x, const float *dy, const qn_cpu_af
         EACH_VECTOR(matrix.columns, store(y + at + i, normalize_vector(x + at, dy ? dy + at : NULL, &f, i, n), n));
 }
 
+INLINE vfloat abs_max_down(const float *x, qn_cpu_matrix matrix, int n) {
+    vfloat greatest = v_splat(0);
+    for (int row = 0; row < matrix.rows; row++) {
+        const vfloat size = (vfloat)((vint)load(x + row * matrix.stride, n) & INT32_MAX);
+        greatest = v_max(v_keep(size < INFINITY, size), greatest);
+    }
+    return greatest;
+}
+
+static void abs_max_columns(float *greatest, const float *x, qn_cpu_matrix matrix) {
+    EACH_VECTOR(matrix.columns, store(greatest + i, abs_max_down(x + i, matrix, n), n));
+}
+
 #endif

@@ -18,6 +18,22 @@ static inline vfloat sigmoid(vfloat a) {
     return v_max(v_splat(0), x * p / r + 0.5F);
 }
 
+INLINE vfloat inverse_threshold(vfloat s) { return 1 / v_select(s <= 1e-30F, s + 1e-6F, s); }
+
+/* NaN gives `low`. */
+INLINE vfloat limit(vfloat x, vfloat low, vfloat high) { return v_min(v_max(x, low), high); }
+
+INLINE vfloat round_half_away(vfloat x) {
+    const vfloat even = v_round_half_even(x), half = (vfloat)(((vint)x & INT32_MIN) | (vint)v_splat(0.5F));
+    return v_select(x - even == half, x + half, even);
+}
+
+/* In steps of `precision` times the power of two at or below |x|. The cap keeps the step of infinity finite. */
+INLINE vfloat round_to_float8(vfloat x, float precision, float least_step) {
+    const vfloat step = limit((vfloat)((vint)x & 0x7F800000) * precision, v_splat(least_step), v_splat(0x1p127F));
+    return v_round_half_even(x / step) * step;
+}
+
 INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfloat beta) {
     const vfloat zero = v_splat(0), one = v_splat(1), t = alpha * b + beta;
     switch (op) {
@@ -39,6 +55,13 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
     }
     case QN_MAP_HARD_SIGMOID_GRAD: return v_keep((zero < t) & (t < one), a * alpha);
     case QN_MAP_HARD_SWISH_GRAD: return v_keep(~(t <= zero), v_select(t >= one, a, a * (t + alpha * b)));
+    case QN_MAP_DIVIDE_BY: return a / alpha;
+    case QN_MAP_LEVELS: return alpha * inverse_threshold(b) * a;
+    case QN_MAP_LEVELS_CLIPPED: return alpha * inverse_threshold(b) * clamp(a, -b, b);
+    case QN_MAP_ROUND_EVEN: return limit(v_round_half_even(a), alpha, beta);
+    case QN_MAP_ROUND_AWAY: return limit(round_half_away(a), alpha, beta);
+    case QN_MAP_ROUND_E4M3: return limit(round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
+    case QN_MAP_ROUND_E5M2: return limit(round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
     default: return a * b + c;
     }
 }
@@ -71,10 +94,17 @@ static void map_whole_vectors(float *y, const float *const operand[3], int count
         MAP_CASE(HARD_SIGMOID_GRAD);
         MAP_CASE(HARD_SWISH_GRAD);
         MAP_CASE(MUL_ADD);
+        MAP_CASE(DIVIDE_BY);
+        MAP_CASE(LEVELS);
+        MAP_CASE(LEVELS_CLIPPED);
+        MAP_CASE(ROUND_EVEN);
+        MAP_CASE(ROUND_AWAY);
+        MAP_CASE(ROUND_E4M3);
+        MAP_CASE(ROUND_E5M2);
     default: break;
     }
 #undef MAP_CASE
-    _Static_assert(QN_MAP_COUNT == 16, "each operation needs a case here and in map_vector");
+    _Static_assert(QN_MAP_COUNT == 23, "each operation needs a case here and in map_vector");
 }
 
 static void map(float *y, const float *const operand[3], int count, const qn_map_params *params) {

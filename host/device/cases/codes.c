@@ -130,6 +130,42 @@ void qn_cases_of_update_range(qn_case_list *list) {
     }
 }
 
+static qn_case threshold_case(qn_update_threshold_params params, qn_fill s, qn_fill seen) {
+    return (qn_case){.params.update_threshold = params,
+                     .fill = {[QN_UPDATE_THRESHOLD_S] = s, [QN_UPDATE_THRESHOLD_SEEN] = seen}};
+}
+
+/* Many entries are at or near the threshold, so the one that leaves often forces a search. */
+static void add_cases_of_window(qn_case_list *list, int size) {
+    const qn_fill steps[] = {qn_uniform(0, size), qn_uniform(size, 5 * size), qn_uniform(-2, -1)};
+    const qn_fill entries[] = {qn_either(0, 0.5), qn_uniform(0.5 - 1e-6, 0.5 + 1e-6), qn_uniform(0, 0.5)};
+    for (int i = 0; i < QN_COUNTOF(steps) * QN_COUNTOF(entries); i++) {
+        qn_case c = threshold_case((qn_update_threshold_params){1, QN_THRESHOLD_WINDOW, size, 0}, qn_always(0.5),
+                                   qn_uniform(0, 0.6));
+        c.fill[QN_UPDATE_THRESHOLD_HISTORY] = entries[i / QN_COUNTOF(steps)];
+        c.fill[QN_UPDATE_THRESHOLD_TALLY] = steps[i % QN_COUNTOF(steps)];
+        qn_cases_add(list, &c, "window of %d", size);
+    }
+}
+
+void qn_cases_of_update_threshold(qn_case_list *list) {
+    const qn_fill any = qn_uniform(0, 4);
+    for (int i = 0; i < 2 * QN_COUNTOF(qn_case_counts); i++) {
+        const int count = qn_case_counts[i / 2], rule = i % 2 ? QN_THRESHOLD_GREATEST : QN_THRESHOLD_LATEST;
+        qn_case c = threshold_case((qn_update_threshold_params){count, rule, 0, 0}, any, any);
+        c.omitted = QN_ARG_BIT(QN_UPDATE_THRESHOLD_HISTORY) | QN_ARG_BIT(QN_UPDATE_THRESHOLD_TALLY);
+        qn_cases_add(list, &c, "%s of %d", i % 2 ? "greatest" : "latest", count);
+    }
+    for (int i = 0; i < 8; i++) {
+        qn_case c =
+            threshold_case((qn_update_threshold_params){1, QN_THRESHOLD_AVERAGE, 0, i % 2 ? 0.9F : 0.3F}, any, any);
+        c.fill[QN_UPDATE_THRESHOLD_HISTORY] = c.fill[QN_UPDATE_THRESHOLD_TALLY] = qn_uniform(0, 10);
+        qn_cases_add(list, &c, "average at rate %g", c.params.update_threshold.rate);
+    }
+    static const int sizes[] = {1, 3, 129, 1000};
+    for (int i = 0; i < QN_COUNTOF(sizes); i++) add_cases_of_window(list, sizes[i]);
+}
+
 void qn_cases_of_weight_scale(qn_case_list *list) {
     static const int sizes[][2] = {{1, 1}, {1, 1025}, {17, 9}, {16, 16}, {15, 33}, {3, 257}, {257, 1}, {130, 577}};
     /* Plain; with values that do not count; all zeros; so small that the bias decides. */

@@ -30,12 +30,15 @@ void qn_cases_of_copy(qn_case_list *list) {
 
 static int operand_count(int op) {
     if (op == QN_MAP_MUL_ADD) return 3;
-    return op >= QN_MAP_ADD ? 2 : 1;
+    return (op >= QN_MAP_ADD && op < QN_MAP_MUL_ADD) || op == QN_MAP_LEVELS || op == QN_MAP_LEVELS_CLIPPED ? 2 : 1;
 }
+
+static bool rounds(int op) { return op >= QN_MAP_ROUND_EVEN && op <= QN_MAP_ROUND_E5M2; }
 
 static qn_case map_case(int op, qn_walk walk, qn_fill values) {
     qn_case c = {.params.map = {walk, op, 1.0F / 6, 0.5F}};
     if (op == QN_MAP_CLIP || op == QN_MAP_CLIP_GRAD) c.params.map = (qn_map_params){walk, op, -1, 2.5F};
+    if (rounds(op)) c.params.map = (qn_map_params){walk, op, -16, 15};
     for (int operand = 0; operand < 3; operand++) {
         c.fill[QN_MAP_A + operand] = values;
         if (operand >= operand_count(op)) c.omitted |= QN_ARG_BIT(QN_MAP_A + operand);
@@ -54,7 +57,7 @@ static void add_cases_of_map_op(qn_case_list *list, int op) {
 
     /* Values that land exactly on the limits of the piecewise operations. */
     qn_case limits = map_case(op, dense(131), qn_halves(-3, 3));
-    limits.params.map.alpha = op == QN_MAP_CLIP || op == QN_MAP_CLIP_GRAD ? 0 : 0.25F;
+    limits.params.map.alpha = rounds(op) || op == QN_MAP_CLIP || op == QN_MAP_CLIP_GRAD ? 0 : 0.25F;
     add_map(list, limits);
 
     for (int operand = 0; operand < operand_count(op); operand++) {
@@ -65,8 +68,21 @@ static void add_cases_of_map_op(qn_case_list *list, int op) {
     add_map(list, map_case(op, qn_case_walk(&qn_case_broadcasts[op % 12]), qn_uniform(-4, 4)));
 }
 
+/* Ties at several sizes, the steps below float8's least normal number, and both sides of its greatest. */
+static void add_cases_of_rounding(qn_case_list *list, int op) {
+    const qn_fill values[] = {qn_halves(-40, 40), qn_halves(-600, 600), qn_uniform(-0.04, 0.04),
+                              qn_uniform(-2e-4, 2e-4), qn_mixed(qn_uniform(-7e4, 7e4), QN_MIX_ALL)};
+    for (int i = 0; i < QN_COUNTOF(values); i++) {
+        qn_case c = map_case(op, dense(201 + i), values[i]);
+        c.params.map.beta = op == QN_MAP_ROUND_E4M3 ? 448 : 57344;
+        c.params.map.alpha = -c.params.map.beta;
+        add_map(list, c);
+    }
+}
+
 void qn_cases_of_map(qn_case_list *list) {
     for (int op = 0; op < QN_MAP_COUNT; op++) add_cases_of_map_op(list, op);
+    for (int op = QN_MAP_ROUND_EVEN; rounds(op); op++) add_cases_of_rounding(list, op);
     for (int i = 0; i < QN_COUNTOF(qn_case_broadcasts); i++) {
         qn_case c = map_case(QN_MAP_SUB, qn_case_walk(&qn_case_broadcasts[i]), qn_uniform(-4, 4));
         c.in_place = qn_case_broadcasts[i].along[0] ? 0 : QN_MAP_A;
@@ -118,9 +134,14 @@ void qn_cases_of_reduce(qn_case_list *list) {
         double terms = 1;
         for (int d = 0; d < summed->rank; d++) terms *= summed->dim[d];
         const float factor = i % 2 ? 1 : (float)(1 / terms);
-        const qn_case c = {.params.reduce = {*kept, *summed, factor},
+        const qn_case c = {.params.reduce = {*kept, *summed, factor, QN_REDUCE_SUM},
                            .fill[QN_REDUCE_X] = qn_uniform(-1, 1),
                            .magnitude[QN_REDUCE_Y] = factor * sqrt(terms)};
         qn_cases_add(list, &c, "keep %s, sum %s", qn_case_walk_text(kept, 1).text, qn_case_walk_text(summed, 1).text);
+
+        const qn_case greatest = {.params.reduce = {*kept, *summed, 3, QN_REDUCE_ABS_MAX},
+                                  .fill[QN_REDUCE_X] = qn_mixed(qn_uniform(-1, 1), QN_MIX_ALL & ~QN_MIX_EXTREMES)};
+        qn_cases_add(list, &greatest, "keep %s, abs-max %s", qn_case_walk_text(kept, 1).text,
+                     qn_case_walk_text(summed, 1).text);
     }
 }

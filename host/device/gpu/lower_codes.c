@@ -35,6 +35,17 @@ void qn_gpu_lower_update_range(qn_script *script, const qn_call *call) {
               .zero = arg[QN_UPDATE_RANGE_ZERO], .seen = arg[QN_UPDATE_RANGE_SEEN], .p = call->params.update_range);
 }
 
+void qn_gpu_lower_update_threshold(qn_script *script, const qn_call *call) {
+    const qn_update_threshold_params *p = &call->params.update_threshold;
+    const qn_mem s = call->arg[QN_UPDATE_THRESHOLD_S], seen = call->arg[QN_UPDATE_THRESHOLD_SEEN];
+    const qn_mem history = call->arg[QN_UPDATE_THRESHOLD_HISTORY], tally = call->arg[QN_UPDATE_THRESHOLD_TALLY];
+    if (p->rule == QN_THRESHOLD_WINDOW)
+        QN_LAUNCH(script, slide_window, 1, .s = s, .seen = seen, .history = history, .tally = tally, .p = *p);
+    else
+        QN_LAUNCH(script, update_threshold, qn_groups_for_items(script, (size_t)p->count), .s = s, .seen = seen,
+                  .weight = history, .total = tally, .p = *p);
+}
+
 void qn_gpu_lower_weight_scale(qn_script *script, const qn_call *call) {
     const qn_weight_scale_params *p = &call->params.weight_scale;
     const qn_mem *arg = call->arg;

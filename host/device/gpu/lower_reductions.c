@@ -21,7 +21,8 @@ static void reduce(qn_script *script, qn_mem y, qn_mem x, qn_reduce_params p) {
         return;
     }
     const qn_mem partial = qn_script_scratch(script, columns.splits * count);
-    const qn_reduce_params second = rows_summed(columns.splits, count, p.factor);
+    qn_reduce_params second = rows_summed(columns.splits, count, p.factor);
+    second.op = p.op;
     p.factor = 1;
     launch_reduce(script, partial, x, &p, columns);
     launch_reduce(script, y, partial, &second, qn_gpu_columns(script, count, columns.splits, QN_COLUMNS_ADJACENT));
@@ -33,8 +34,9 @@ void qn_gpu_sum_rows(qn_script *script, qn_mem y, qn_mem x, size_t rows, size_t 
 
 void qn_gpu_lower_reduce(qn_script *script, const qn_call *call) {
     const qn_reduce_params *p = &call->params.reduce;
-    reduce(script, call->arg[QN_REDUCE_Y], call->arg[QN_REDUCE_X],
-           (qn_reduce_params){qn_gpu_simplify_walk(&p->kept, 1), qn_gpu_simplify_walk(&p->summed, 1), p->factor});
+    reduce(
+        script, call->arg[QN_REDUCE_Y], call->arg[QN_REDUCE_X],
+        (qn_reduce_params){qn_gpu_simplify_walk(&p->kept, 1), qn_gpu_simplify_walk(&p->summed, 1), p->factor, p->op});
 }
 
 /* Returns where the [2, channels] sums of norm_sums will be. */
