@@ -1,0 +1,190 @@
+/* Small models of the kinds that quantization tools get wrong. */
+#include "harness/jobs.h"
+#include "ops/ops.h"
+
+typedef struct outcome {
+    qn_context *context;
+    qn_model *model, *prepared, *int8;
+    qn_result *verdict;
+} outcome;
+
+/* Calibrates, exports and verifies. */
+static outcome quantize(const char *device_name, const char *text, const qn_data *data) {
+    outcome o = {.context = qn_test_context(device_name), .model = qn_test_model(text)};
+    o.prepared = qn_test_calibrated(o.context, o.model, data, "batch=4");
+    o.int8 = qn_test_exported(o.prepared);
+    o.verdict = qn_test_verify(o.context, o.prepared, o.int8, data, "batch=4");
+    CHECK_NUMBER(o.verdict, "ok", 1);
+    return o;
+}
+
+static void check_frozen_equals_prepared(const outcome *o, const qn_data *data, const char *name) {
+    CHECK_THAT(qn_tensor_equal(qn_test_read(o->context, o->prepared, data, name),
+                               qn_test_read(o->context, o->int8, data, name)),
+               "'%s' differs once frozen", name);
+}
+
+static double gap_to_float(const outcome *o, const qn_data *data) {
+    return qn_test_largest_gap(qn_test_read(o->context, o->int8, data, "y"),
+                               qn_test_read(o->context, o->model, data, "y"));
+}
+
+static double step_of(const outcome *o, const char *tensor) {
+    return qn_tensor_get(qn_test_initializer(o->int8, qn_test_format("%s.scale", tensor)), 0);
+}
+
+static void check_scales_are_positive(const qn_model *int8) {
+    CHECK(qn_test_count_nodes(int8, "DequantizeLinear") > 0);
+    QN_EACH_NODE (node, int8->graph) {
+        const qn_tensor *scale = node->op == &qn_op_dequantize_linear ? node->in[QN_IN_SCALE]->data : NULL;
+        for (int64_t i = 0; scale && i < qn_tensor_count(scale); i++)
+            CHECK_THAT(isnormal((float)qn_tensor_get(scale, i)) && qn_tensor_get(scale, i) > 0, "'%s' holds %g",
+                       node->in[QN_IN_SCALE]->name, qn_tensor_get(scale, i));
+    }
+}
+
+QN_DEVICE_TEST(Hazard, OneLayerKeepsItsCodesOnceFrozen) {
+    const qn_data *data = qn_test_data("x[4,3,5,5]");
+    const outcome o = quantize(device_name, "input x[?,3,5,5]; y = Conv x w[3,3,1,1] b[3]", data);
+    check_frozen_equals_prepared(&o, data, "y");
+    CHECK_NUMBER(o.verdict, "layers.count", 1);
+    CHECK(gap_to_float(&o, data) < 2 * step_of(&o, "y"));
+}
+
+QN_DEVICE_TEST(Hazard, ThirtyResidualBlocksDifferInNoCode) {
+    const char *text = "input x0[?,4,3,3]";
+    for (int i = 0; i < 30; i++)
+        text = qn_test_format("%s; c%d = Conv x%d w%d[4,4,1,1]*0.3 b%d[4]*0.1; x%d = Add x%d c%d", text, i, i, i, i,
+                              i + 1, i, i);
+    const qn_data *data = qn_test_data("x0[4,4,3,3]");
+    const outcome o = quantize(device_name, qn_test_format("%s; y = Conv x30 w[4,4,1,1]", text), data);
+    CHECK_NUMBER(o.verdict, "float", 0);
+    CHECK_NUMBER(o.verdict, "freeze.mismatches", 0);
+    CHECK(qn_result_number(o.verdict, "freeze.values") >= 62 * 4 * 36);
+    check_frozen_equals_prepared(&o, data, "x15");
+    check_frozen_equals_prepared(&o, data, "y");
+}
+
+QN_DEVICE_TEST(Hazard, DeadChannelStillGivesItsBias) {
+    const qn_data *data = qn_test_data("x[4,2,1,1]");
+    const outcome o =
+        quantize(device_name, "input x[?,2,1,1]; y = Conv x w[3,2,1,1]{1,-1,0,0,0,0} b[3]{0,0.75,0}", data);
+    check_scales_are_positive(o.int8);
+    const qn_tensor *y = qn_test_read(o.context, o.int8, data, "y");
+    for (int sample = 0; sample < 4; sample++) {
+        CHECK_NEAR(qn_tensor_get(y, 3 * sample + 1), 0.75, step_of(&o, "y") / 2);
+        CHECK_EQ(qn_tensor_get(y, 3 * sample + 2), 0);
+    }
+}
+
+QN_DEVICE_TEST(Hazard, ReluThatNeverFiresHasAScale) {
+    const qn_data *data = qn_test_classes("x[4,2]", 2);
+    const outcome o = quantize(device_name,
+                               "input x[?,2]; h = Gemm x w[2,2] b[2]{-9} transB=1; dead = Relu h;"
+                               "y = Gemm dead v[2,2] c[2]{0.3,-0.2} transB=1",
+                               data);
+    check_scales_are_positive(o.int8);
+    CHECK_NEAR(gap_to_float(&o, data), 0, 0.01);
+    check_scales_are_positive(qn_test_exported(qn_test_trained(NULL, o.context, o.prepared, data, "steps=3 batch=4")));
+}
+
+QN_DEVICE_TEST(Hazard, WeightScaleWidensUntilTheBiasFits) {
+    const qn_data *data = qn_test_data("x[4,2,1,1]{0,127.5,64,3,127.5}");
+    const outcome o = quantize(device_name, "input x[?,2,1,1]; y = Conv x w[2,2,1,1]{1e-7} b[2]{5,-4.5}", data);
+    CHECK_EQ(step_of(&o, "x"), 0.5);
+    CHECK_NEAR(gap_to_float(&o, data), 0, step_of(&o, "y"));
+}
+
+QN_DEVICE_TEST(Hazard, FoldingSurvivesZeroAndNegativeGamma) {
+    const qn_data *data = qn_test_classes("x[4,2,1,1]", 3);
+    const outcome o = quantize(device_name,
+                               "input x[?,2,1,1]; c = Conv x w[3,2,1,1]{1,0.5};"
+                               "y = BatchNormalization c g[3]{1,0,-1} b[3]{0,0.5,0} m[3]{0} v[3]{1}",
+                               data);
+    CHECK_NEAR(gap_to_float(&o, data), 0, 1.5 * step_of(&o, "y"));
+    CHECK_NEAR(qn_tensor_get(qn_test_read(o.context, o.int8, data, "y"), 1), 0.5, step_of(&o, "y") / 2);
+    for (char **mode = qn_test_split("batch-norm=fold batch-norm=live", " "); *mode; mode++) {
+        const qn_data *step = qn_test_outputs(o.context, qn_test_apply(o.prepared, "differentiate", *mode), data);
+        CHECK(step->arrays.count >= 4);
+        for (size_t i = 0; i < step->arrays.count; i++) CHECK(qn_tensor_is_finite(step->arrays.item[i].tensor));
+        const qn_model *trained =
+            qn_test_trained(NULL, o.context, o.prepared, data, qn_test_format("steps=2 batch=4 %s", *mode));
+        CHECK_NUMBER(qn_test_verify(o.context, trained, qn_test_exported(trained), data, "batch=4"), "ok", 1);
+    }
+}
+
+QN_DEVICE_TEST(Hazard, SumsDoNotSaturateAtSixteenBits) {
+    const qn_data *data = qn_test_data("x[4,2]{255}");
+    const outcome o = quantize(device_name, "input x[?,2]; y = Gemm x w[1,2]{127} transB=1", data);
+    CHECK_EQ(qn_tensor_get(qn_test_read(o.context, o.int8, data, "y"), 0), 64770);
+}
+
+QN_DEVICE_TEST(Hazard, SkipBranchRunsOnIntegersAndLeftoversAreListed) {
+    const outcome o = quantize(device_name,
+                               "input x[?,3,4,4]; a = Conv x wa[3,3,3,3] pads=1,1,1,1; r = Relu a;"
+                               "b = Conv r wb[3,3,1,1]; sum = Add b x; out = Relu sum; c = Conv out wc[2,3,4,4];"
+                               "flat = Flatten c; y = Softmax flat",
+                               qn_test_data("x[4,3,4,4]"));
+    CHECK_NUMBER(o.verdict, "layers.count", 3);
+    CHECK_NUMBER(o.verdict, "float", 1);
+    CHECK_TEXT(o.verdict, "float.0.name", "/y");
+    CHECK_TEXT(qn_test_inspect(o.int8), "layers.2.op", "QAdd");
+}
+
+QN_DEVICE_TEST(Hazard, BatchDimensionStaysSymbolic) {
+    const outcome o = quantize(device_name,
+                               "input x[?,3,8,8]; c = Conv x w[2,3,3,3] strides=3,3; n = Shape c end=1;"
+                               "shape = Concat n rest{8} axis=0; flat = Reshape c shape; y = Gemm flat v[8,3]",
+                               qn_test_data("x[4,3,8,8]"));
+    CHECK_TEXT(qn_test_inspect(o.int8), "inputs.0.shape.0", "N");
+    CHECK_EQ(o.int8->graph->outputs.port[0].shape.dim[0], -1);
+    const qn_data *seven = qn_test_data("x[7,3,8,8]"), *one = qn_test_data("x[1,3,8,8]");
+    const float *together = qn_test_read(o.context, o.int8, seven, "y")->values;
+    const qn_tensor *x = qn_data_find(one, "x");
+    for (int i = 0; i < 7; i++) {
+        memcpy(x->values, (char *)qn_data_find(seven, "x")->values + i * qn_tensor_bytes(x), qn_tensor_bytes(x));
+        const qn_tensor *alone = qn_test_read(o.context, o.int8, one, "y");
+        for (int k = 0; k < 3; k++) CHECK_EQ(qn_tensor_get(alone, k), together[3 * i + k]);
+    }
+}
+
+QN_DEVICE_TEST(Hazard, CalibrationMemoryDoesNotGrowWithTheBatches) {
+    qn_context *context = qn_test_context(device_name);
+    const qn_model *model = qn_test_model("input x[?,1,4,4]; y = Conv x w[16,1,1,1]");
+    const qn_data *data = qn_test_data("x[400,1,4,4]");
+    qn_test_calibrated(context, model, data, "batch=2 calib-samples=4");
+    const size_t peak = context->device->peak_bytes, left = context->device->bytes_in_use;
+    CHECK(peak > left);
+    qn_test_calibrated(context, model, data, "batch=2 calib-samples=400");
+    CHECK_EQ(context->device->peak_bytes, peak);
+    CHECK_EQ(context->device->bytes_in_use, left);
+}
+
+QN_DEVICE_TEST(Hazard, NanIsReportedWithItsTensorAndSample) {
+    qn_context *context = qn_test_context(device_name);
+    const qn_data *data = qn_test_small_data(8);
+    qn_model *prepared = qn_test_calibrated(context, qn_test_small_net(), data, "batch=8");
+    ((float *)qn_data_find(data, "x")->values)[2 * 72 + 5] = NAN;
+    const qn_options *options = qn_test_options("batch=8");
+    CHECK_FAILS(qn_calibrate(NULL, context, prepared, data, options), QN_ERR_INVALID, "'x': sample 2 holds NaN");
+    CHECK_FAILS(qn_train(NULL, context, prepared, data, options), QN_ERR_INVALID, "'x': sample 2 holds NaN");
+    CHECK_FAILS(qn_evaluate(NULL, context, prepared, data, options), QN_ERR_INVALID, "'x': sample 2 holds NaN");
+}
+
+QN_TEST(Hazard, NarrowWeightsUseTheirWholeRangeAndNoMore) {
+    static const struct {
+        const char *options;
+        int largest;
+    } widths[] = {{"", 127}, {"reduce-range=true", 63}, {"weight-bits=4", 7}, {"weight-bits=2 reduce-range=true", 1}};
+    for (int i = 0; i < QN_COUNTOF(widths); i++) {
+        const qn_model *int8 = qn_test_exported(
+            qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), qn_test_small_data(4), widths[i].options));
+        const qn_tensor *codes = qn_test_node(int8, "/stem")->in[1]->producer->in[QN_IN_X]->data;
+        CHECK_EQ(codes->type, QN_I8);
+        for (int channel = 0; channel < 8; channel++) {
+            double largest = 0;
+            for (int k = 0; k < 18; k++) largest = fmax(largest, fabs(qn_tensor_get(codes, 18 * channel + k)));
+            CHECK_EQ(largest, widths[i].largest);
+        }
+    }
+}
