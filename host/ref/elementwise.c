@@ -84,10 +84,10 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_DIVIDE_BY: return a / p->alpha;
     case QN_MAP_LEVELS: return levels(a, b, p->alpha);
     case QN_MAP_LEVELS_CLIPPED: return levels(clamp(a, -b, b), b, p->alpha);
-    case QN_MAP_ROUND_EVEN: return ref_saturate(ref_round_half_even(a), p->alpha, p->beta);
-    case QN_MAP_ROUND_AWAY: return ref_saturate(roundf(a), p->alpha, p->beta);
-    case QN_MAP_ROUND_E4M3: return ref_saturate(round_to_significant_bits(a, 4, -9), p->alpha, p->beta);
-    case QN_MAP_ROUND_E5M2: return ref_saturate(round_to_significant_bits(a, 3, -16), p->alpha, p->beta);
+    case QN_MAP_ROUND_EVEN: return clamp(ref_round_half_even(a), p->alpha, p->beta);
+    case QN_MAP_ROUND_AWAY: return clamp(roundf(a), p->alpha, p->beta);
+    case QN_MAP_ROUND_E4M3: return clamp(round_to_significant_bits(a, 4, -9), p->alpha, p->beta);
+    case QN_MAP_ROUND_E5M2: return clamp(round_to_significant_bits(a, 3, -16), p->alpha, p->beta);
     default: return NAN;
     }
 }

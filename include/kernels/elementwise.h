@@ -64,7 +64,7 @@ QN_FUNCTION float qn_round_half_away(float x) {
 
 /* In steps of `precision` times the power of two at or below |x|. The cap keeps the step of infinity finite. */
 QN_FUNCTION float qn_round_to_float8(float x, float precision, float least_step) {
-    const float step = qn_saturate(qn_float_of(qn_bits_of(x) & 0x7F800000U) * precision, least_step, 0x1p127F);
+    const float step = qn_clamp(qn_float_of(qn_bits_of(x) & 0x7F800000U) * precision, least_step, 0x1p127F);
     return qn_round_half_even(qn_divide(x, step)) * step;
 }
 
@@ -89,10 +89,10 @@ QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, fl
     case QN_MAP_DIVIDE_BY: return qn_divide(a, alpha);
     case QN_MAP_LEVELS: return alpha * qn_inverse_threshold(b) * a;
     case QN_MAP_LEVELS_CLIPPED: return alpha * qn_inverse_threshold(b) * qn_clamp(a, -b, b);
-    case QN_MAP_ROUND_EVEN: return qn_saturate(qn_round_half_even(a), alpha, beta);
-    case QN_MAP_ROUND_AWAY: return qn_saturate(qn_round_half_away(a), alpha, beta);
-    case QN_MAP_ROUND_E4M3: return qn_saturate(qn_round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
-    case QN_MAP_ROUND_E5M2: return qn_saturate(qn_round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_EVEN: return qn_clamp(qn_round_half_even(a), alpha, beta);
+    case QN_MAP_ROUND_AWAY: return qn_clamp(qn_round_half_away(a), alpha, beta);
+    case QN_MAP_ROUND_E4M3: return qn_clamp(qn_round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
+    case QN_MAP_ROUND_E5M2: return qn_clamp(qn_round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
     default: return a * b + c;
     }
 }

@@ -57,7 +57,7 @@ enum {
     QN_MAP_DIVIDE_BY,         /* a / alpha */
     QN_MAP_LEVELS,            /* (alpha * inv(b)) * a, where inv(b) = 1 / (b <= 1e-30 ? b + 1e-6 : b) */
     QN_MAP_LEVELS_CLIPPED,    /* the same of clamp(a, -b, b) */
-    QN_MAP_ROUND_EVEN,        /* min(max(r, alpha), beta), where r is a rounded with ties to even; NaN gives alpha */
+    QN_MAP_ROUND_EVEN,        /* clamp(r, alpha, beta), where r is a rounded with ties to even */
     QN_MAP_ROUND_AWAY,        /* the same with ties away from zero, decided on a itself and not on a + 0.5 */
     QN_MAP_ROUND_E4M3,        /* the same to 4 significant bits, ties to even, in steps of at least 2^-9 */
     QN_MAP_ROUND_E5M2,        /* the same to 3 significant bits, ties to even, in steps of at least 2^-16 */

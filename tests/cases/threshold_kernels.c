@@ -56,7 +56,7 @@ QN_DEVICE_TEST(Levels, ComeBackByAProductAndADivision) {
 QN_DEVICE_TEST(Round, AwayFromZeroDoesNotAddAHalf) {
     float x[] = {0.49999997F, -0.49999997F, 0.5F, -0.5F, 8388607.5F, 8388609, INFINITY, -INFINITY, NAN};
     round_within(qn_test_open_device(device_name), QN_MAP_ROUND_AWAY, -1e7F, 1e7F, x, QN_COUNTOF(x));
-    CHECK_VALUES(x, 0, 0, 1, -1, 8388608, 8388609, 1e7, -1e7, -1e7);
+    CHECK_VALUES(x, 0, 0, 1, -1, 8388608, 8388609, 1e7, -1e7, NAN);
 }
 
 QN_DEVICE_TEST(Round, ToE4m3) {
@@ -69,7 +69,7 @@ QN_DEVICE_TEST(Round, ToE4m3) {
     round_within(device, QN_MAP_ROUND_E4M3, -448, 448, beyond, QN_COUNTOF(beyond));
     CHECK_VALUES(normal, 64, -224, 0.21875, 16, 20, -16);
     CHECK_VALUES(subnormal, 0, 0x1p-9, 0x2p-9, -0x2p-9, 0x1p-6, 0);
-    CHECK_VALUES(beyond, 448, 448, 448, 448, 448, 448, -448, -448);
+    CHECK_VALUES(beyond, 448, 448, 448, 448, 448, 448, -448, NAN);
 }
 
 QN_DEVICE_TEST(Round, ToE5m2) {

@@ -20,9 +20,6 @@ static inline vfloat sigmoid(vfloat a) {
 
 INLINE vfloat inverse_threshold(vfloat s) { return 1 / v_select(s <= 1e-30F, s + 1e-6F, s); }
 
-/* NaN gives `low`. */
-INLINE vfloat limit(vfloat x, vfloat low, vfloat high) { return v_min(v_max(x, low), high); }
-
 INLINE vfloat round_half_away(vfloat x) {
     const vfloat even = v_round_half_even(x), half = (vfloat)(((vint)x & INT32_MIN) | (vint)v_splat(0.5F));
     return v_select(x - even == half, x + half, even);
@@ -30,7 +27,7 @@ INLINE vfloat round_half_away(vfloat x) {
 
 /* In steps of `precision` times the power of two at or below |x|. The cap keeps the step of infinity finite. */
 INLINE vfloat round_to_float8(vfloat x, float precision, float least_step) {
-    const vfloat step = limit((vfloat)((vint)x & 0x7F800000) * precision, v_splat(least_step), v_splat(0x1p127F));
+    const vfloat step = clamp((vfloat)((vint)x & 0x7F800000) * precision, v_splat(least_step), v_splat(0x1p127F));
     return v_round_half_even(x / step) * step;
 }
 
@@ -58,10 +55,10 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
     case QN_MAP_DIVIDE_BY: return a / alpha;
     case QN_MAP_LEVELS: return alpha * inverse_threshold(b) * a;
     case QN_MAP_LEVELS_CLIPPED: return alpha * inverse_threshold(b) * clamp(a, -b, b);
-    case QN_MAP_ROUND_EVEN: return limit(v_round_half_even(a), alpha, beta);
-    case QN_MAP_ROUND_AWAY: return limit(round_half_away(a), alpha, beta);
-    case QN_MAP_ROUND_E4M3: return limit(round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
-    case QN_MAP_ROUND_E5M2: return limit(round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_EVEN: return clamp(v_round_half_even(a), alpha, beta);
+    case QN_MAP_ROUND_AWAY: return clamp(round_half_away(a), alpha, beta);
+    case QN_MAP_ROUND_E4M3: return clamp(round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
+    case QN_MAP_ROUND_E5M2: return clamp(round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
     default: return a * b + c;
     }
 }
