@@ -32,6 +32,8 @@ if(QUENCH_SANITIZE)
   add_link_options(-fsanitize=${QUENCH_SANITIZE})
 endif()
 
+find_package(Threads REQUIRED)
+
 # host/ defines quench_core, the library's objects; each back end adds its own to it.
 add_subdirectory(host)
 add_subdirectory(opencl)

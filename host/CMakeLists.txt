@@ -19,7 +19,7 @@ add_dependencies(quench_core quench_schema)
 target_include_directories(quench_core SYSTEM PRIVATE ${generated})
 target_include_directories(quench_core PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(quench_core PRIVATE QN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(quench_core PUBLIC PkgConfig::HOST_LIBRARIES ZLIB::ZLIB m ${CMAKE_DL_LIBS})
+target_link_libraries(quench_core PUBLIC PkgConfig::HOST_LIBRARIES ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_subdirectory(cpu)
 

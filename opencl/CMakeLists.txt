@@ -29,7 +29,6 @@ add_custom_command(OUTPUT kernel_text.c
   DEPENDS embed.cmake ${kernel_headers}
   COMMENT "Embedding the OpenCL kernels" VERBATIM)
 
-find_package(Threads REQUIRED)
 add_library(quench_opencl MODULE driver.c errors.c gemm.c platform.c kernel_text.c)
 set_target_properties(quench_opencl PROPERTIES PREFIX "" OUTPUT_NAME quench-opencl)
 target_include_directories(quench_opencl PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/host)

@@ -27,11 +27,3 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$" AND CMAKE_SIZEOF_VOID
   add_cpu_level(avx_vnni -mfma -mavx2 -mavxvnni)
   add_cpu_level(avx512_vnni -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()
-
-find_package(OpenMP COMPONENTS C)
-if(OpenMP_C_FOUND)
-  set_property(SOURCE threads.c TARGET_DIRECTORY quench_core PROPERTY COMPILE_FLAGS "${OpenMP_C_FLAGS}")
-  target_link_libraries(quench_core PUBLIC ${OpenMP_C_LIBRARIES})
-else()
-  message(STATUS "quench: OpenMP was not found, so the cpu back end runs on one thread")
-endif()

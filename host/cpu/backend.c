@@ -9,6 +9,7 @@ typedef struct cpu_device {
     qn_device base;
     const qn_cpu_level *level;
     int threads;
+    qn_cpu_team *team;
     qn_cpu_extremes extremes[];
 } cpu_device;
 
@@ -52,6 +53,7 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
     qn_cpu_job job = {
         .level = cpu->level,
         .threads = cpu->threads,
+        .team = cpu->team,
         .params = &call->params,
         .plan = state ? state->plan : NULL,
         .workspace = qn_mem_address(workspace),
@@ -62,7 +64,10 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
     return QN_OK;
 }
 
-static void destroy(qn_device *device) { qn_free(device); }
+static void destroy(qn_device *device) {
+    qn_cpu_team_destroy(((cpu_device *)device)->team);
+    qn_free(device);
+}
 
 static const qn_device_ops ops = {
     .destroy = destroy,
@@ -81,14 +86,19 @@ qn_status qn_cpu_open_level(qn_device **out, const qn_cpu_level *level, const qn
     const int threads = qn_cpu_thread_count(config ? config->threads : 0);
     cpu_device *cpu = qn_alloc(1, sizeof *cpu + (size_t)threads * sizeof cpu->extremes[0]);
     if (!cpu) return QN_ERR_NO_MEMORY;
+    const qn_status status = qn_cpu_team_create(&cpu->team, threads);
+    if (status != QN_OK) {
+        qn_free(cpu);
+        return status;
+    }
     cpu->base = (qn_device){.ops = &ops, .max_buffer_bytes = SIZE_MAX / 4, .name = "cpu"};
     if (config) cpu->base.config = *config;
     cpu->level = level;
     cpu->threads = threads;
     char processor[64];
     qn_cpu_name(processor, sizeof processor);
-    snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %s, %d thread%s%s", processor, level->name,
-             threads, threads == 1 ? "" : "s", qn_cpu_has_threads() ? "" : " (built without OpenMP)");
+    snprintf(cpu->base.description, sizeof cpu->base.description, "%s, %s, %d thread%s", processor, level->name,
+             threads, threads == 1 ? "" : "s");
     if (cpu->base.config.threads > threads) qn_device_note(&cpu->base, "cpu: running on %s", cpu->base.description);
     *out = &cpu->base;
     return QN_OK;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "cpu/level.h"
+#include "cpu/team.h"
 #include "device/device.h"
 
 enum { QN_CPU_CACHE_LINE = 64 };
@@ -22,6 +23,7 @@ typedef struct qn_cpu_setup {
 typedef struct qn_cpu_job {
     const qn_cpu_level *level;
     int threads;
+    qn_cpu_team *team;
     const qn_params *params;
     void *arg[QN_MAX_ARGS];
     void *plan;
@@ -68,9 +70,8 @@ typedef struct qn_cpu_share {
 
 typedef void qn_cpu_work(const qn_cpu_job *job, const void *context, qn_cpu_share share);
 
-/* The threads to use for qn_device_config.threads, and whether this build can have more than one. */
+/* The threads to use for qn_device_config.threads. */
 int qn_cpu_thread_count(int wanted);
-bool qn_cpu_has_threads(void);
 /* `cores`, or fewer if the control group's cpu.max file at `path` allows less time than that. */
 int qn_cpu_cores_within_quota(int cores, const char *path);
 

@@ -1,6 +1,9 @@
-/* How many threads to use, and running shares on them. No other file knows of OpenMP. */
+/* How many threads to use, and cutting work into shares for them. */
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for sched_getaffinity */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cpu/kernel.h"
 
@@ -15,26 +18,19 @@ int qn_cpu_cores_within_quota(int cores, const char *path) {
     return quota > 0 && period > 0 ? (int)QN_MIN((quota - 1) / period + 1, cores) : cores;
 }
 
-#ifdef _OPENMP
-#include <omp.h>
-
-enum { MAX_THREADS = 1024 };
-
-bool qn_cpu_has_threads(void) { return true; }
+static int usable_cores(void) {
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) == 0) return CPU_COUNT(&mask);
+    const long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)QN_MAX(online, 1);
+}
 
 /* A container sees all of its host's cores. Threads beyond its quota would only wait for each other. */
 int qn_cpu_thread_count(int wanted) {
-    if (wanted <= 0) wanted = qn_cpu_cores_within_quota(omp_get_num_procs(), "/sys/fs/cgroup/cpu.max");
+    enum { MAX_THREADS = 1024 };
+    if (wanted <= 0) wanted = qn_cpu_cores_within_quota(usable_cores(), "/sys/fs/cgroup/cpu.max");
     return QN_MIN(wanted, MAX_THREADS);
 }
-#else
-bool qn_cpu_has_threads(void) { return false; }
-
-int qn_cpu_thread_count(int wanted) {
-    (void)wanted;
-    return 1;
-}
-#endif
 
 qn_cpu_split qn_cpu_divide(int threads, int items, int granule, double item_cycles) {
     const double least_share_cycles = 16000;
@@ -52,20 +48,29 @@ qn_cpu_share qn_cpu_share_of(qn_cpu_split split, int index) {
     return (qn_cpu_share){index, share_begin(split, index), share_begin(split, index + 1), NULL};
 }
 
-static qn_cpu_extremes run_share(const qn_cpu_job *job, qn_cpu_share share, qn_cpu_work *work, const void *context) {
+typedef struct divided_work {
+    const qn_cpu_job *job;
+    qn_cpu_split split;
+    qn_cpu_work *work;
+    const void *context;
+} divided_work;
+
+/* The extremes gather on the stack, because those of the job share cache lines. */
+static void run_share(void *divided, int index) {
+    const divided_work *d = divided;
     qn_cpu_extremes seen = {0, 0};
+    qn_cpu_share share = qn_cpu_share_of(d->split, index);
     share.extremes = &seen;
-    work(job, context, share);
-    return seen;
+    d->work(d->job, d->context, share);
+    d->job->extremes[index] = seen;
 }
 
 qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_work *work, const void *context) {
-    if (split.shares == 1) return run_share(job, qn_cpu_share_of(split, 0), work, context);
-#ifdef _OPENMP
-/* Always the whole team: the runtime ends the threads that a smaller one leaves out, and has to start them again. */
-#pragma omp parallel for num_threads(job->threads) schedule(static, 1)
-#endif
-    for (int i = 0; i < split.shares; i++) job->extremes[i] = run_share(job, qn_cpu_share_of(split, i), work, context);
+    divided_work divided = {job, split, work, context};
+    if (split.shares == 1)
+        run_share(&divided, 0);
+    else
+        qn_cpu_team_run(job->team, split.shares, run_share, &divided);
     qn_cpu_extremes all = {0, 0};
     for (int i = 0; i < split.shares; i++) {
         all.least = QN_MIN(job->extremes[i].least, all.least);

@@ -79,7 +79,7 @@ QN_TEST(Cpu, EnvironmentSelectsALevelOrSaysWhyNot) {
 
 QN_TEST(Cpu, DescriptionCountsThreads) {
     const char *description = qn_test_open_cpu_level("portable", 3)->description;
-    CHECK_CONTAINS(description, qn_cpu_has_threads() ? ", 3 threads" : ", 1 thread (built without OpenMP)");
+    CHECK_CONTAINS(description, ", 3 threads");
 }
 
 static int cores_within(const char *quota) {

@@ -4,7 +4,6 @@ if(NOT TARGET quench_cuda)
   return()
 endif()
 find_package(CUDAToolkit REQUIRED QUIET)
-find_package(Threads REQUIRED)
 
 # Holds the stand-in to what it claims. Its warp checks also run on real GPUs, which is what ties the models to them.
 quench_fat_binary(probe_fat_binary probe_kernels.cu "80;90" probe_kernels.h)
