@@ -1,0 +1,66 @@
+"""A quantized forward pass with straight-through gradients.
+
+One code that rounds the other way spreads through the layers after it, and would hide a wrong gradient. So each
+quantizer checks that quench's codes and mask are right for the input that PyTorch computed, and goes on with them.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+import torch
+from interpreter import Interpreter
+from operators import attributes_of
+from torch import Tensor
+
+# How near to a tie or a bound, in steps, single precision may fall on the other side.
+SLACK = 2e-3
+
+
+def quantizer_tensors(model: onnx.ModelProto) -> list[str]:
+    """What StraightThrough needs from quench's run: each quantizer's scale, result and mask."""
+    quantizers = (node for node in model.graph.node if node.op_type == "FakeQuant")
+    return [name for node in quantizers for name in (node.input[1], *node.output)]
+
+
+class Unrounded(Interpreter):
+    """Quantizers only do the work of the Relu or Clip that they replaced, which gives back the float model."""
+
+    def evaluate(self, node: onnx.NodeProto) -> Tensor:
+        if node.op_type != "FakeQuant":
+            return super().evaluate(node)
+        attributes = attributes_of(node)
+        return self.value(node.input[0]).clamp(attributes.get("clip_min", -math.inf), attributes.get("clip_max"))
+
+
+class StraightThrough(Interpreter):
+    """`statistics` names those of batch norm, which look like parameters once it is spelled out."""
+
+    def __init__(self, model: onnx.ModelProto, ours: Mapping[str, np.ndarray], statistics: set[str]) -> None:
+        super().__init__(model)
+        self.ours = {name: torch.tensor(array, dtype=torch.double) for name, array in ours.items()}
+        self.parameters = {name: tensor for name, tensor in self.parameters.items() if name not in statistics}
+
+    def evaluate(self, node: onnx.NodeProto) -> Tensor:
+        return self.fake_quantize(node) if node.op_type == "FakeQuant" else super().evaluate(node)
+
+    def fake_quantize(self, node: onnx.NodeProto) -> Tensor:
+        x, attributes, name = self.value(node.input[0]), attributes_of(node), node.output[0]
+        scale = self.ours[node.input[1]].reshape(-1, *[1] * (x.ndim - 1)) if x.ndim else self.ours[node.input[1]]
+        zero = int(self.value(node.input[2])) if len(node.input) > 2 and node.input[2] else 0
+        limits = np.iinfo(onnx.helper.tensor_dtype_to_np_dtype(attributes["to"]))
+        lowest, highest = attributes.get("qmin", limits.min) - zero, attributes.get("qmax", limits.max) - zero
+        floor, ceiling = attributes.get("clip_min", -math.inf) / scale, attributes.get("clip_max", math.inf) / scale
+
+        steps, our_steps = x.detach() / scale, self.ours[name] / scale
+        slack = SLACK + 1e-6 * steps.abs()
+        error = (steps.clamp(floor, ceiling).clamp(lowest, highest) - our_steps).abs()
+        assert torch.all(error <= 0.5 + slack), f"{name} is {error.max():.4f} steps away"
+        passes = 1
+        if len(node.output) > 1:
+            margin = torch.minimum(steps - floor.clamp(min=lowest - 0.5), ceiling.clamp(max=highest + 0.5) - steps)
+            passes = self.ours[node.output[1]]
+            assert torch.all((passes == (margin > 0)) | (margin.abs() <= slack)), f"{name} has a wrong mask"
+        return self.ours[name] + passes * (x - x.detach())
