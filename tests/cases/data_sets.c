@@ -70,6 +70,16 @@ QN_TEST(DataSets, ScoresDoNotDependOnTheBatch) {
                              qn_test_calibrated(ref, qn_test_small_net(), data, "batch=11")));
 }
 
+QN_TEST(DataSets, CalibrationSeesOnlyItsOwnSamples) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model = qn_test_model("input x[?,1]; y = Gemm x w[1,2]");
+    const qn_data *data = qn_test_data("x[4,1]{-0.55,1,2,50}");
+    qn_model *prepared = qn_test_calibrated(context, model, data, "");
+    CHECK_OK(qn_calibrate(NULL, context, prepared, data, qn_test_options("calib-samples=3 batch=2")));
+    CHECK_NEAR(qn_tensor_get(qn_test_initializer(prepared, "x.scale"), 0), 0.01, 1e-8);
+    CHECK_EQ(qn_tensor_get(qn_test_initializer(prepared, "x.zero_point"), 0), 55);
+}
+
 static qn_result *quantize(const qn_model *model, const qn_data *data, const char *options) {
     qn_result *result = NULL;
     CHECK_OK(qn_quantize(&result, qn_test_context("cpu"), model, data, NULL, qn_test_temp_path("out.onnx"),

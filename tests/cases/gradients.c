@@ -209,3 +209,23 @@ QN_DEVICE_TEST(Gradients, PassStraightThroughQuantizers) {
     check_straight_through(context, "gradient=masked", "-2,-1.5,-0.5,1,2.5,3", "011110");
     check_straight_through(context, "gradient=masked clip_min=0 clip_max=2", "0,0,0,1,2,2", "000100");
 }
+
+/* The calibration data gives g a range of -0.2 to 0.2. The sample then makes it (1.9, 0.01, -0.09). */
+static void check_prepared_masks(qn_context *context, const char *between, const char *passes) {
+    const qn_model *model = qn_test_model(qn_test_format(
+        "input x[?,2]; g = Gemm x w[3,2]{1,-1,0.1,0.1,0,0.1} b[3]{0} transB=1; %s; y = Gemm h v[2,3] transB=1",
+        between));
+    const qn_model *prepared = qn_test_calibrated(context, model, qn_test_data("x[2,2]{1,1,-1,-1}"), "batch=2");
+    const qn_tensor *gradient = qn_test_read(context, qn_test_apply(prepared, "differentiate", ""),
+                                             qn_test_data("x[1,2]{1,-0.9} labels:int32[1]{0}"), "b.grad");
+    for (int i = 0; i < 3; i++)
+        CHECK_THAT((qn_tensor_get(gradient, i) != 0) == (passes[i] == '1'), "%s: gradient %d is %g", between, i,
+                   qn_tensor_get(gradient, i));
+}
+
+QN_DEVICE_TEST(Gradients, StopWhereAPreparedModelClamps) {
+    qn_context *context = qn_test_context(device_name);
+    check_prepared_masks(context, "h = Flatten g", "011");
+    check_prepared_masks(context, "h = Relu g", "010");
+    check_prepared_masks(context, "f = Flatten g; h = Relu f", "010");
+}

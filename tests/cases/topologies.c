@@ -45,6 +45,7 @@ static void check_topology(const char *device_name, const qn_model *model, int l
 
 // clang-format off
 TOPOLOGY(NormOnTheInput, 3, 32, NORM(n, x, 2) CONV(h, n))
+TOPOLOGY(NormBeforeAutomaticPadding, 3, 32, NORM(n, x, 2) "h = Conv n w[2,2,3,3] auto_pad=SAME_UPPER")
 TOPOLOGY(TwoNormsAfterALayer, 3, 32, CONV(c, x) NORM(n, c, 2) NORM(h, n, 2))
 TOPOLOGY(NormsOnBothSidesOfALayer, 2, 48, NORM(n, x, 2) "c = Conv n w[3,2,1,1];" NORM(h, c, 3))
 TOPOLOGY(NormOfATensorThatIsReadTwice, 3, 32, CONV(c, x) NORM(n, c, 2) "h = Add n c")
@@ -64,7 +65,8 @@ TOPOLOGY(ClipThenReluOnTheInput, 2, 32, "c = Clip x _ high[]{0.5}; r = Relu c;" 
 TOPOLOGY(ClipThatLeavesOutZero, 2, 32, CONV(c, x) "h = Clip c low[]{0.25} high[]{1}")
 TOPOLOGY(TensorAddedToItself, 2, 32, CONV(c, x) "d = Add c c; h = Mul d d")
 TOPOLOGY(ConstantOperands, 2, 32, CONV(c, x) "a = Add shift[2,1,1] c; m = Mul a half[]{0.5}; h = Mul m gain[1,2,4,4]+")
-TOPOLOGY(FloatOperatorsBetweenLayers, 3, 32, CONV(c, x) "s = Sub c x; d = Div s two[]{2}; p = Softmax d axis=1;" CONV(h, p))
+TOPOLOGY(FloatOperatorsBetweenLayers, 3, 32,
+         CONV(c, x) "s = Sub c x; d = Div s two[]{2}; p = Softmax d axis=1;" CONV(h, p))
 TOPOLOGY(ConcatOfBranches, 4, 48, CONV(a, x) CONV(b, x) "r = Relu b; j = Concat a x r axis=1; h = Conv j w[3,6,1,1]")
 TOPOLOGY(SqueezeAndExcite, 3, 32,
          CONV(c, x) "m = ReduceMean c axes{2,3}; e = Conv m w[2,2,1,1]; g = HardSigmoid e; h = Mul g c")
@@ -117,4 +119,25 @@ QN_DEVICE_TEST(BatchNormHome, UnpaddedConsumer) {
 
 QN_DEVICE_TEST(BatchNormHome, DepthwiseConv) {
     check_home(device_name, CONV(c, x) "r = Relu c;" NORM(n, r, 2) CONV(h, n), 32, 3);
+}
+
+QN_TEST(BatchNorm, StoredStatisticsHaveNoGradient) {
+    const qn_model *step = qn_test_apply(classifier(NORM(n, x, 2) CONV(h, n), 32), "differentiate", "batch-norm=fold");
+    const qn_data *outputs = qn_test_outputs(qn_test_context("ref"), step, qn_test_classes("x[3,2,4,4]", CLASSES));
+    CHECK(qn_data_find(outputs, "n.gamma.grad") && qn_data_find(outputs, "n.beta.grad"));
+    CHECK(!qn_data_find(outputs, "n.mean.grad") && !qn_data_find(outputs, "n.variance.grad"));
+}
+
+/* Exporters merge initializers that are equal, as those of untrained batch norms are. */
+QN_TEST(BatchNorm, MergedParametersTrainApart) {
+    qn_context *context = qn_test_context("ref");
+    const qn_data *data = qn_test_classes("x[6,2,4,4]", CLASSES);
+    const char *first = CONV(a, x) "n = BatchNormalization a g[2]{1} b[2]{0} m[2]{0} v[2]{1};" CONV(c, n);
+    const qn_tensor *y[2];
+    for (int merged = 0; merged < 2; merged++) {
+        const char *operands = merged ? "g b b g" : "g2[2]{1} b2[2]{0} m2[2]{0} v2[2]{1}";
+        const qn_model *model = classifier(qn_test_format("%s h = BatchNormalization c %s", first, operands), 32);
+        y[merged] = qn_test_read(context, qn_test_trained(NULL, context, model, data, "steps=3 batch=6"), data, "y");
+    }
+    CHECK(qn_tensor_equal(y[0], y[1]));
 }

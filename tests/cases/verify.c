@@ -148,7 +148,8 @@ static qn_status launch_with_fault(qn_device *device, const qn_call *call, qn_me
 
 static qn_result *verify_with_fault(void (*chosen)(const qn_call *), int samples, const char *options) {
     static qn_device_ops faulty_ops;
-    const subject s = quantize_small_net("cpu", samples);
+    subject s = quantize_small_net("cpu", samples);
+    s.prepared = qn_test_trained(NULL, s.context, s.prepared, s.data, qn_test_format("steps=0 %s", options));
     CHECK_NUMBER(qn_test_verify(s.context, s.prepared, s.int8, s.data, options), "ok", 1);
     sound_ops = s.context->device->ops;
     faulty_ops = *sound_ops;
@@ -187,7 +188,9 @@ static void shift_by_several_codes(const qn_call *call) { shift_float_depthwise(
 static void shift_by_part_of_a_code(const qn_call *call) { shift_float_depthwise(call, 0.01F); }
 
 QN_TEST(Verify, NamesTheLayerWhoseKernelGetsTheLastCodeOfABatchWrong) {
-    check_verdict(verify_with_fault(spoil_last_code, 40, "batch=32"), "/depthwise", "kernels");
+    const qn_result *result = verify_with_fault(spoil_last_code, 40, "batch=32");
+    check_verdict(result, "/depthwise", "kernels");
+    CHECK_CONTAINS(qn_result_text(result, "kernels.cause"), "sample 39");
 }
 
 QN_TEST(Verify, NamesTheLayerWhoseKernelGetsOneSumWrong) {
@@ -206,20 +209,38 @@ QN_TEST(Verify, JudgesTheSimulationsLossFromAHundredSamplesUp) {
     CHECK_CONTAINS(qn_result_text(result, "simulation.cause"), "mean losses differ");
 }
 
-static qn_result *verify_sum_of(int terms) {
+QN_TEST(Verify, JudgesSimulatedTrainingByItsLoss) {
+    const qn_result *result = verify_with_fault(shift_by_part_of_a_code, 16, "arithmetic=simulated tolerance=2e-4");
+    CHECK_NUMBER(result, "freeze.ok", 0);
+    CHECK_NUMBER(result, "freeze.mismatches", 0);
+    CHECK_CONTAINS(qn_result_text(result, "freeze.cause"), "mean losses differ");
+    CHECK(qn_result_number(result, "freeze.worst_batch_gap") >= qn_result_number(result, "freeze.loss_gap"));
+}
+
+static void shift_first_float_score(const qn_call *call) {
+    if (call->kernel == QN_KERNEL_GEMM) *(float *)qn_mem_address(call->arg[QN_GEMM_Y]) += 0.002F;
+}
+
+QN_TEST(Verify, NamesTheLayerWhoseFloatOutputDiffers) {
+    check_verdict(verify_with_fault(shift_first_float_score, 16, ""), "/logits", "simulation");
+}
+
+static qn_result *verify_sum_of(int terms, int weight) {
     qn_context *context = qn_test_context("cpu");
     const qn_data *data = qn_test_data(qn_test_format("x[2,%d]+", terms));
     const qn_model *model =
-        qn_test_model(qn_test_format("input x[?,%d]; y = Gemm x w[2,%d]{1} transB=1", terms, terms));
+        qn_test_model(qn_test_format("input x[?,%d]; y = Gemm x w[1,%d]{%d} transB=1", terms, terms, weight));
     const qn_model *prepared = qn_test_calibrated(context, model, data, "batch=2");
     return qn_test_verify(context, prepared, qn_test_exported(prepared), data, "batch=2");
 }
 
 /* 66,311 products of 255 and 127 fit int32. The data itself stays far below. */
 QN_TEST(Verify, ProvesFromTheWeightsWhetherASumCanOverflow) {
-    CHECK_NUMBER(verify_sum_of(66311), "layers.ok", 1);
-    const qn_result *result = verify_sum_of(66312);
-    CHECK_NUMBER(result, "ok", 0);
-    CHECK_TEXT(result, "layers.layer", "/y");
-    CHECK_CONTAINS(qn_result_text(result, "layers.cause"), "beyond int32");
+    for (int weight = -1; weight <= 1; weight += 2) {
+        CHECK_NUMBER(verify_sum_of(66311, weight), "layers.ok", 1);
+        const qn_result *result = verify_sum_of(66312, weight);
+        CHECK_NUMBER(result, "ok", 0);
+        CHECK_TEXT(result, "layers.layer", "/y");
+        CHECK_CONTAINS(qn_result_text(result, "layers.cause"), "beyond int32");
+    }
 }
