@@ -49,7 +49,7 @@ class _Grower:
 
     def binary(self, x: str) -> str:
         shape = self.net.sample_shape(x)
-        fitting = [each for each in self.tensors if _broadcast(self.net.sample_shape(each), shape)]
+        fitting = [each for each in self.tensors if _one_covers_the_other(self.net.sample_shape(each), shape)]
         other = self.pick(
             lambda: self.pick(*fitting),
             lambda: self.net.conv(x, shape[0], 1),
@@ -69,8 +69,10 @@ class _Grower:
         self.tensors.append(step(self.tensors[-1]))
 
 
-def _broadcast(a: list[int], b: list[int]) -> bool:
-    return all(m == n or 1 in (m, n) for m, n in zip(a, b, strict=True))
+def _one_covers_the_other(a: list[int], b: list[int]) -> bool:
+    """An Add that broadcasts both operands is not exact: see test_awkward_graphs.py."""
+    pairs = list(zip(a, b, strict=True))
+    return all(n in (1, m) for m, n in pairs) or all(m in (1, n) for m, n in pairs)
 
 
 def random_net(seed: int) -> tuple[Net, onnx.ModelProto]:

@@ -49,8 +49,8 @@ def assert_exact(path: Path, inputs: Arrays) -> Arrays:
     return ours
 
 
-def assert_exact_but_for_float_parts(path: Path, inputs: Arrays) -> Arrays:
-    """Float sums differ in their last bits. Before a quantizer, that moves a code of the odd sample."""
+def assert_nearly_exact(path: Path, inputs: Arrays) -> Arrays:
+    """For float results that may differ in their last bits. Before a quantizer, that moves a code of the odd sample."""
     ours, theirs = run_both(path, inputs)
     for name, expected in theirs.items():
         errors = np.abs(ours[name] - expected).reshape(len(expected), -1).max(axis=1)

@@ -5,13 +5,15 @@ import pytest
 from awkward_nets import AWKWARD, build
 from exactness import (
     assert_exact,
-    assert_exact_but_for_float_parts,
     assert_float_outputs_agree,
     assert_near_float,
+    assert_nearly_exact,
     quantize,
 )
 
 SAMPLES = 512
+# ONNX Runtime orders the operands of these by the layout that it chose, and its Add rounds differently for each order.
+BOTH_BROADCAST = {"add_both_broadcast", "add_pixels_to_channels", "add_channels_to_pixels"}
 WITH_FLOAT_SUMS = {"channel_mean", "row_sum", "softmax_inside", "softmax_last", "conv_and_pool_last"}
 
 
@@ -25,7 +27,7 @@ def test_float_outputs_agree(name, tmp_path):
 def test_quantized_outputs_are_exact(name, tmp_path):
     net, model = build(AWKWARD[name])
     inputs = net.random_inputs(SAMPLES)
-    compare = assert_exact_but_for_float_parts if name in WITH_FLOAT_SUMS else assert_exact
+    compare = assert_nearly_exact if name in WITH_FLOAT_SUMS | BOTH_BROADCAST else assert_exact
     assert_near_float(compare(quantize(net, model, tmp_path, steps=2, lr=1e-5), inputs), model, inputs)
 
 

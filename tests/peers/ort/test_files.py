@@ -6,7 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from awkward_nets import AWKWARD, build
-from exactness import assert_exact, assert_exact_but_for_float_parts, assert_near_float, quantize
+from exactness import assert_exact, assert_near_float, assert_nearly_exact, quantize
 from libquench import Model
 from nets import Net, save
 from program import quench, run_model
@@ -114,7 +114,7 @@ def test_an_old_file_with_initializers_among_its_inputs(tmp_path):
         helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in model.graph.initializer
     )
     inputs = net.random_inputs(256)
-    assert_near_float(assert_exact_but_for_float_parts(quantize(net, model, tmp_path), inputs), model, inputs)
+    assert_near_float(assert_nearly_exact(quantize(net, model, tmp_path), inputs), model, inputs)
 
 
 def test_nodes_without_names_and_weights_without_raw_data(tmp_path):
