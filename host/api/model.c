@@ -3,8 +3,10 @@
 
 #include <string.h>
 
+#include "io/drawing.h"
 #include "io/onnx.h"
 #include "jobs/trainer.h"
+#include "passes/paddle/paddle.h"
 #include "quant/stage.h"
 
 enum { OLDEST_OPSET_TO_BUILD = 13 };
@@ -49,28 +51,39 @@ void qn_model_destroy(qn_model *model) {
     qn_free(model);
 }
 
+qn_status qn_model_draw(qn_result **out, const qn_model *model, const char *path, const qn_options *options) {
+    qn_graph *graph = NULL;
+    json_t *result = NULL;
+    qn_status status = qn_graph_clone(&graph, model->graph);
+    /* A model that cannot run is drawn with the shapes that could be found. */
+    if (status == QN_OK && qn_infer_shapes(graph) == QN_ERR_NO_MEMORY) status = QN_ERR_NO_MEMORY;
+    if (status == QN_OK) status = qn_write_drawing(&result, graph, path, qn_option_text(options, "mark", ""));
+    qn_graph_destroy(graph);
+    return qn_result_finish(out, result, status);
+}
+
 qn_status qn_model_commit(qn_model *model, qn_graph *edited, qn_status status) {
     qn_graph_destroy(status == QN_OK ? model->graph : edited);
     if (status == QN_OK) model->graph = edited;
     return status;
 }
 
-static void expose(qn_graph *graph, qn_value *value, const char *stem, const char *suffix) {
+static void expose(qn_graph *graph, qn_value *value, const char *stem, const char *suffix, qn_shape shape) {
     qn_value *named = qn_graph_add_value(graph, stem, suffix);
     qn_node_set_output(QN_EMIT_NODE(((qn_cursor){graph, NULL, stem}), identity, value), 0, named);
-    qn_graph_add_output(graph, (qn_port){.value = named, .type = QN_F32});
+    qn_graph_add_output(graph, (qn_port){.value = named, .type = QN_F32, .has_shape = true, .shape = shape});
 }
 
 /* Adds the input "labels", and the outputs "loss" and "<parameter>.grad". */
 static qn_status differentiate(qn_graph *graph, const qn_options *options) {
     qn_objective objective;
     const bool live = qn_trains_with_live_batch_norm(graph, options);
-    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED), "differentiate"));
+    QN_TRY(qn_require_trainable(graph, "differentiate"));
     if (qn_stage_of(graph) == QN_STAGE_FLOAT) QN_TRY(qn_simplify(graph));
     QN_TRY(qn_add_objective(&objective, graph, live, options));
-    expose(graph, objective.mean_loss, "loss", "");
+    expose(graph, objective.mean_loss, "loss", "", (qn_shape){0});
     for (const qn_parameter *parameter = objective.parameters; parameter; parameter = parameter->next)
-        expose(graph, parameter->gradient, parameter->value->name, ".grad");
+        expose(graph, parameter->gradient, parameter->value->name, ".grad", parameter->value->shape);
     qn_graph_drop_dead(graph);
     qn_stage_set(graph, QN_STAGE_DIFFERENTIATED);
     qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC,
@@ -79,7 +92,12 @@ static qn_status differentiate(qn_graph *graph, const qn_options *options) {
 }
 
 static qn_status fold_batch_norm(qn_graph *graph) {
-    if (qn_stage_of(graph) == QN_STAGE_FLOAT) QN_TRY(qn_simplify(graph));
+    if (qn_quantizes_operands(graph))
+        return qn_fail(QN_ERR_UNSUPPORTED, "the target '" QN_PADDLE "' never folds batch norm");
+    if (qn_stage_of(graph) == QN_STAGE_FLOAT) {
+        QN_TRY(qn_simplify(graph));
+        QN_TRY(qn_normalize_layers(graph));
+    }
     return qn_fold_batch_norm(graph);
 }
 
@@ -89,11 +107,19 @@ static const struct {
     qn_status (*with_options)(qn_graph *graph, const qn_options *options);
 } passes[] = {
     {"prepare", NULL, qn_prepare},
-    {"freeze", qn_freeze, NULL},
+    {"freeze", NULL, qn_freeze},
     {"to_int8", qn_to_int8, NULL},
     {"export", qn_export_qdq, NULL},
     {"fold_batch_norm", fold_batch_norm, NULL},
     {"differentiate", NULL, differentiate},
+    {"to_mobile", qn_paddle_to_mobile, NULL},
+    {"paddle_transform", NULL, qn_paddle_transform},
+    {"paddle_transform_v2", NULL, qn_paddle_transform_v2},
+    {"paddle_add_quant_dequant", NULL, qn_paddle_add_quant_dequant},
+    {"paddle_out_scale_training", NULL, qn_paddle_out_scale_training},
+    {"paddle_out_scale_inference", qn_paddle_out_scale_inference, NULL},
+    {"paddle_observe", NULL, qn_paddle_observe},
+    {"paddle_convert", NULL, qn_paddle_convert},
 };
 
 qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options) {

@@ -2,11 +2,12 @@
 
 #include <assert.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/memory.h"
 #include "base/parse.h"
 
-typedef enum option_type { TEXT, CHOICE, WHOLE, REAL } option_type;
+typedef enum option_type { TEXT, LIST, CHOICE, WHOLE, REAL } option_type;
 
 typedef struct option_rule {
     const char *key;
@@ -16,6 +17,7 @@ typedef struct option_rule {
 } option_rule;
 
 #define MANY 1e15
+#define ACTIVATION_RANGES "abs_max|range_abs_max|moving_average_abs_max"
 
 static const option_rule rules[] = {
     {"device", TEXT, 0, 0, NULL},
@@ -24,8 +26,22 @@ static const option_rule rules[] = {
     {"seed", WHOLE, 0, 0x1p63, NULL},
     {"labels", TEXT, 0, 0, NULL},
     {"limit", WHOLE, 1, MANY, NULL},
-    {"target", CHOICE, 0, 0, "ort"},
-    {"weight-bits", WHOLE, 2, 8, NULL},
+    {"target", CHOICE, 0, 0, "ort|paddle"},
+    {"weight-bits", WHOLE, 2, 16, NULL},
+    {"act-bits", WHOLE, 2, 16, NULL},
+    {"weight-range", CHOICE, 0, 0, ACTIVATION_RANGES "|channel_wise_abs_max"},
+    {"act-range", CHOICE, 0, 0, ACTIVATION_RANGES},
+    {"window-size", WHOLE, 1, 1 << 24, NULL},
+    {"moving-rate", REAL, 0, 1, NULL},
+    {"rounding", CHOICE, 0, 0, "away|even"},
+    {"weight-rounding", CHOICE, 0, 0, "round|adaround"},
+    {"bias-correction", CHOICE, 0, 0, "true|false"},
+    {"remain-weight", CHOICE, 0, 0, "true|false"},
+    {"for-test", CHOICE, 0, 0, "true|false"},
+    {"op-types", LIST, 0, 0, NULL},
+    {"skip", LIST, 0, 0, NULL},
+    {"mark", LIST, 0, 0, NULL},
+    {"max-drop", REAL, -1, 1, NULL},
     {"reduce-range", CHOICE, 0, 0, "true|false"},
     {"calib-samples", WHOLE, 1, MANY, NULL},
     {"save-prepared", TEXT, 0, 0, NULL},
@@ -64,7 +80,7 @@ static bool is_among(const char *value, const char *words) {
 }
 
 static qn_status check_value(const option_rule *rule, const char *value) {
-    if (is_among(value, rule->words)) return QN_OK;
+    if (rule->type == LIST || is_among(value, rule->words)) return QN_OK;
     if (rule->type == TEXT) return value[0] ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: the value is empty", rule->key);
     if (rule->type == CHOICE)
         return qn_fail(QN_ERR_INVALID, "%s: '%s' is not one of %s", rule->key, value, rule->words);
@@ -117,4 +133,23 @@ double qn_option_real(const qn_options *options, const char *key, double fallbac
 
 bool qn_option_is(const qn_options *options, const char *key, const char *value) {
     return strcmp(qn_option_text(options, key, ""), value) == 0;
+}
+
+bool qn_list_next(qn_list_item *item, const char **rest) {
+    *rest += strspn(*rest, ", ");
+    *item = (qn_list_item){*rest, strcspn(*rest, ",")};
+    *rest += item->length;
+    while (item->length > 0 && item->text[item->length - 1] == ' ') item->length--;
+    return item->length > 0;
+}
+
+bool qn_list_item_is(qn_list_item item, const char *text) {
+    return strlen(text) == item.length && strncmp(text, item.text, item.length) == 0;
+}
+
+bool qn_list_matches(const char *list, const char *text, bool ignoring_case) {
+    for (qn_list_item item; qn_list_next(&item, &list);)
+        for (const char *at = text; *at; at++)
+            if ((ignoring_case ? strncasecmp : strncmp)(at, item.text, item.length) == 0) return true;
+    return false;
 }

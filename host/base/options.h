@@ -10,4 +10,16 @@ double qn_option_real(const qn_options *options, const char *key, double fallbac
 /* Whether the option is set to that very value. */
 bool qn_option_is(const qn_options *options, const char *key, const char *value);
 
+/* A list has commas between its items; spaces around an item do not count. */
+typedef struct qn_list_item {
+    const char *text; /* not terminated */
+    size_t length;
+} qn_list_item;
+
+/* Takes the next item from *rest, unless there is none. */
+bool qn_list_next(qn_list_item *item, const char **rest);
+bool qn_list_item_is(qn_list_item item, const char *text);
+/* Whether any item is a part of `text`. */
+bool qn_list_matches(const char *list, const char *text, bool ignoring_case);
+
 #endif

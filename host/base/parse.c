@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const char *qn_parse_int(int64_t *out, const char *text) {
     char *end = NULL;
@@ -20,4 +22,12 @@ const char *qn_parse_real(double *out, const char *text) {
     uselocale(programs);
     freelocale(plain);
     return end == text ? NULL : end;
+}
+
+qn_short_text qn_float_text(float value) {
+    qn_short_text out;
+    snprintf(out.text, sizeof out.text, "%.9g", value);
+    char *comma = strchr(out.text, ',');
+    if (comma) *comma = '.';
+    return out;
 }

@@ -28,7 +28,9 @@ enum {
     FLAGS_QUANTIZE = 1 << 7,
     FLAGS_EXPORT = 1 << 8,
     FLAGS_RUN = 1 << 9,
-    FLAGS_BENCH = 1 << 10
+    FLAGS_BENCH = 1 << 10,
+    FLAGS_FREEZE = 1 << 11,
+    FLAGS_INSPECT = 1 << 12
 };
 
 enum { MOST_FILES = 2 };
@@ -37,15 +39,16 @@ enum { MOST_FILES = 2 };
 typedef struct invocation {
     const char *file[MOST_FILES];
     int file_count;
-    const char *output, *data_path, *eval_data_path, *inputs_path, *format;
+    const char *output, *data_path, *eval_data_path, *inputs_path, *format, *drawing_path;
     const char *eval_flag; /* one that was given, and needs --eval-data */
+    char *skip;            /* the patterns of every --skip, as one list */
     bool json, quiet, help;
     qn_options *options, *eval_options;
 
     qn_context *context;
     qn_model *model[MOST_FILES];
     qn_data *data, *eval_data;
-    qn_result *result;
+    qn_result *result, *drawing;
     bool check_failed;
 } invocation;
 

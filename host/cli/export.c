@@ -1,14 +1,24 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/cli.h"
 
 static qn_status run(invocation *call) {
-    return apply_and_save(call, call->format && strcmp(call->format, "int8") == 0 ? "to_int8" : "export");
+    if (!call->format || strcmp(call->format, "qdq") == 0) {
+        TRY(apply_and_save(call, "export"));
+        const char *changed = qn_model_property(call->model[0], NULL, "quench.changed_ties");
+        if (changed)
+            fprintf(stderr, "QDQ rounds ties to even, where the model rounded them away from zero: %s\n", changed);
+        return QN_OK;
+    }
+    if (strcmp(call->format, "int8") == 0) return apply_and_save(call, "to_int8");
+    TRY(qn_model_apply(call->model[0], "to_int8", call->options));
+    return apply_and_save(call, "to_mobile");
 }
 
 const command export_command = {
     .name = "export",
-    .usage = "FROZEN -o OUT [--format qdq|int8]",
+    .usage = "FROZEN -o OUT [--format qdq|int8|mobile]",
     .summary = "Write a frozen model with int8 weights",
     .least_files = 1,
     .most_files = 1,

@@ -3,13 +3,14 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/cli.h"
 
-typedef enum flag_kind { OPTION, EVAL_OPTION, FIELD, REQUIRED_FIELD, SWITCH } flag_kind;
+typedef enum flag_kind { OPTION, SKIP_OPTION, EVAL_OPTION, FIELD, REQUIRED_FIELD, SWITCH } flag_kind;
 
 typedef struct flag {
     const char *name, *value; /* `value` is NULL for a flag that takes none */
@@ -32,10 +33,24 @@ static const flag flags[] = {
     {"eval-limit", "N", FLAGS_QUANTIZE, EVAL_OPTION, 0, "use only its first N samples"},
     {"inputs", "FILE", FLAGS_RUN, REQUIRED_FIELD, AT(inputs_path), ".npz keyed by the model's input names"},
     {"save-prepared", "FILE", FLAGS_QUANTIZE, OPTION, 0, "also write the prepared model, for 'quench verify'"},
-    {"format", "qdq|int8", FLAGS_EXPORT, FIELD, AT(format), "standard operators only (qdq), or quench's own"},
+    {"max-drop", "X", FLAGS_QUANTIZE, OPTION, 0, "exit with 1 if top-1 falls by more than this fraction"},
+    {"format", "qdq|int8|mobile", FLAGS_EXPORT, FIELD, AT(format), "standard operators only (qdq), or quench's own"},
+    {"draw", "FILE", FLAGS_INSPECT, FIELD, AT(drawing_path), "write the graph as DOT, and as SVG if Graphviz is there"},
+    {"mark", "LIST", FLAGS_INSPECT, OPTION, 0, "in the drawing, the nodes whose operator or name holds one of these"},
     {"mode", "qat|float|int8", FLAGS_BENCH, OPTION, 0, "a quantized or float training step, or int8 inference (qat)"},
-    {"target", "ort", FLAGS_PREPARE, OPTION, 0, "the runtime whose arithmetic to match (ort)"},
-    {"weight-bits", "N", FLAGS_PREPARE, OPTION, 0, "2 to 8 (8)"},
+    {"target", "ort|paddle", FLAGS_PREPARE, OPTION, 0, "the runtime whose arithmetic to match (ort)"},
+    {"op-types", "LIST", FLAGS_PREPARE, OPTION, 0, "quantize only these operators, such as conv2d,mul,pool2d"},
+    {"skip", "PATTERN", FLAGS_PREPARE, SKIP_OPTION, 0,
+     "leave in float the nodes whose name holds this; may be repeated"},
+    {"act-range", "NAME", FLAGS_PREPARE, OPTION, 0,
+     "paddle: abs_max, range_abs_max or moving_average_abs_max (abs_max)"},
+    {"weight-range", "NAME", FLAGS_PREPARE, OPTION, 0, "paddle: those, or channel_wise_abs_max (abs_max)"},
+    {"window-size", "N", FLAGS_PREPARE, OPTION, 0, "paddle: steps that range_abs_max looks back (10000)"},
+    {"moving-rate", "X", FLAGS_PREPARE, OPTION, 0, "paddle: of moving_average_abs_max (0.9)"},
+    {"rounding", "away|even", FLAGS_PREPARE, OPTION, 0, "paddle: where ties go (away)"},
+    {"bias-correction", NULL, FLAGS_FREEZE, OPTION, 0, "paddle: keep the weights' mean and deviation"},
+    {"act-bits", "N", FLAGS_PREPARE, OPTION, 0, "paddle: 2 to 16 (8)"},
+    {"weight-bits", "N", FLAGS_PREPARE, OPTION, 0, "2 to 8, or for paddle to 16 (8)"},
     {"reduce-range", NULL, FLAGS_PREPARE, OPTION, 0, "7-bit weights: exact in ONNX Runtime on x86 without VNNI too"},
     {"calib-samples", "N", FLAGS_CALIBRATE, OPTION, 0, "calibrate on the first N samples (512)"},
     {"steps", "N", FLAGS_TRAIN, OPTION, 0, "how many steps"},
@@ -90,7 +105,17 @@ static const flag *find_flag(const char *argument) {
 
 static const char **text_field(invocation *call, const flag *f) { return (const char **)((char *)call + f->field); }
 
+static bool add_skip_pattern(invocation *call, const char *pattern) {
+    const size_t used = call->skip ? strlen(call->skip) : 0, added = strlen(pattern) + sizeof ",";
+    char *list = realloc(call->skip, used + added);
+    if (!list) return refuse("out of memory");
+    call->skip = list;
+    snprintf(list + used, added, "%s,", pattern);
+    return qn_options_set(call->options, "skip", list) == QN_OK || refuse("%s", qn_last_error());
+}
+
 static bool store(invocation *call, const flag *f, const char *value) {
+    if (f->kind == SKIP_OPTION) return add_skip_pattern(call, value ? value : "");
     if (f->kind == SWITCH) *(bool *)((char *)call + f->field) = true;
     if (f->kind == FIELD || f->kind == REQUIRED_FIELD) *text_field(call, f) = value;
     if (f->kind == OPTION && qn_options_set(call->options, f->name, value ? value : "true") != QN_OK)
@@ -118,8 +143,9 @@ static bool check_complete(invocation *call, const command *which) {
         if (f->kind == REQUIRED_FIELD && takes(which, f) && !*text_field(call, f))
             return refuse("--%s is missing; usage: quench %s %s", f->name, which->name, which->usage);
     if (call->eval_flag && !call->eval_data_path) return refuse("--%s needs --eval-data", call->eval_flag);
-    if (call->format && strcmp(call->format, "qdq") != 0 && strcmp(call->format, "int8") != 0)
-        return refuse("--format: '%s' is not one of qdq|int8", call->format);
+    if (call->format && strcmp(call->format, "qdq") != 0 && strcmp(call->format, "int8") != 0 &&
+        strcmp(call->format, "mobile") != 0)
+        return refuse("--format: '%s' is not one of qdq|int8|mobile", call->format);
     return !call->output || check_output(call->output);
 }
 

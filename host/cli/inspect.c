@@ -4,7 +4,16 @@
 
 #include "cli/cli.h"
 
-static qn_status run(invocation *call) { return qn_model_inspect(&call->result, call->model[0]); }
+static qn_status run(invocation *call) {
+    if (call->drawing_path) TRY(qn_model_draw(&call->drawing, call->model[0], call->drawing_path, call->options));
+    return qn_model_inspect(&call->result, call->model[0]);
+}
+
+static void print_drawing(const qn_result *drawing) {
+    const char *svg = qn_result_text(drawing, "svg");
+    printf("\nwrote %s%s%s\n", qn_result_text(drawing, "dot"),
+           svg ? " and " : "; with Graphviz installed there would be an SVG too", svg ? svg : "");
+}
 
 static void print_ports(const qn_result *result, const char *key, const char *title) {
     for (int i = 0; i < qn_result_number(result, key); i++) {
@@ -55,14 +64,16 @@ static void print(const invocation *call) {
         if (i == 0) printf("\nquantizers%s:\n", outlook);
         print_quantizer(result, i);
     }
+    if (call->drawing) print_drawing(call->drawing);
 }
 
 const command inspect_command = {
     .name = "inspect",
-    .usage = "MODEL",
+    .usage = "MODEL [--draw FILE]",
     .summary = "List layers, quantizers, what stays in float, and unsupported operators",
     .least_files = 1,
     .most_files = 1,
+    .flags = FLAGS_INSPECT,
     .run = run,
     .print = print,
 };

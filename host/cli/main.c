@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
@@ -85,6 +86,8 @@ static int dispatch(int argc, char **argv) {
     invocation call = {0};
     const int status = execute(&call, which, argc - 2, argv + 2);
     qn_result_destroy(call.result);
+    qn_result_destroy(call.drawing);
+    free(call.skip);
     qn_data_destroy(call.data);
     qn_data_destroy(call.eval_data);
     for (int i = 0; i < MOST_FILES; i++) qn_model_destroy(call.model[i]);

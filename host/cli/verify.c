@@ -30,10 +30,13 @@ static void print_checks(const qn_result *result, const char *path) {
     if (isnan(number_at(result, "%sfreeze.ok", path))) {
         puts("  freeze      not checked: one file can be shown consistent, but not to be what was trained");
     } else if (passed(result, path, "freeze")) {
-        printf("%.0f values equal the prepared model's", number_at(result, "%sfreeze.values", path));
-        if (number_at(result, "%sfreeze.worst_batch_gap", path) > 0)
-            printf("; against simulated arithmetic, worst batch %.2g",
-                   number_at(result, "%sfreeze.worst_batch_gap", path));
+        const double values = number_at(result, "%sfreeze.values", path),
+                     worst = number_at(result, "%sfreeze.worst_batch_gap", path);
+        if (values > 0)
+            printf("%.0f values equal the prepared model's", values);
+        else
+            printf("codes and scales are those that the prepared model implies");
+        if (worst > 0) printf(", worst batch's loss gap %.2g", worst);
         end_with_loss_gap(number_at(result, "%sfreeze.loss_gap", path));
     }
     if (number_at(result, "%skernels.skipped", path) == 1)

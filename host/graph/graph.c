@@ -47,7 +47,9 @@ const char *qn_graph_text(qn_graph *graph, const char *text) {
     if (!text) return NULL;
     const size_t size = strlen(text) + 1;
     char *copy = qn_graph_alloc(graph, size, 1);
-    return copy ? memcpy(copy, text, size) : "";
+    if (!copy) return "";
+    memcpy(copy, text, size);
+    return copy;
 }
 
 void qn_graph_hold(qn_graph *graph, const qn_tensor *tensor) {
@@ -113,6 +115,7 @@ static void copy_contents(qn_graph *copy, const qn_graph *graph, qn_value **twin
     copy_header(copy, &graph->header);
     QN_EACH_VALUE (value, graph) {
         twin[value->id] = qn_graph_add_value(copy, value->name, "");
+        qn_properties_copy(copy, &twin[value->id]->metadata, value->metadata);
         if (qn_value_is_initializer(value)) qn_value_set_data(twin[value->id], value->data);
     }
     QN_EACH_NODE (node, graph) {

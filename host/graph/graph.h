@@ -39,6 +39,7 @@ struct qn_value {
     qn_type type;  /* type and shape come from shape inference */
     qn_shape shape;
     qn_layout layout;
+    struct qn_property *metadata; /* of an initializer */
     qn_value *next, *next_in_bucket;
 };
 

@@ -47,9 +47,13 @@ static qn_status read_tensor(qn_tensor **out, const QnOnnx__Tensor *proto) {
     return QN_OK;
 }
 
-static void read_properties(qn_graph *graph, qn_property **list, QnOnnx__Property *const *protos, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        qn_property_set(graph, list, or_empty(protos[i]->key), or_empty(protos[i]->value));
+/* An entry without a value counts as deleted. */
+static qn_status read_properties(qn_graph *graph, qn_property **list, QnOnnx__Property *const *protos, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!protos[i]->key) return qn_fail(QN_ERR_INVALID, "a metadata entry has no key");
+        if (!qn_property_get(*list, protos[i]->key)) qn_property_set(graph, list, protos[i]->key, protos[i]->value);
+    }
+    return graph->status;
 }
 
 static qn_status define(qn_value **out, qn_graph *graph, const char *name) {
@@ -63,7 +67,8 @@ static qn_status read_initializer(qn_graph *graph, const QnOnnx__Tensor *proto) 
     qn_value *value = NULL;
     qn_tensor *tensor = NULL;
     QN_TRY(define(&value, graph, proto->name));
-    const qn_status status = read_tensor(&tensor, proto);
+    qn_status status = read_properties(graph, &value->metadata, proto->metadata, proto->n_metadata);
+    if (status == QN_OK) status = read_tensor(&tensor, proto);
     if (status != QN_OK) return qn_fail_in(status, "initializer '%s'", value->name);
     qn_value_set_data(value, tensor);
     qn_tensor_destroy(tensor);
@@ -141,7 +146,7 @@ static qn_status read_operands(qn_node *node, const QnOnnx__Node *proto) {
         qn_node_set_output(node, i, value);
     }
     for (size_t i = 0; i < proto->n_attributes; i++) QN_TRY(read_attribute(node, proto->attributes[i]));
-    return node->graph->status;
+    return read_properties(node->graph, &node->metadata, proto->metadata, proto->n_metadata);
 }
 
 static qn_status read_node(qn_graph *graph, const QnOnnx__Node *proto) {
@@ -150,7 +155,6 @@ static qn_status read_node(qn_graph *graph, const QnOnnx__Node *proto) {
     node->domain = qn_graph_text(graph, or_empty(proto->domain));
     node->name = qn_graph_text(graph, proto->name);
     node->doc = qn_graph_text(graph, proto->doc);
-    read_properties(graph, &node->metadata, proto->metadata, proto->n_metadata);
     QN_TRY(graph->status);
     const qn_status status = read_operands(node, proto);
     if (status != QN_OK) return qn_fail_at(status, node);
@@ -189,8 +193,8 @@ static qn_status read_model(qn_graph *graph, const QnOnnx__Model *model) {
     header->domain = qn_graph_text(graph, model->domain);
     header->graph_name = qn_graph_text(graph, proto->name);
     header->graph_doc = qn_graph_text(graph, proto->doc);
-    read_properties(graph, &header->metadata, model->metadata, model->n_metadata);
-    read_properties(graph, &header->graph_metadata, proto->metadata, proto->n_metadata);
+    QN_TRY(read_properties(graph, &header->metadata, model->metadata, model->n_metadata));
+    QN_TRY(read_properties(graph, &header->graph_metadata, proto->metadata, proto->n_metadata));
     for (size_t i = 0; i < proto->n_initializers; i++) QN_TRY(read_initializer(graph, proto->initializers[i]));
     for (size_t i = 0; i < proto->n_inputs; i++) QN_TRY(read_input(graph, proto->inputs[i]));
     for (size_t i = 0; i < proto->n_nodes; i++) QN_TRY(read_node(graph, proto->nodes[i]));

@@ -52,6 +52,12 @@ static QnOnnx__Tensor *write_tensor(writer *w, const char *name, const qn_tensor
     return proto;
 }
 
+static QnOnnx__Tensor *write_initializer(writer *w, const qn_value *value) {
+    QnOnnx__Tensor *proto = write_tensor(w, value->name, value->data);
+    if (proto) proto->metadata = write_properties(w, &proto->n_metadata, value->metadata);
+    return proto;
+}
+
 static QnOnnx__Attribute *write_attribute(writer *w, const qn_attribute *attribute) {
     static const char types[] = QN_ONNX_ATTRIBUTE_TYPES;
     QnOnnx__Attribute *proto = NEW(w, attribute);
@@ -139,7 +145,7 @@ static QnOnnx__Graph *write_graph(writer *w, const qn_graph *graph) {
     proto->metadata = write_properties(w, &proto->n_metadata, graph->header.graph_metadata);
     QN_EACH_NODE (node, graph) APPEND(proto, nodes, write_node(w, node));
     QN_EACH_VALUE (value, graph)
-        if (qn_value_is_initializer(value)) APPEND(proto, initializers, write_tensor(w, value->name, value->data));
+        if (qn_value_is_initializer(value)) APPEND(proto, initializers, write_initializer(w, value));
     for (size_t i = 0; i < graph->inputs.count; i++) APPEND(proto, inputs, write_port(w, &graph->inputs.port[i]));
     for (size_t i = 0; i < graph->outputs.count; i++) APPEND(proto, outputs, write_port(w, &graph->outputs.port[i]));
     return proto;

@@ -66,8 +66,7 @@ static qn_status plan(benchmark *b, qn_graph *model) {
         QN_TRY(calibrate(b, model));
     device->peak_bytes = device->bytes_in_use;
     if (!infers) return qn_trainer_create(&b->trainer, &b->job, model);
-    if (qn_stage_of(model) == QN_STAGE_CALIBRATED) QN_TRY(qn_graph_blame(model, qn_freeze(model)));
-    if (qn_stage_of(model) == QN_STAGE_FROZEN) QN_TRY(qn_graph_blame(model, qn_to_int8(model)));
+    if (qn_stage_of(model) == QN_STAGE_CALIBRATED) QN_TRY(qn_graph_blame(model, qn_freeze(model, NULL)));
     return qn_inference_create(&b->trainer.program, &b->job, device, model, qn_job_batch(&b->job),
                                (qn_compile_config){0});
 }

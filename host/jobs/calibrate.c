@@ -1,4 +1,4 @@
-/* Min/max calibration: the float model runs on the first samples, and each range widens to what it sees. */
+/* Calibration: the model runs on the first samples, and each quantizer's range follows what it sees. */
 #include <math.h>
 
 #include "jobs/jobs.h"
@@ -10,6 +10,7 @@ static qn_status calibrate(json_t **out, qn_program *program, const qn_job *job,
     const qn_samples *samples = &job->samples;
     QN_TRY(
         qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED), "calibrate")));
+    QN_TRY(qn_graph_blame(model, qn_require_training_state(model, "calibrate")));
     QN_TRY(qn_program_begin(program, model, samples, qn_job_batch(job)));
     QN_TRY(qn_graph_blame(model, qn_fold_batch_norm(program->graph)));
     QN_TRY(qn_graph_blame(model, qn_observe_ranges(program->graph)));

@@ -2,11 +2,14 @@
 
 #include <math.h>
 
+#include "passes/paddle/paddle.h"
 #include "quant/stage.h"
 
 qn_status qn_enter_evaluation_mode(qn_graph *graph) {
     const qn_stage stage = qn_stage_of(graph);
     if (stage == QN_STAGE_PREPARED) return qn_stage_require(graph, QN_STAGE_BIT(CALIBRATED), "run");
+    if (qn_quantizes_operands(graph)) return stage == QN_STAGE_CALIBRATED ? qn_paddle_hold_thresholds(graph) : QN_OK;
+    if (stage == QN_STAGE_FROZEN) return qn_to_int8(graph);
     return stage == QN_STAGE_CALIBRATED ? qn_fold_batch_norm(graph) : QN_OK;
 }
 

@@ -9,7 +9,8 @@ typedef struct qn_score {
     double loss_sum;
 } qn_score;
 
-/* Puts a private copy of a model in evaluation mode: a prepared model's batch norm folds as freezing will fold it. */
+/* Puts a private copy of a model in evaluation mode: batch norm folds as freezing will fold it, thresholds stop
+ * moving, and a frozen model's weights get the type that the integer kernels take. */
 qn_status qn_enter_evaluation_mode(qn_graph *graph);
 /* How the model is meant to be evaluated: on integer kernels, unless it was trained with simulated arithmetic. */
 qn_compile_config qn_evaluation_config(const qn_graph *model);

@@ -2,12 +2,13 @@
 
 #include "jobs/inference.h"
 #include "passes/layer.h"
+#include "passes/placement.h"
 #include "quant/stage.h"
 
 static bool is_plumbing(const qn_node *node) {
     const qn_op *op = node->op;
     return op == &qn_op_quantize || op == &qn_op_dequantize || op == &qn_op_relayout || op == &qn_op_cross_entropy ||
-           op->lower == qn_op_reshape.lower || !node->out[0];
+           op == &qn_op_abs_max || op->lower == qn_op_reshape.lower || !node->out[0];
 }
 
 static bool is_dequantized(const qn_value *value) {
@@ -16,7 +17,11 @@ static bool is_dequantized(const qn_value *value) {
 }
 
 static const char *why_float(const qn_node *node, const qn_target *target) {
+    if (qn_property_get(node->metadata, QN_KEY_SKIPPED)) return "it matches a skip pattern";
     if (qn_target_role(target, node) == QN_ROLE_FLOAT) return "the target has no integer form of it";
+    if (target->quantizes_operands)
+        return qn_property_get(node->metadata, "quantization_type") ? "its codes or shapes have no integer kernel"
+                                                                    : "it is not a chosen layer with weights";
     if (qn_is_layer(node) && !is_dequantized(node->in[QN_LAYER_WEIGHTS]))
         return "its weights are not quantized constants";
     for (int i = 0; i < node->input_count; i++)
@@ -72,7 +77,8 @@ static qn_status list_quantizers(json_t *list, qn_graph *graph) {
     const bool has_ranges = qn_stage_of(graph) != QN_STAGE_PREPARED;
     QN_TRY(qn_infer_shapes(graph));
     QN_EACH_NODE (node, graph)
-        if (node->op == &qn_op_fake_quant || node->op == &qn_op_dequantize || node->op == &qn_op_dequantize_linear)
+        if (node->op == &qn_op_fake_quant || node->op->lower == qn_op_dequantize.lower ||
+            node->op == &qn_op_dequantize_linear)
             QN_TRY(qn_json_append(list, describe_quantizer(node, has_ranges)));
     return QN_OK;
 }
@@ -99,10 +105,30 @@ static qn_status list_unsupported(json_t *list, const qn_graph *graph) {
     return QN_OK;
 }
 
+static qn_status list_names(json_t *list, qn_value *const *values, int count) {
+    while (count > 0 && !values[count - 1]) count--;
+    for (int i = 0; i < count; i++) QN_TRY(qn_json_append(list, qn_json_text(values[i] ? values[i]->name : "")));
+    return QN_OK;
+}
+
+static qn_status list_nodes(json_t *list, const qn_graph *graph) {
+    QN_EACH_NODE (node, graph) {
+        json_t *entry =
+            json_pack("{sosos[]s[]sb}", "name", qn_json_text(qn_node_label(node)), "op", qn_json_text(node->op_type),
+                      "inputs", "outputs", "only_observer", qn_get_int(node, "only_observer", 0) != 0);
+        QN_TRY(qn_json_append(list, entry));
+        QN_TRY(list_names(json_object_get(entry, "inputs"), node->in, node->input_count));
+        QN_TRY(list_names(json_object_get(entry, "outputs"), node->out, node->output_count));
+        QN_TRY(qn_json_set(entry, "gradient_of", qn_json_text(qn_property_get(node->metadata, QN_KEY_GRADIENT_OF))));
+    }
+    return QN_OK;
+}
+
 static qn_status describe_computation(json_t *result, qn_graph *model) {
     bool has_layer = false;
     if (qn_stage_of(model) == QN_STAGE_FLOAT) {
         QN_TRY(qn_simplify(model));
+        QN_TRY(qn_normalize_layers(model));
         QN_EACH_NODE (node, model) has_layer |= qn_layer_is_plain(node);
     }
     if (has_layer) QN_TRY(qn_prepare(model, NULL)); /* a float model is described as it would be quantized */
@@ -121,11 +147,13 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
     int64_t bytes = 0;
     QN_TRY(qn_target_of(&target, model));
     QN_EACH_VALUE (value, model) bytes += qn_value_is_initializer(value) ? (int64_t)qn_value_bytes(value) : 0;
-    QN_TRY(qn_json_give(out, json_pack("{sssssisIs[]s[]s[]s[]s[]}", "stage", qn_stage_name(qn_stage_of(model)),
-                                       "target", target->name, "opset", model->header.opset, "initializer_bytes",
-                                       (json_int_t)bytes, "inputs", "outputs", "unsupported", "layers", "quantizers")));
+    QN_TRY(qn_json_give(out,
+                        json_pack("{sssssisIs[]s[]s[]s[]s[]s[]}", "stage", qn_stage_name(qn_stage_of(model)), "target",
+                                  target->name, "opset", model->header.opset, "initializer_bytes", (json_int_t)bytes,
+                                  "inputs", "outputs", "nodes", "unsupported", "layers", "quantizers")));
     QN_TRY(list_ports(json_object_get(*out, "inputs"), &model->inputs));
     QN_TRY(list_ports(json_object_get(*out, "outputs"), &model->outputs));
+    QN_TRY(list_nodes(json_object_get(*out, "nodes"), model));
     QN_TRY(list_unsupported(json_object_get(*out, "unsupported"), model));
     return json_array_size(json_object_get(*out, "unsupported")) ? QN_OK : describe_computation(*out, model);
 }

@@ -1,7 +1,11 @@
 /* The main job, from a float model to a verified file. */
+#include <math.h>
+
 #include "base/file.h"
 #include "io/onnx.h"
 #include "jobs/jobs.h"
+#include "passes/paddle/paddle.h"
+#include "passes/placement.h"
 #include "quant/stage.h"
 
 enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10 };
@@ -32,6 +36,9 @@ static qn_status check_and_prepare(quantization *q, const qn_graph *model, const
     int batch = qn_job_batch(&q->training);
     qn_feed labels;
     QN_TRY(qn_check_duration(options));
+    if (qn_option_text(options, "max-drop", NULL) && !qn_samples_have_labels(&q->evaluation.samples))
+        return qn_fail(QN_ERR_INVALID, "%s: max-drop needs labels, and there are none",
+                       qn_data_name(q->evaluation.samples.data));
     QN_TRY(qn_file_check_writable(path));
     if (prepared_path) QN_TRY(qn_file_check_writable(prepared_path));
     QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT), "quantize")));
@@ -52,14 +59,35 @@ static qn_status record(quantization *q, const char *key, json_t *const *result,
     return status;
 }
 
+/* Paddle's rounding has no exact QDQ form, and its wider codes do not fit int8. */
+static qn_status finish_format(quantization *q) {
+    if (!qn_quantizes_operands(q->exported)) return qn_export_qdq(q->exported);
+    return qn_weight_bits(q->training.options) <= 8 ? qn_to_int8(q->exported) : QN_OK;
+}
+
 static qn_status export_to(quantization *q, const char *path) {
-    const char *prepared_path = qn_option_text(q->training.options, "save-prepared", NULL);
+    const qn_options *options = q->training.options;
+    const char *prepared_path = qn_option_text(options, "save-prepared", NULL);
+    if (qn_option_is(options, "bias-correction", "true"))
+        QN_TRY(qn_graph_blame(q->prepared, qn_paddle_correct_bias(q->prepared)));
     if (prepared_path) QN_TRY(qn_onnx_write(q->prepared, prepared_path));
     QN_TRY(qn_graph_clone(&q->exported, q->prepared));
-    QN_TRY(qn_graph_blame(q->exported, qn_freeze(q->exported)));
-    QN_TRY(qn_graph_blame(q->exported, qn_export_qdq(q->exported)));
+    QN_TRY(qn_graph_blame(q->exported, qn_freeze(q->exported, NULL)));
+    QN_TRY(qn_graph_blame(q->exported, finish_format(q)));
+    QN_TRY(qn_json_set(q->result, "format", json_string(qn_stage_name(qn_stage_of(q->exported)))));
     QN_TRY(qn_onnx_write(q->exported, path));
     return qn_onnx_read(&q->from_file, path);
+}
+
+static qn_status apply_gate(quantization *q, const json_t *before, const json_t *after) {
+    const double limit = qn_option_real(q->training.options, "max-drop", NAN),
+                 samples = (double)q->evaluation.samples.count;
+    if (isnan(limit)) return qn_json_set(q->result, "gate", json_null());
+    /* By counts, so that a drop of exactly the limit passes. */
+    const double lost = round(
+        samples * (json_real_value(json_object_get(before, "top1")) - json_real_value(json_object_get(after, "top1"))));
+    return qn_json_set(q->result, "gate",
+                       json_pack("{sbsfsf}", "ok", lost / samples <= limit, "drop", lost / samples, "max_drop", limit));
 }
 
 static qn_status quantize(quantization *q, const qn_graph *model, const qn_data *eval_data, const char *path) {
@@ -75,6 +103,7 @@ static qn_status quantize(quantization *q, const qn_graph *model, const qn_data 
         QN_TRY(record(q, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
     QN_TRY(export_to(q, path));
     QN_TRY(record(q, "int8", &after, qn_job_evaluate(&after, &q->evaluation, q->from_file, "evaluating int8")));
+    QN_TRY(apply_gate(q, before, after));
     return record(q, "verify", &verification, qn_job_verify(&verification, &q->evaluation, q->prepared, q->from_file));
 }
 

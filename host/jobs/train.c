@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "jobs/trainer.h"
+#include "quant/stage.h"
 
 /* The host reads the loss, and so waits for the device, only this often. */
 enum { MOST_STEPS_PER_READING = 20, LEAST_READINGS = 10 };
@@ -54,6 +55,9 @@ static qn_status train(json_t **out, qn_trainer *trainer, const qn_job *job, qn_
     QN_TRY(qn_json_give(out, describe(trainer, job->context->device)));
     note_settings(job->context, *out);
     QN_TRY(run_steps(*out, trainer, job->context));
+    if (qn_stage_of(model) == QN_STAGE_PREPARED && trainer->settings.steps > 0)
+        qn_stage_set(model, QN_STAGE_CALIBRATED);
+    QN_TRY(model->status);
     return qn_program_store_state(&trainer->program, model);
 }
 

@@ -12,13 +12,20 @@
 
 bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options) {
     if (qn_option_text(options, "batch-norm", NULL)) return qn_option_is(options, "batch-norm", "live");
-    return qn_stage_of(model) == QN_STAGE_FLOAT;
+    return qn_stage_of(model) == QN_STAGE_FLOAT || qn_quantizes_operands(model);
+}
+
+/* Paddle's training graph finds its thresholds as it trains. */
+qn_status qn_require_trainable(const qn_graph *model, const char *action) {
+    const unsigned uncalibrated = qn_quantizes_operands(model) ? QN_STAGE_BIT(PREPARED) : 0;
+    QN_TRY(qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED) | uncalibrated, action));
+    return qn_require_training_state(model, action);
 }
 
 static int narrowest_width(const qn_graph *model) {
     int bits = 32;
     QN_EACH_NODE (node, model) {
-        if (node->op != &qn_op_fake_quant) continue;
+        if (node->op != &qn_op_fake_quant && node->op != &qn_op_quantize) continue;
         const qn_quantizer quantizer = qn_quantizer_get(node);
         bits = QN_MIN(bits, qn_quantizer_bits(&quantizer));
     }
@@ -91,7 +98,7 @@ qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *mo
     qn_program *program = &trainer->program;
     qn_objective objective;
     int batch = qn_job_batch(job);
-    QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED), "train")));
+    QN_TRY(qn_graph_blame(model, qn_require_trainable(model, "train")));
     QN_TRY(qn_fit_model(model, &job->samples, &batch));
     trainer->settings = read_settings(job, model, batch);
     QN_TRY(qn_graph_blame(model, settle_model(model, &trainer->settings)));

@@ -17,6 +17,7 @@ typedef struct qn_trainer {
     const qn_value *rates, *loss_sum;
 } qn_trainer;
 
+qn_status qn_require_trainable(const qn_graph *model, const char *action);
 /* Whether training a model at this stage uses each batch's statistics. */
 bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options);
 /* First brings `model` to the form that is trained: simplified, and with batch norm folded unless it is live. */

@@ -62,6 +62,8 @@ void qn_node_set_op(qn_node *node, const qn_op *op);
 qn_status qn_graph_check_supported(const qn_graph *graph);
 /* Drops whatever no output, kept value or update of state depends on. */
 void qn_graph_drop_dead(qn_graph *graph);
+/* A gradient node's metadata names the output of the node that it is the gradient of. */
+#define QN_KEY_GRADIENT_OF "quench.gradient_of"
 /* Puts the node's operator and name before the message of its failure. */
 #define qn_fail_at(status, node) qn_fail_in(status, "%s '%s'", (node)->op_type, qn_node_label(node))
 

@@ -12,9 +12,10 @@
     X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) \
     X(constant) X(shape) X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) \
     X(reduce_mean) X(reduce_sum) X(softmax) \
-    X(conv) X(gemm) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
+    X(conv) X(gemm) X(matmul) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
     X(quantize_linear) X(dequantize_linear) \
-    X(fake_quant) X(dequantize) X(weight_scale) X(mask) \
+    X(fake_quant) X(quantize) X(dequantize) X(mobile_quantize) X(mobile_dequantize) X(mask) \
+    X(weight_scale) X(abs_max) X(update_threshold) X(batch_matmul) \
     X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) \
     X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
     X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
@@ -22,7 +23,7 @@
 
 /* Operators that exist only between compiling and planning. */
 #define QN_PLAN_OPS(X) \
-    X(relayout) X(quantize) X(observe) X(update_range) X(optimizer) \
+    X(relayout) X(observe) X(update_range) X(optimizer) \
     X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup)
 /* clang-format on */
 
@@ -30,8 +31,9 @@
 QN_FILE_OPS(QN_DECLARE_OP)
 QN_PLAN_OPS(QN_DECLARE_OP)
 
-/* Inputs of FakeQuant, Quantize and Dequantize. Only an observed FakeQuant has a range. */
-enum { QN_IN_X, QN_IN_SCALE, QN_IN_ZERO, QN_IN_RANGE };
+/* Inputs of FakeQuant, Quantize and Dequantize. Only an observed FakeQuant has a range, and only the Dequantize of a
+ * product of Paddle's codes a second scale. */
+enum { QN_IN_X, QN_IN_SCALE, QN_IN_ZERO, QN_IN_RANGE, QN_IN_SECOND_SCALE = QN_IN_RANGE };
 /* Outputs of whatever quantizes: see the output stage in device/kernels.h. */
 enum { QN_OUT_Y, QN_OUT_PASS, QN_OUT_SEEN, QN_OUT_SUMS };
 /* Outputs of CrossEntropy. */

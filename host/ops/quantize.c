@@ -26,10 +26,13 @@ static qn_status check_scale(const qn_node *node, int64_t axis, bool per_tensor,
     return QN_OK;
 }
 
+static bool holds_float_codes(const qn_node *node) { return qn_quantizer_get(node).formula != QN_FORMULA_ONNX; }
+
 static qn_status check_quantizer(const qn_node *node) {
     const int axis = qn_quantizer_get(node).axis;
     QN_TRY(qn_quantizer_check(node));
     if (axis < QN_PER_TENSOR) return qn_fail(QN_ERR_INVALID, "axis %d is negative", axis);
+    if (holds_float_codes(node)) return qn_check_float_codes(node);
     return check_scale(node, axis, axis == QN_PER_TENSOR, QN_I32);
 }
 
@@ -45,9 +48,11 @@ static qn_status infer_quantize(qn_node *node) {
     QN_TRY(qn_expect_type(node->in[QN_IN_X], QN_F32));
     QN_TRY(check_quantizer(node));
     QN_TRY(qn_expect(node->in[QN_IN_RANGE], QN_F32, (qn_shape){1, {2}}));
-    if (node->in[QN_IN_RANGE] && (quantizer.axis != QN_PER_TENSOR || !node->in[QN_IN_ZERO]))
+    if ((node->in[QN_IN_RANGE] || node->out[QN_OUT_SEEN]) && (quantizer.axis != QN_PER_TENSOR || !node->in[QN_IN_ZERO]))
         return qn_fail(QN_ERR_INVALID, "an observed range needs one scale and one zero point");
-    qn_infer_stage(node, node->op == &qn_op_quantize ? quantizer.type : QN_F32, node->in[QN_IN_X]->shape);
+    if (holds_float_codes(node) && (node->in[QN_IN_RANGE] || node->out[QN_OUT_PASS] || node->out[QN_OUT_SEEN]))
+        return qn_fail(QN_ERR_INVALID, "Paddle's formulas have no range and only one output");
+    qn_infer_stage(node, node->op == &qn_op_fake_quant ? QN_F32 : quantizer.type, node->in[QN_IN_X]->shape);
     return QN_OK;
 }
 
@@ -69,13 +74,15 @@ static qn_status quantize_params(qn_quantize_params *params, const qn_node *node
 static qn_status lower_quantize(qn_lowering *lowering, const qn_node *node) {
     qn_value *const *in = node->in, *const *out = node->out;
     qn_quantize_params params;
+    if (holds_float_codes(node)) return qn_lower_float_codes(lowering, node);
     QN_TRY(quantize_params(&params, node, out[QN_OUT_Y]->type));
     QN_LOWER(lowering, QUANTIZE, .quantize = params, out[QN_OUT_Y], out[QN_OUT_PASS], out[QN_OUT_SEEN], in[QN_IN_SCALE],
              in[QN_IN_ZERO], in[QN_IN_X]);
     return QN_OK;
 }
 
-static void fake_quant_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+/* A Quantize and its Dequantize each pass the gradient on as it is, which is right for the pair. */
+static void straight_through(qn_gradients *g, qn_node *node, qn_value *dy) {
     if (qn_quantizer_get(node).masked) dy = QN_EMIT(g->at, mask, qn_node_need_output(node, QN_OUT_PASS, ".pass"), dy);
     qn_gradient_add(g, node->in[QN_IN_X], dy);
 }
@@ -91,21 +98,22 @@ const qn_op qn_op_fake_quant = {
     .flags = QN_OP_QUANTIZATION,
     .differentiable = QN_SLOT(QN_IN_X),
     .infer = infer_quantize,
-    .gradient = fake_quant_gradient,
+    .gradient = straight_through,
 };
 
-const qn_op qn_op_quantize = {
-    .name = "Quantize",
-    .domain = QN_DOMAIN,
-    .max_outputs = 3,
-    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT,
-    .layout = QN_NEEDS_SAME,
-    .infer = infer_quantize,
-    .lower = lower_quantize,
-};
+#define QUANTIZE                                                                                                       \
+    .domain = QN_DOMAIN, .min_inputs = 2, .max_inputs = 3, .max_outputs = 2, .attributes = QN_QUANTIZER_ATTRIBUTES,    \
+    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT, .layout = QN_NEEDS_SAME, .differentiable = QN_SLOT(QN_IN_X),            \
+    .infer = infer_quantize, .gradient = straight_through, .lower = lower_quantize
+
+/* Paddle's mobile form differs only in the operators' names. */
+const qn_op qn_op_quantize = {.name = "Quantize", QUANTIZE};
+const qn_op qn_op_mobile_quantize = {.name = "quantize", QUANTIZE};
 
 static qn_status infer_dequantize(qn_node *node) {
     QN_TRY(check_quantizer(node));
+    if (node->in[QN_IN_SECOND_SCALE] && !holds_float_codes(node))
+        return qn_fail(QN_ERR_INVALID, "it has a second scale");
     qn_infer_set(node->out[0], QN_F32, node->in[QN_IN_X]->shape);
     return QN_OK;
 }
@@ -113,23 +121,24 @@ static qn_status infer_dequantize(qn_node *node) {
 static qn_status lower_dequantize(qn_lowering *lowering, const qn_node *node) {
     qn_value *const *in = node->in;
     qn_quantize_params params;
+    if (holds_float_codes(node)) return qn_lower_float_codes(lowering, node);
     QN_TRY(quantize_params(&params, node, in[QN_IN_X]->type));
     QN_LOWER(lowering, DEQUANTIZE, .quantize = params, node->out[0], in[QN_IN_X], in[QN_IN_SCALE], in[QN_IN_ZERO]);
     return QN_OK;
 }
 
-const qn_op qn_op_dequantize = {
-    .name = "Dequantize",
-    .domain = QN_DOMAIN,
-    .min_inputs = 2,
-    .max_inputs = 3,
-    .max_outputs = 1,
-    .attributes = QN_QUANTIZER_ATTRIBUTES,
-    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT | QN_OP_RUNS_LATE,
-    .layout = QN_NEEDS_SAME,
-    .infer = infer_dequantize,
-    .lower = lower_dequantize,
-};
+static void dequantize_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_gradient_add(g, node->in[QN_IN_X], dy);
+}
+
+#define DEQUANTIZE                                                                                                     \
+    .domain = QN_DOMAIN, .min_inputs = 2, .max_inputs = 4, .max_outputs = 1, .attributes = QN_QUANTIZER_ATTRIBUTES,    \
+    .flags = QN_OP_QUANTIZATION | QN_OP_EXACT | QN_OP_RUNS_LATE, .layout = QN_NEEDS_SAME,                              \
+    .differentiable = QN_SLOT(QN_IN_X), .infer = infer_dequantize, .gradient = dequantize_gradient,                    \
+    .lower = lower_dequantize
+
+const qn_op qn_op_dequantize = {.name = "Dequantize", DEQUANTIZE};
+const qn_op qn_op_mobile_dequantize = {.name = "dequantize", DEQUANTIZE};
 
 static qn_status infer_mask(qn_node *node) {
     QN_TRY(qn_expect_type(node->in[0], QN_U8));

@@ -43,6 +43,11 @@ void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_v
 /* The lowering of an operator that gives its input 0 another shape, in place. */
 qn_status qn_lower_view(qn_lowering *lowering, const qn_node *node);
 
+/* ---- Quantizers by Paddle's formulas ---- */
+
+qn_status qn_check_float_codes(const qn_node *node);
+qn_status qn_lower_float_codes(qn_lowering *lowering, const qn_node *node);
+
 /* ---- Windows ---- */
 
 #define QN_WINDOW_ATTRIBUTES "auto_pad:s dilations:I kernel_shape:I pads:I strides:I"

@@ -1,6 +1,7 @@
 /* The three fates of batch norm. All write it as y = x * factor + shift, and none divides by gamma. */
 #include "passes/layer.h"
 #include "passes/passes.h"
+#include "quant/stage.h"
 
 enum { X, GAMMA, BETA, MEAN, VARIANCE };
 
@@ -68,6 +69,7 @@ static bool fold_one_round(qn_graph *graph) {
 }
 
 qn_status qn_fold_batch_norm(qn_graph *graph) {
+    if (qn_quantizes_operands(graph)) return QN_OK;
     QN_TRY(qn_infer_shapes(graph));
     while (fold_one_round(graph)) {
         QN_TRY(qn_infer_shapes(graph));

@@ -1,5 +1,6 @@
 /* The passes between a model and its plan, in order. */
-#include "passes/passes.h"
+#include "passes/paddle/paddle.h"
+#include "quant/stage.h"
 
 /* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
 static qn_status resolve_shapes(qn_graph *graph) {
@@ -31,6 +32,10 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     QN_TRY(qn_import_qdq(graph));
     QN_TRY(qn_split_fake_quant(graph));
     QN_TRY(resolve_shapes(graph));
+    if (!config.literal && qn_quantizes_operands(graph)) {
+        QN_TRY(qn_paddle_expose_layers(graph));
+        QN_TRY(qn_infer_shapes(graph));
+    }
     if (!config.literal) QN_TRY(qn_fuse_integer(graph));
     QN_EACH_NODE (node, graph)
         if (config.with_sums && (node->op == &qn_op_qconv || node->op == &qn_op_qgemm))

@@ -38,7 +38,10 @@ qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value 
     QN_EACH_NODE_REVERSED (node, graph) {
         if (!node->out[0] || !g.of[node->out[0]->id]) continue;
         g.at.stem = qn_node_label(node);
+        const qn_node *last_before = graph->last;
         node->op->gradient(&g, node, g.of[node->out[0]->id]);
+        for (qn_node *made = last_before->next; made; made = made->next)
+            qn_property_set(graph, &made->metadata, QN_KEY_GRADIENT_OF, node->out[0]->name);
         QN_TRY(graph->status);
     }
     qn_parameter **last = parameters;

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "passes/passes.h"
+#include "passes/paddle/paddle.h"
 #include "passes/quantizers.h"
 #include "quant/stage.h"
 
@@ -72,6 +72,10 @@ qn_status qn_export_qdq(qn_graph *graph) {
     QN_TRY(qn_to_int8(graph));
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_split_fake_quant(graph));
+    if (qn_quantizes_operands(graph)) {
+        QN_TRY(qn_infer_shapes(graph));
+        QN_TRY(qn_paddle_restate(graph));
+    }
     QN_EACH_NODE (node, graph) {
         qn_status status = QN_OK;
         if (node->op == &qn_op_quantize || node->op == &qn_op_dequantize)

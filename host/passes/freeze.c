@@ -1,4 +1,5 @@
-#include "passes/passes.h"
+#include "passes/paddle/paddle.h"
+#include "passes/placement.h"
 #include "passes/quantizers.h"
 #include "quant/stage.h"
 
@@ -18,8 +19,14 @@ static qn_status store_codes(qn_graph *graph, bool as_floats) {
     return graph->status;
 }
 
-qn_status qn_freeze(qn_graph *graph) {
+qn_status qn_freeze(qn_graph *graph, const qn_options *options) {
+    const qn_target *target = NULL;
     QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(CALIBRATED), "freeze"));
+    QN_TRY(qn_target_of(&target, graph));
+    QN_TRY(qn_check_target_options(target, options));
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC, NULL);
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_FOR_TEST, NULL);
+    if (target->quantizes_operands) return qn_paddle_freeze(graph, options);
     QN_TRY(qn_fold_batch_norm(graph));
     QN_EACH_NODE (node, graph) {
         if (node->op != &qn_op_fake_quant) continue;
@@ -29,12 +36,11 @@ qn_status qn_freeze(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_fold_constants(graph, true));
     qn_stage_set(graph, QN_STAGE_FROZEN);
-    qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC, NULL);
     return store_codes(graph, true);
 }
 
 qn_status qn_to_int8(qn_graph *graph) {
-    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8), "export"));
-    qn_stage_set(graph, QN_STAGE_INT8);
-    return store_codes(graph, false);
+    QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(MOBILE), "export"));
+    if (qn_stage_of(graph) == QN_STAGE_FROZEN) qn_stage_set(graph, QN_STAGE_INT8);
+    return qn_quantizes_operands(graph) ? qn_paddle_to_int8(graph) : store_codes(graph, false);
 }

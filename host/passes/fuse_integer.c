@@ -2,7 +2,7 @@
  * them, such as gradients, and are dropped later if nothing does. */
 #include "passes/layer.h"
 #include "passes/passes.h"
-#include "quant/quantizer.h"
+#include "quant/stage.h"
 
 static bool is_activation_quantizer(const qn_node *node, const qn_value *codes) {
     return codes->type == QN_U8 && node->in[QN_IN_ZERO] && qn_quantizer_get(node).axis == QN_PER_TENSOR;
@@ -62,9 +62,9 @@ static void fuse_layer(qn_node *node) {
     if (qn_get_int(node, "transA", 0) || qn_get_float(node, "alpha", 1) != 1 || qn_get_float(node, "beta", 1) != 1)
         return;
     qn_node *quantize = sole_quantizer(node->out[0]);
-    /* The runtime has no integer Conv with a float result, so only training asks for one. */
+    /* ONNX Runtime has no integer Conv with a float result, so for its target only training asks for one. */
     const qn_node *reader = qn_value_first_reader(node->out[0], &qn_op_live_batch_norm);
-    if (!quantize && !is_gemm && !reader) return;
+    if (!quantize && !is_gemm && !reader && !qn_quantizes_operands(node->graph)) return;
     qn_value *codes = weights->in[QN_IN_X];
     if (is_flipped) codes = QN_EMIT(qn_before(node), transpose, codes);
     qn_node *fused = emit_fused(is_gemm ? &qn_op_qgemm : &qn_op_qconv, node, quantize);

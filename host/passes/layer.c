@@ -39,8 +39,7 @@ qn_cursor qn_layer_start(qn_node *layer) {
     return (qn_cursor){layer->graph, scale ? scale : layer, qn_node_label(layer)};
 }
 
-/* Padding holds zeros of the normalized tensor, which are not zeros of the tensor before it. */
-static bool is_padded(const qn_node *layer) {
+bool qn_is_padded(const qn_node *layer) {
     const qn_attribute *pads = qn_attribute_find(layer, "pads");
     for (size_t i = 0; pads && i < pads->count; i++)
         if (pads->integers[i] != 0) return true;
@@ -52,5 +51,6 @@ qn_node *qn_batch_norm_host(const qn_node *norm) {
         if (!qn_value_is_initializer(norm->in[i])) return NULL;
     qn_node *before = norm->in[0]->producer, *after = qn_value_sole_reader(norm->out[0]);
     if (qn_layer_is_plain(before) && qn_value_sole_reader(norm->in[0])) return before;
-    return qn_layer_is_plain(after) && !is_padded(after) ? after : NULL;
+    /* Padding holds zeros of the normalized tensor, which are not zeros of the tensor before it. */
+    return qn_layer_is_plain(after) && !qn_is_padded(after) ? after : NULL;
 }

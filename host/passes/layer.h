@@ -22,5 +22,7 @@ qn_cursor qn_layer_start(qn_node *layer);
 
 /* The layer that a batch norm folds into: the one before it, else an unpadded one after it, else NULL. */
 qn_node *qn_batch_norm_host(const qn_node *norm);
+/* Whether a Conv or a pool may read padding. */
+bool qn_is_padded(const qn_node *layer);
 
 #endif

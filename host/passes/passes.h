@@ -22,18 +22,24 @@ qn_status qn_upgrade_opset(qn_graph *graph);
 
 /* ---- From float to exported ---- */
 
-/* Rewrites a float model into the few forms that the later passes know, keeping its results up to rounding. */
+/* Messages and checks name layers, so each node needs a name that survives the renaming of its output. */
+void qn_name_nodes(qn_graph *graph);
+/* Clears away what exporters leave in a float model, and names its nodes. Results stay the same, and shapes are set. */
 qn_status qn_simplify(qn_graph *graph);
+/* Brings a simplified model's products with constant weights, and its spatial means, to the one form of each that has
+ * an integer kernel. Results change by rounding only. */
+qn_status qn_normalize_layers(qn_graph *graph);
 /* Simplifies, and places the target's quantizers. Batch norm stays in place, so that training can choose its mode. */
 qn_status qn_prepare(qn_graph *graph, const qn_options *options);
-/* Folds batch norm with its stored statistics into the layer before it, else into an unpadded layer after it. */
+/* Folds batch norm with its stored statistics into the layer before it, else into an unpadded layer after it.
+ * Does nothing for a target that never folds. */
 qn_status qn_fold_batch_norm(qn_graph *graph);
 /* Makes batch norm use each batch's statistics, and update the stored ones. */
 qn_status qn_enliven_batch_norm(qn_graph *graph);
 /* Spells out as Mul and Add each batch norm that is left. Needs shapes. */
 qn_status qn_expand_batch_norm(qn_graph *graph);
 /* Fixes the scales, and replaces weights and biases by their codes; weights' codes are still held in floats. */
-qn_status qn_freeze(qn_graph *graph);
+qn_status qn_freeze(qn_graph *graph, const qn_options *options);
 qn_status qn_to_int8(qn_graph *graph);
 /* Rewrites a frozen or int8 model with standard operators only. */
 qn_status qn_export_qdq(qn_graph *graph);
@@ -61,7 +67,8 @@ typedef struct qn_objective {
 qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, bool live_batch_norm, const qn_options *options);
 /* Makes each observed quantizer follow its input after every run, at that rate. */
 qn_status qn_track_ranges(qn_graph *graph, float rate);
-/* Makes a prepared model compute in float, and widen each range to what it sees. */
+/* Makes a prepared model compute in float, and widen each range to what it sees. Paddle's quantizers need nothing:
+ * they update their thresholds in every run. */
 qn_status qn_observe_ranges(qn_graph *graph);
 
 /* ---- Compiling ---- */
@@ -69,7 +76,8 @@ qn_status qn_observe_ranges(qn_graph *graph);
 /* Rewrites QuantizeLinear and DequantizeLinear to our Quantize and Dequantize, with activations in uint8. Needs shapes.
  */
 qn_status qn_import_qdq(qn_graph *graph);
-/* Splits FakeQuant into Quantize and Dequantize. The codes of "x" are called "x.codes". */
+/* Splits FakeQuant into Quantize and Dequantize, and gives those of a mobile model their usual names. The codes of "x"
+ * are called "x.codes". */
 qn_status qn_split_fake_quant(qn_graph *graph);
 /* Replaces dequantize, operator, quantize by the operator's integer form wherever the target's runtime does. Needs
  * shapes. */

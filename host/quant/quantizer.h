@@ -6,28 +6,54 @@
 #include "graph/graph.h"
 #include "kernels/params.h"
 
-#define QN_QUANTIZER_ATTRIBUTES "to:i qmin:i qmax:i clip_min:f clip_max:f axis:i gradient:s"
+#define QN_QUANTIZER_ATTRIBUTES                                                                                        \
+    "formula:s to:i bit_length:i qmin:i qmax:i clip_min:f clip_max:f axis:i group_size:i max_range:f gradient:s "      \
+    "only_observer:i"
 
 enum { QN_PER_TENSOR = -1 };
 
+/* How a value becomes a code; docs/paddle.md has Paddle's formulas. Those hold their codes in floats, and all but
+ * STEP take as their scale a threshold: the magnitude that gets the code qmax. */
+typedef enum qn_formula {
+    QN_FORMULA_ONNX,
+    QN_FORMULA_EVEN,
+    QN_FORMULA_AWAY,
+    QN_FORMULA_E4M3,
+    QN_FORMULA_E5M2,
+    QN_FORMULA_STEP,
+    QN_FORMULA_GROUP,
+    QN_FORMULA_UNKNOWN
+} qn_formula;
+
 typedef struct qn_quantizer {
-    qn_type type; /* of the codes: uint8, int8 or int32 */
+    qn_formula formula;
+    qn_type type; /* of the codes: uint8, int8 or int32, or for Paddle's formulas float32 */
     qn_bounds bounds;
-    int axis;    /* along which scales differ, or QN_PER_TENSOR */
-    bool masked; /* the gradient stops at clipped elements; otherwise it passes straight through */
+    int axis;           /* along which scales differ, or QN_PER_TENSOR */
+    bool masked;        /* the gradient stops at clipped elements; otherwise it passes straight through */
+    bool only_observer; /* values pass unchanged */
 } qn_quantizer;
 
-/* Per tensor, over the type's whole range, with a plain gradient. */
+/* Per tensor and with a plain gradient: ONNX's over the type's whole range, or one of Paddle's of that width. */
 qn_quantizer qn_quantizer_of_type(qn_type type);
+qn_quantizer qn_quantizer_of_formula(qn_formula formula, int bits);
 qn_quantizer qn_quantizer_get(const qn_node *node);
+/* Sets the attributes of a node that has none of a quantizer's yet. */
 void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer);
 /* Whether the node's attributes make a quantizer that the kernels can apply. */
 qn_status qn_quantizer_check(const qn_node *node);
+const char *qn_formula_name(qn_formula formula);
+
+/* Paddle's thresholds are initializers that models share by name. */
+#define QN_THRESHOLD_SUFFIX "@scale"
+bool qn_is_threshold(const qn_value *value);
 
 /* Whether it clamps to less than its type can hold. */
 bool qn_quantizer_is_narrowed(const qn_quantizer *quantizer);
 /* The width that its codes need. */
 int qn_quantizer_bits(const qn_quantizer *quantizer);
+/* Whether it is one of Paddle's whose codes are whole, fit int8, and stand for code * threshold / qmax. */
+bool qn_quantizer_fits_int8(const qn_quantizer *quantizer);
 /* The code of `x` by ONNX's rule, within qmin and qmax: divide, round ties to even, add the zero point. */
 float qn_quantizer_code(const qn_quantizer *quantizer, float x, float scale, int zero_point);
 

@@ -10,6 +10,7 @@ static const struct {
     [QN_STAGE_CALIBRATED] = {"calibrated", "a prepared and calibrated model", "calibrate"},
     [QN_STAGE_FROZEN] = {"frozen", "a frozen model", "freeze"},
     [QN_STAGE_INT8] = {"int8", "an int8 model", "convert"},
+    [QN_STAGE_MOBILE] = {"mobile", "a mobile model", "convert"},
     [QN_STAGE_QDQ] = {"qdq", "a QDQ model", "export"},
     [QN_STAGE_DIFFERENTIATED] = {"differentiated", "a differentiated model", "differentiate"},
 };
@@ -42,6 +43,17 @@ qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *
 
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph) {
     return qn_target_find(out, qn_property_get(graph->header.metadata, QN_KEY_TARGET));
+}
+
+bool qn_quantizes_operands(const qn_graph *graph) {
+    const char *name = qn_property_get(graph->header.metadata, QN_KEY_TARGET);
+    const qn_target *target = NULL;
+    return name && qn_target_find(&target, name) == QN_OK && target->quantizes_operands;
+}
+
+qn_status qn_require_training_state(const qn_graph *graph, const char *action) {
+    if (!qn_property_get(graph->header.metadata, QN_KEY_FOR_TEST)) return QN_OK;
+    return qn_fail(QN_ERR_INVALID, "cannot %s a test graph: let it share the parameters of a training graph", action);
 }
 
 bool qn_is_simulated(const qn_graph *graph) {

@@ -7,6 +7,9 @@
 #define QN_KEY_STAGE "quench.stage"
 #define QN_KEY_TARGET "quench.target"
 #define QN_KEY_ARITHMETIC "quench.arithmetic"
+#define QN_KEY_FOR_TEST "quench.for_test"
+#define QN_KEY_BIAS_CORRECTION "quench.bias_correction"
+#define QN_KEY_CHANGED_TIES "quench.changed_ties"
 
 typedef enum qn_stage {
     QN_STAGE_FLOAT,
@@ -14,6 +17,7 @@ typedef enum qn_stage {
     QN_STAGE_CALIBRATED, /* prepared, with ranges */
     QN_STAGE_FROZEN,
     QN_STAGE_INT8,
+    QN_STAGE_MOBILE,
     QN_STAGE_QDQ,           /* standard quantization operators, from any tool */
     QN_STAGE_DIFFERENTIATED /* with gradients as outputs; it can only be run */
 } qn_stage;
@@ -27,6 +31,10 @@ void qn_stage_set(qn_graph *graph, qn_stage stage);
 qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *action);
 
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph);
+/* Whether the model's target quantizes operands, as Paddle does. */
+bool qn_quantizes_operands(const qn_graph *graph);
+/* Fails for a test graph, which has no state to find its ranges with. */
+qn_status qn_require_training_state(const qn_graph *graph, const char *action);
 /* Whether a prepared model was last trained with simulated arithmetic, which its evaluation then uses too. */
 bool qn_is_simulated(const qn_graph *graph);
 

@@ -14,8 +14,18 @@ static const qn_placement ort_placement[] = {
     {"Clip", QN_ROLE_CLAMP},           {NULL, QN_ROLE_FLOAT},
 };
 
+static const qn_placement paddle_placement[] = {
+    {"Conv", QN_ROLE_HEAD},        {"Gemm", QN_ROLE_HEAD}, {"MatMul", QN_ROLE_HEAD},
+    {"BatchMatMul", QN_ROLE_HEAD}, {NULL, QN_ROLE_FLOAT},
+};
+
 static const qn_target targets[] = {
     {.name = "ort", .activation_type = QN_U8, .allowance = 1, .placement = ort_placement},
+    {.name = QN_PADDLE,
+     .activation_type = QN_F32,
+     .quantizes_operands = true,
+     .allowance = 1,
+     .placement = paddle_placement},
 };
 
 qn_status qn_target_find(const qn_target **out, const char *name) {

@@ -21,9 +21,14 @@ typedef struct qn_placement {
 typedef struct qn_target {
     const char *name;
     qn_type activation_type;
+    /* Paddle's way: each operator gets quantized operands and gives a float result, batch norm is never folded, and
+     * ranges are thresholds that the training graph itself updates. Otherwise tensors are quantized for all readers. */
+    bool quantizes_operands;
     int allowance;                 /* by how many codes an integer layer may differ from its literal form */
     const qn_placement *placement; /* ends with a NULL op_type */
 } qn_target;
+
+#define QN_PADDLE "paddle"
 
 /* NULL gives the default. */
 qn_status qn_target_find(const qn_target **out, const char *name);

@@ -31,7 +31,8 @@ static qn_status lower_nodes(qn_schedule *schedule, const qn_graph *graph, bool 
         schedule->nodes[schedule->node_count++] = (qn_scheduled_node){node, first_step, lowering->count};
         for (int i = 0; i < node->output_count; i++)
             if (node->out[i]) schedule->values[node->out[i]->id].is_constant = constant;
-        if (lowering->view_of) schedule->values[node->out[0]->id].owner = schedule->values[lowering->view_of->id].owner;
+        if (lowering->view_of && node->out[0])
+            schedule->values[node->out[0]->id].owner = schedule->values[lowering->view_of->id].owner;
     }
     return QN_OK;
 }

@@ -114,10 +114,20 @@ QN_API qn_status qn_model_add_node(qn_model *model, const char *op, const char *
                                    const char *const *outputs, const char *attributes);
 QN_API qn_status qn_model_add_output(qn_model *model, const char *name);
 
-/* Applies a pass in place: "prepare", "freeze", "to_int8", "export", "fold_batch_norm", "differentiate". */
+/* Properties are text that is saved with the model. `name` is a node's or its output's, an initializer's, or NULL for
+ * the model itself. A NULL value removes the key; an absent key reads as NULL. */
+QN_API qn_status qn_model_set_property(qn_model *model, const char *name, const char *key, const char *value);
+/* Valid until the model next changes. */
+QN_API const char *qn_model_property(const qn_model *model, const char *name, const char *key);
+/* Gives each parameter and scale of `model` the value that the one of the same name has in `source` now. */
+QN_API qn_status qn_model_share_parameters(qn_model *model, const qn_model *source);
+
+/* Applies a pass in place, such as "prepare", "freeze" or "export". */
 QN_API qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options);
 /* Describes layers, quantizers, what stays in float and why, and unsupported operators. */
 QN_API qn_status qn_model_inspect(qn_result **out, const qn_model *model);
+/* Writes the graph as DOT and, where Graphviz is installed, as SVG. Option: "mark". */
+QN_API qn_status qn_model_draw(qn_result **out, const qn_model *model, const char *path, const qn_options *options);
 
 /* ---- Devices ---- */
 

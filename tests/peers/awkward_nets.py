@@ -125,10 +125,10 @@ MIDDLES: dict[str, Part] = {
     "conv_extreme_channels": extreme_channels,
     "conv_constant_nodes": constant_nodes,
     **{f"max_pool_{name}": op("MaxPool", **window) for name, window in WINDOWS.items()},
-    **{f"average_pool_{name}": op("AveragePool", **window) for name, window in WINDOWS.items() if name != "dilated"},
+    **{f"average_pool_{name}": op("AveragePool", **window) for name, window in WINDOWS.items()},
     **{
         f"average_pool_{name}_counting_padding": op("AveragePool", **WINDOWS[name], count_include_pad=1)
-        for name in ("padded", "asymmetric", "same_upper", "whole_padded")
+        for name in ("padded", "asymmetric", "ceil", "ceil_padded", "same_upper", "whole_padded")
     },
     "max_pool_1d": chain(TO_1D, op("MaxPool", kernel_shape=[3], strides=[2], pads=[1, 1])),
     "average_pool_1d": chain(TO_1D, op("AveragePool", kernel_shape=[4], strides=[2], pads=[1, 1])),

@@ -33,6 +33,10 @@ qn_check qn_check_kernels;
 /* The integer kernels compute what the file says. */
 qn_check qn_check_simulation;
 
+/* For a target whose freezing rounds otherwise than its training: freezes the prepared model again, and compares the
+ * two files. Also gives the caller the prepared model, after the bias correction that the int8 model records. */
+qn_status qn_compare_with_refrozen(qn_finding *finding, qn_graph **corrected, const qn_verification *verification);
+
 /* Whether a node of a compiled graph is an integer Conv or Gemm. */
 static inline bool qn_is_integer_layer(const qn_node *node) {
     return node->op == &qn_op_qconv || node->op == &qn_op_qgemm;

@@ -5,7 +5,9 @@
 #include "quant/stage.h"
 
 typedef struct freeze_check {
-    qn_program prepared, simulated;
+    qn_program prepared; /* on integers, in lockstep with the int8 model; not for Paddle's arithmetic */
+    qn_program inexact;  /* as it was trained, where that is not the deployed arithmetic */
+    qn_graph *corrected; /* the prepared model after the bias correction that the int8 model records */
     qn_lockstep lockstep;
 } freeze_check;
 
@@ -54,36 +56,51 @@ static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn
     return QN_OK;
 }
 
-/* The lockstep run has put the int8 model back on the prepared model's track wherever it differed, so its own loss
- * needs a run of its own then. */
-static qn_status score_batch(qn_score *trained, qn_score *frozen, freeze_check *check, qn_program *deployed) {
-    const int64_t first = trained->samples, mismatches = check->lockstep.mismatches;
+static qn_status run_alone(qn_score *score, qn_program *program) {
     int count = 0;
-    QN_TRY(qn_lockstep_run_from(&check->lockstep, first, &count));
-    if (check->lockstep.mismatches > mismatches) QN_TRY(qn_plan_run(deployed->plan));
-    QN_TRY(qn_inference_score(frozen, deployed, count));
-    if (!check->simulated.plan) return qn_inference_score(trained, &check->prepared, count);
-    QN_TRY(qn_program_load_from(&check->simulated, first, &count));
-    QN_TRY(qn_plan_run(check->simulated.plan));
-    return qn_inference_score(trained, &check->simulated, count);
+    QN_TRY(qn_program_load_from(program, score->samples, &count));
+    QN_TRY(qn_plan_run(program->plan));
+    return qn_inference_score(score, program, count);
+}
+
+/* The lockstep run puts the int8 model back on the prepared model's track wherever it differs, so its own loss needs
+ * a run of its own then. */
+static qn_status score_batch(qn_score *trained, qn_score *frozen, freeze_check *check, qn_program *deployed) {
+    const int64_t mismatches = check->lockstep.mismatches;
+    int count = 0;
+    if (check->prepared.plan) QN_TRY(qn_lockstep_run_from(&check->lockstep, trained->samples, &count));
+    const bool is_scored = check->prepared.plan && check->lockstep.mismatches == mismatches;
+    QN_TRY(is_scored ? qn_inference_score(frozen, deployed, count) : run_alone(frozen, deployed));
+    return check->inexact.plan ? run_alone(trained, &check->inexact)
+                               : qn_inference_score(trained, &check->prepared, count);
+}
+
+static qn_status plan_prepared(qn_program *program, const qn_verification *v, const qn_graph *prepared,
+                               qn_compile_config config) {
+    QN_TRY(qn_inference_create(program, v->job, v->job->context->device, prepared, v->deployed->batch, config));
+    return program->batch == v->deployed->batch
+               ? QN_OK
+               : qn_fail(QN_ERR_INVALID, "the two models have different fixed batch sizes");
+}
+
+static qn_status begin(qn_finding *finding, const qn_verification *v, freeze_check *check) {
+    const qn_compile_config as_trained = qn_evaluation_config(v->prepared);
+    if (qn_quantizes_operands(v->prepared)) {
+        QN_TRY(qn_compare_with_refrozen(finding, &check->corrected, v));
+        return plan_prepared(&check->inexact, v, check->corrected, as_trained);
+    }
+    QN_TRY(plan_prepared(&check->prepared, v, v->prepared, (qn_compile_config){0}));
+    if (as_trained.literal) QN_TRY(plan_prepared(&check->inexact, v, v->prepared, as_trained));
+    QN_TRY(compare_constants(finding, &check->prepared, v->deployed));
+    const qn_lockstep_rules rules = {
+        .floats_equal = true, .leader = "the prepared model", .follower = "the int8 model"};
+    return qn_lockstep_begin(&check->lockstep, &check->prepared, v->deployed, rules, finding);
 }
 
 static qn_status run_check(qn_finding *finding, json_t *details, const qn_verification *v, freeze_check *check) {
     const qn_job *job = v->job;
     qn_program *deployed = v->deployed;
-    qn_device *device = job->context->device;
-    const bool simulated = qn_is_simulated(v->prepared);
-    QN_TRY(qn_inference_create(&check->prepared, job, device, v->prepared, deployed->batch, (qn_compile_config){0}));
-    if (check->prepared.batch != deployed->batch)
-        return qn_fail(QN_ERR_INVALID, "the two models have different fixed batch sizes");
-    if (simulated)
-        QN_TRY(qn_inference_create(&check->simulated, job, device, v->prepared, deployed->batch,
-                                   qn_evaluation_config(v->prepared)));
-    QN_TRY(compare_constants(finding, &check->prepared, deployed));
-    const qn_lockstep_rules rules = {
-        .floats_equal = true, .leader = "the prepared model", .follower = "the int8 model"};
-    QN_TRY(qn_lockstep_begin(&check->lockstep, &check->prepared, deployed, rules, finding));
-
+    QN_TRY(begin(finding, v, check));
     qn_progress progress = qn_progress_begin(job->context, "verifying freeze", "samples", job->samples.count);
     qn_score trained = {0}, frozen = {0};
     double worst = deployed->loss ? 0 : NAN;
@@ -96,12 +113,12 @@ static qn_status run_check(qn_finding *finding, json_t *details, const qn_verifi
         qn_progress_update(&progress, trained.samples, qn_mean_loss(&frozen, deployed));
     }
     const double gap = fabs(qn_mean_loss(&trained, deployed) - qn_mean_loss(&frozen, deployed));
-    const double allowed = simulated ? v->tolerance : 0;
+    const double allowed = check->inexact.plan ? v->tolerance : 0;
     if (deployed->loss && !(gap <= allowed) && !finding->failed)
         qn_finding_set(finding, NULL, "the mean losses differ by %g, more than %g", gap, allowed);
     QN_TRY(qn_json_set(details, "loss_gap", qn_json_real(gap)));
     QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(worst)));
-    QN_TRY(qn_json_set(details, "arithmetic", json_string(simulated ? "simulated" : "integer")));
+    QN_TRY(qn_json_set(details, "arithmetic", json_string(qn_is_simulated(v->prepared) ? "simulated" : "integer")));
     QN_TRY(qn_json_set(details, "values", json_integer(check->lockstep.values)));
     return qn_json_set(details, "mismatches", json_integer(check->lockstep.mismatches));
 }
@@ -111,6 +128,7 @@ qn_status qn_check_freeze(qn_finding *finding, json_t *details, const qn_verific
     const qn_status status = run_check(finding, details, v, &check);
     qn_lockstep_release(&check.lockstep);
     qn_program_release(&check.prepared);
-    qn_program_release(&check.simulated);
+    qn_program_release(&check.inexact);
+    qn_graph_destroy(check.corrected);
     return status;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "jobs/verify/checks.h"
+#include "quant/stage.h"
 
 typedef struct layer_constants {
     qn_tensor *in[QN_INPUT_SLOTS]; /* NULL where absent or not constant */
@@ -72,7 +73,9 @@ qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verific
         for (int i = 0; i < QN_INPUT_SLOTS; i++) qn_tensor_destroy(constants.in[i]);
         QN_TRY(status);
     }
-    if (count == 0) qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
+    /* Paddle's codes may be too wide for the integer kernels. */
+    if (count == 0 && !qn_quantizes_operands(v->int8))
+        qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
     QN_TRY(qn_json_set(details, "count", json_integer(count)));
     return qn_json_set(details, "headroom_bits", qn_json_real(31 - log2(largest)));
 }

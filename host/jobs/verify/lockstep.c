@@ -14,6 +14,10 @@ typedef struct qn_pair {
     char *recorded;       /* the leader's last result, in its own layout */
 } qn_pair;
 
+static bool holds_codes(const qn_value *value) {
+    return value->type == QN_U8 || qn_value_made_by(value, &qn_op_quantize);
+}
+
 static bool follows_batch(const qn_shape *leading, const qn_shape *following, const qn_lockstep *l) {
     if (leading->rank == 0 || leading->rank != following->rank || leading->dim[0] % l->leader->batch != 0) return false;
     qn_shape expected = *leading;
@@ -23,7 +27,7 @@ static bool follows_batch(const qn_shape *leading, const qn_shape *following, co
 
 static qn_status add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
     const qn_value *twin = qn_graph_find(l->follower->graph, value->name);
-    if (!l->rules.every_tensor && value->type != QN_U8 && !value->is_output) return QN_OK;
+    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output) return QN_OK;
     const bool per_sample = twin && follows_batch(&value->shape, &twin->shape, l);
     if (!twin || twin->type != value->type || !(per_sample || qn_shape_equal(&value->shape, &twin->shape))) {
         if (value->is_output && !l->finding->failed)
@@ -31,7 +35,8 @@ static qn_status add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *
                            value->name);
         return QN_OK;
     }
-    const bool is_exact = l->rules.floats_equal || (l->rules.every_tensor && layer->op->flags & QN_OP_EXACT);
+    const bool is_exact =
+        holds_codes(value) || l->rules.floats_equal || (l->rules.every_tensor && layer->op->flags & QN_OP_EXACT);
     qn_pair *pair = &l->pairs[l->pair_count++];
     *pair = (qn_pair){
         value, twin, layer, value->type == QN_F32 && !is_exact, per_sample, qn_alloc(qn_value_bytes(value), 1)};
@@ -68,7 +73,7 @@ void qn_lockstep_release(qn_lockstep *l) {
 }
 
 static double allowed_gap(const qn_lockstep *l, const qn_pair *pair, const void *led, int64_t length) {
-    if (!pair->is_close_enough) return pair->leading->type == QN_U8 ? l->rules.allowance : 0;
+    if (!pair->is_close_enough) return holds_codes(pair->leading) ? l->rules.allowance : 0;
     double largest = 1e-2; /* a tensor of small values may still be the difference of larger ones */
     for (int64_t i = 0; i < length; i++)
         if (isfinite(((const float *)led)[i])) largest = fmax(largest, fabsf(((const float *)led)[i]));
@@ -92,6 +97,7 @@ static void compare(qn_lockstep *l, const qn_pair *pair, const void *led, const 
     }
     for (int64_t i = 0; i < length; i++) {
         const double a = qn_element_get(type, led, i), b = qn_element_get(type, followed, i);
+        if (holds_codes(pair->leading)) l->largest_code_gap = fmax(l->largest_code_gap, fabs(a - b));
         if (a == b || fabs(a - b) <= allowed || (isnan(a) && isnan(b))) continue;
         l->mismatches++;
         if ((size_t)(pair - l->pairs) >= l->first_bad_pair) continue;
@@ -113,7 +119,8 @@ static qn_status follow(qn_lockstep *l, const qn_pair *pair, const int *places, 
         char *followed = (char *)l->scratch + (size_t)i * bytes;
         l->values += length;
         if (memcmp(led, followed, bytes) == 0) continue;
-        compare(l, pair, led, followed, length, l->follower->rows[i]);
+        /* A statistic of the whole batch is the leader's to say, where the two batches hold other samples. */
+        if (pair->per_sample || !places) compare(l, pair, led, followed, length, l->follower->rows[i]);
         memcpy(followed, led, bytes);
         differs = true;
     }

@@ -52,7 +52,7 @@ static qn_status run_check(json_t *result, qn_finding *finding, int index, const
 static qn_status verify(json_t **out, const qn_verification *v) {
     const qn_job *job = v->job;
     qn_device *device = job->context->device;
-    const unsigned quantized = QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(QDQ);
+    const unsigned quantized = QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(MOBILE) | QN_STAGE_BIT(QDQ);
     if (v->prepared)
         QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
     QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));

@@ -15,6 +15,7 @@ SAMPLES = 512
 # ONNX Runtime orders the operands of these by the layout that it chose, and its Add rounds differently for each order.
 BOTH_BROADCAST = {"add_both_broadcast", "add_pixels_to_channels", "add_channels_to_pixels"}
 WITH_FLOAT_SUMS = {"channel_mean", "row_sum", "softmax_inside", "softmax_last", "conv_and_pool_last"}
+WITH_FLOAT_SUMS |= {"average_pool_dilated", "average_pool_ceil_padded_counting_padding"}
 
 
 @pytest.mark.parametrize("name", AWKWARD)

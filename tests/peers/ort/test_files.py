@@ -41,7 +41,8 @@ def test_every_stage_passes_the_checker(name, tmp_path):
         for path in (trained, int8):
             assert_same_bits(run_model(path, inputs)[output], expected)
     for source in (trained_float, trained):
-        onnx.checker.check_model(Model(source).apply("fold_batch_norm").save(tmp_path / "pass.onnx"), full_check=True)
+        for name in ("fold_batch_norm", "differentiate"):
+            onnx.checker.check_model(Model(source).apply(name).save(tmp_path / "pass.onnx"), full_check=True)
 
 
 def test_an_export_has_standard_operators_only(tmp_path):

@@ -1,0 +1,62 @@
+#include "passes/layer.h"
+#include "passes/passes.h"
+
+static qn_status pool_spatial_mean(qn_node *node) {
+    const int rank = node->in[0]->shape.rank;
+    bool reduced[QN_MAX_RANK];
+    QN_TRY(qn_reduced_axes(reduced, node, rank));
+    bool spatial = rank > 2;
+    for (int d = 0; d < rank; d++) spatial &= reduced[d] == (d >= 2);
+    if (!spatial) return QN_OK;
+    const qn_cursor at = qn_before(node);
+    qn_value *mean = QN_EMIT(at, global_average_pool, node->in[0]);
+    qn_replace_node(node, qn_get_int(node, "keepdims", 1) ? mean : QN_EMIT(at, flatten, mean));
+    return QN_OK;
+}
+
+static qn_value *scaled(qn_cursor at, qn_value *constant, float factor) {
+    return factor == 1 ? constant : qn_emit_affine(at, constant, factor, 0);
+}
+
+/* Brings a Gemm with constant weights to x * w^T + bias, with one bias for each output. Any other addend becomes an
+ * Add of its own. */
+static void straighten_gemm(qn_node *node) {
+    qn_graph *graph = node->graph;
+    const qn_cursor at = qn_before(node);
+    qn_value *x = node->in[0], *w = node->in[1], *c = node->in[2];
+    if (!qn_value_is_initializer(w) || qn_layer_is_plain(node)) return;
+    const qn_shape outputs = {1, {node->out[0]->shape.dim[1]}};
+    const float beta = qn_get_float(node, "beta", 1);
+    if (qn_get_int(node, "transA", 0)) x = QN_EMIT(at, transpose, x);
+    if (!qn_get_int(node, "transB", 0)) w = QN_EMIT(at, transpose, w);
+    w = scaled(at, w, qn_get_float(node, "alpha", 1));
+    qn_value *bias = NULL;
+    if (c && qn_value_is_initializer(c) && (c->shape.rank < 2 || c->shape.dim[0] == 1)) {
+        qn_value *zeros = qn_graph_add_array(graph, at.stem, ".zeros", QN_F32, outputs, NULL);
+        bias = qn_emit_reshape(at, QN_EMIT(at, add, zeros, scaled(at, c, beta)), outputs);
+    }
+    qn_value *y = QN_EMIT(at, gemm, x, w, bias);
+    y->producer->name = node->name;
+    qn_set_int(y->producer, "transB", 1);
+    node->name = NULL;
+    if (c && !bias) {
+        if (beta != 1)
+            c = QN_EMIT(at, mul, c, qn_graph_add_array(graph, at.stem, ".beta", QN_F32, (qn_shape){0}, &beta));
+        y = QN_EMIT(at, add, y, c);
+    }
+    qn_replace_node(node, y);
+}
+
+qn_status qn_normalize_layers(qn_graph *graph) {
+    QN_EACH_NODE (node, graph) {
+        const bool is_matmul = node->op == &qn_op_matmul && qn_value_is_initializer(node->in[1]);
+        if (is_matmul && node->in[0]->shape.rank == 2 && node->in[1]->shape.rank == 2)
+            qn_node_set_op(node, &qn_op_gemm);
+        if (node->op == &qn_op_reduce_mean) QN_TRY(pool_spatial_mean(node));
+        if (node->op == &qn_op_gemm) straighten_gemm(node);
+    }
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_fold_constants(graph, false));
+    qn_name_nodes(graph);
+    return graph->status;
+}
