@@ -22,7 +22,8 @@ static void run_update_range(const qn_cpu_job *job) {
     const float rate = job->params->update_range.rate;
     const float *seen = job->arg[QN_UPDATE_RANGE_SEEN];
     float *state = job->arg[QN_UPDATE_RANGE_STATE];
-    const float seen_low = fminf(fmaxf(seen[0], b.clip_min), 0), seen_high = fmaxf(fminf(seen[1], b.clip_max), 0);
+    const float seen_low = fminf(fmaxf(fminf(seen[0], b.clip_max), b.clip_min), 0);
+    const float seen_high = fmaxf(fminf(fmaxf(seen[1], b.clip_min), b.clip_max), 0);
     const float low = rate == 0 ? fminf(state[0], seen_low) : state[0] + rate * (seen_low - state[0]);
     const float high = rate == 0 ? fmaxf(state[1], seen_high) : state[1] + rate * (seen_high - state[1]);
     const float steps = b.qmax - b.qmin;

@@ -110,7 +110,7 @@ enum { QN_LOOKUP_Y, QN_LOOKUP_X, QN_LOOKUP_TABLE };
 enum { QN_OBSERVE_RANGE, QN_OBSERVE_X };
 
 /* update_range, exact: moves state = {low, high} toward `seen`, a range, and derives the quantizer from it.
- *     l = min(max(seen[0], clip_min), 0);  h = max(min(seen[1], clip_max), 0)
+ *     l = min(clip(seen[0]), 0);  h = max(clip(seen[1]), 0), where clip(x) = min(max(x, clip_min), clip_max)
  *     rate == 0: low = min(low, l), high = max(high, h);  else low = low + rate * (l - low), and high likewise
  *     n = qmax - qmin;  scale = high > low ? max(high / n - low / n, QN_SMALLEST_SCALE) : QN_EMPTY_RANGE_SCALE
  *     zero = min(max(rne(qmin - low / scale), qmin), qmax) */

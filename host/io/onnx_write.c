@@ -52,12 +52,6 @@ static QnOnnx__Tensor *write_tensor(writer *w, const char *name, const qn_tensor
     return proto;
 }
 
-static QnOnnx__Tensor *write_initializer(writer *w, const qn_value *value) {
-    QnOnnx__Tensor *proto = write_tensor(w, value->name, value->data);
-    if (proto) proto->metadata = write_properties(w, &proto->n_metadata, value->metadata);
-    return proto;
-}
-
 static QnOnnx__Attribute *write_attribute(writer *w, const qn_attribute *attribute) {
     static const char types[] = QN_ONNX_ATTRIBUTE_TYPES;
     QnOnnx__Attribute *proto = NEW(w, attribute);
@@ -132,6 +126,23 @@ static QnOnnx__Port *write_port(writer *w, const qn_port *port) {
     return proto;
 }
 
+static void write_initializer(writer *w, QnOnnx__Graph *proto, bool *written, const qn_value *value) {
+    if (!value || !qn_value_is_initializer(value) || written[value->id]) return;
+    written[value->id] = true;
+    QnOnnx__Tensor *tensor = write_tensor(w, value->name, value->data);
+    if (tensor) tensor->metadata = write_properties(w, &tensor->n_metadata, value->metadata);
+    APPEND(proto, initializers, tensor);
+}
+
+/* In the order of first use, so that the bytes do not depend on how the graph came about. */
+static void write_initializers(writer *w, QnOnnx__Graph *proto, const qn_graph *graph) {
+    bool *written = allocate(w, (size_t)graph->value_count, sizeof(bool));
+    if (!written) return;
+    QN_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++) write_initializer(w, proto, written, node->in[i]);
+    QN_EACH_VALUE (value, graph) write_initializer(w, proto, written, value);
+}
+
 static QnOnnx__Graph *write_graph(writer *w, const qn_graph *graph) {
     size_t nodes = 0;
     QN_EACH_NODE (node, graph) nodes++;
@@ -144,8 +155,7 @@ static QnOnnx__Graph *write_graph(writer *w, const qn_graph *graph) {
     proto->doc = (char *)graph->header.graph_doc;
     proto->metadata = write_properties(w, &proto->n_metadata, graph->header.graph_metadata);
     QN_EACH_NODE (node, graph) APPEND(proto, nodes, write_node(w, node));
-    QN_EACH_VALUE (value, graph)
-        if (qn_value_is_initializer(value)) APPEND(proto, initializers, write_initializer(w, value));
+    write_initializers(w, proto, graph);
     for (size_t i = 0; i < graph->inputs.count; i++) APPEND(proto, inputs, write_port(w, &graph->inputs.port[i]));
     for (size_t i = 0; i < graph->outputs.count; i++) APPEND(proto, outputs, write_port(w, &graph->outputs.port[i]));
     return proto;

@@ -36,7 +36,13 @@ qn_status qn_inference_score(qn_score *score, qn_program *program, int count) {
     if (!program->loss) return QN_OK;
     /* The staging block has held the labels, which are as large as either array. */
     QN_TRY(qn_plan_read(program->staging, program->plan, program->loss->out[QN_OUT_LOSSES], QN_PLAIN));
-    for (int i = 0; i < count; i++) score->loss_sum += qn_element_get(QN_F32, program->staging, i);
+    for (int i = 0; i < count; i++) {
+        score->loss_sum += qn_element_get(QN_F32, program->staging, i);
+        if (isnan(score->loss_sum))
+            return qn_fail(QN_ERR_INVALID, "%s: for sample %lld the model's '%s' holds NaN or infinity",
+                           qn_data_name(program->samples.data), (long long)program->rows[i],
+                           program->graph->outputs.port[0].value->name);
+    }
     QN_TRY(qn_plan_read(program->staging, program->plan, program->loss->out[QN_OUT_RANKS], QN_PLAIN));
     const double classes = (double)program->loss->in[0]->shape.dim[1];
     for (int i = 0; i < count; i++) {

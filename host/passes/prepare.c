@@ -2,8 +2,18 @@
 #include "passes/placement.h"
 #include "quant/stage.h"
 
+static qn_status check_variance(const qn_node *norm) {
+    const qn_value *variance = norm->in[4];
+    const float epsilon = qn_get_float(norm, "epsilon", QN_NORM_EPSILON);
+    for (int64_t i = 0; variance->data && i < qn_tensor_count(variance->data); i++)
+        if (qn_tensor_get(variance->data, i) + epsilon <= 0)
+            return qn_fail_at(qn_fail(QN_ERR_INVALID, "'%s' plus epsilon is not positive", variance->name), norm);
+    return QN_OK;
+}
+
 static qn_status check_finite(const qn_graph *graph) {
     QN_EACH_NODE (node, graph) {
+        if (node->op == &qn_op_batch_norm) QN_TRY(check_variance(node));
         for (int i = 1; (qn_is_layer(node) || node->op == &qn_op_batch_norm) && i < node->input_count; i++) {
             const qn_tensor *data = node->in[i] ? node->in[i]->data : NULL;
             if (data && !qn_tensor_is_finite(data))
@@ -21,7 +31,8 @@ qn_status qn_check_target_options(const qn_target *target, const qn_options *opt
         if (qn_option_text(options, keys[i], NULL)) refused = keys[i];
     if (qn_option_is(options, "bias-correction", "true")) refused = "bias-correction";
     if (qn_option_int(options, "act-bits", 8) != 8) refused = "act-bits other than 8";
-    if (qn_weight_bits(options) > 8) refused = "weight-bits above 8";
+    if (qn_weight_bits(options) > 8)
+        return qn_fail(QN_ERR_UNSUPPORTED, "weight-bits is from 2 to 8 for the target '%s'", target->name);
     return refused ? qn_fail(QN_ERR_UNSUPPORTED, "%s needs the target '" QN_PADDLE "', not '%s'", refused, target->name)
                    : QN_OK;
 }

@@ -23,7 +23,8 @@ void qn_ref_update_range(const qn_update_range_params *p, void *const *arg) {
     float *state = arg[QN_UPDATE_RANGE_STATE], *scale = arg[QN_UPDATE_RANGE_SCALE];
     int32_t *zero = arg[QN_UPDATE_RANGE_ZERO];
     const float *seen = arg[QN_UPDATE_RANGE_SEEN];
-    const float low = fminf(fmaxf(seen[0], p->bounds.clip_min), 0), high = fmaxf(fminf(seen[1], p->bounds.clip_max), 0);
+    const float low = fminf(ref_saturate(seen[0], p->bounds.clip_min, p->bounds.clip_max), 0);
+    const float high = fmaxf(ref_saturate(seen[1], p->bounds.clip_min, p->bounds.clip_max), 0);
     state[0] = p->rate == 0 ? fminf(state[0], low) : moving_average(state[0], low, p->rate);
     state[1] = p->rate == 0 ? fmaxf(state[1], high) : moving_average(state[1], high, p->rate);
     *scale = scale_of_range(state[0], state[1], p->bounds.qmax - p->bounds.qmin);

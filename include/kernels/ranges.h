@@ -33,8 +33,8 @@ QN_KERNEL(observe) {
 
 QN_KERNEL(update_range) {
     if (qn_group() != 0 || qn_thread() != 0) return;
-    const float seen_low = qn_min(qn_max(seen[0], p.bounds.clip_min), 0.0F);
-    const float seen_high = qn_max(qn_min(seen[1], p.bounds.clip_max), 0.0F);
+    const float seen_low = qn_min(qn_max(qn_min(seen[0], p.bounds.clip_max), p.bounds.clip_min), 0.0F);
+    const float seen_high = qn_max(qn_min(qn_max(seen[1], p.bounds.clip_min), p.bounds.clip_max), 0.0F);
     const float low = p.rate == 0.0F ? qn_min(state[0], seen_low) : state[0] + p.rate * (seen_low - state[0]);
     const float high = p.rate == 0.0F ? qn_max(state[1], seen_high) : state[1] + p.rate * (seen_high - state[1]);
     const float steps = p.bounds.qmax - p.bounds.qmin;

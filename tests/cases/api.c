@@ -121,6 +121,22 @@ QN_DEVICE_TEST(Api, ReadsAnyTensorByNameInOnnxOrder) {
     CHECK_EQ(qn_test_largest_gap(qn_test_read(context, int8, data, "c.codes"), qn_data_find(expected, "codes")), 0);
 }
 
+QN_TEST(Api, ReadingEveryTensorOfAQuantizedModelLeavesItsResult) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_small_data(3);
+    const qn_model *calibrated = qn_test_calibrated(context, qn_test_small_net(), data, "");
+    const qn_model *stages[] = {qn_test_apply(calibrated, "fold_batch_norm", ""),
+                                qn_test_apply(calibrated, "freeze", ""), qn_test_exported(calibrated)};
+    for (int i = 0; i < QN_COUNTOF(stages); i++) {
+        const char **names = qn_test_alloc((size_t)stages[i]->graph->value_count + 1, sizeof *names), **end = names;
+        QN_EACH_VALUE (value, stages[i]->graph) *end++ = value->name;
+        qn_data *all = NULL;
+        CHECK_OK(qn_run(&all, context, stages[i], data, names, NULL));
+        CHECK_EQ(qn_test_own_data(all)->arrays.count, end - names);
+        CHECK(qn_tensor_equal(qn_data_find(all, "logits"), qn_test_read(context, calibrated, data, "logits")));
+    }
+}
+
 QN_TEST(Api, FailedCallsLeaveTheModelAsItWas) {
     qn_context *context = qn_test_context("cpu");
     const qn_data *data = qn_test_small_data(8);

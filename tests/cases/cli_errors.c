@@ -87,7 +87,11 @@ QN_TEST(Refusal, BadUsage) {
     check_refusal(2, "inspect @net.onnx --steps 3", "no flag --steps");
     check_refusal(2, QUANTIZE " --data", "--data needs a value");
     check_refusal(2, QUANTIZE " --data @data.npz --steps many", "--steps|'many'");
-    check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=9", "--weight-bits|2 to 8");
+    check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=9", "weight-bits|2 to 8|'ort'");
+    check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=17 --target paddle", "--weight-bits|2 to 16");
+    check_refusal(2, QUANTIZE " --data @data.npz --act-range abs_max", "act-range|'paddle'");
+    check_refusal(2, QUANTIZE " --data @data.npz --bias-correction", "bias-correction|'paddle'");
+    check_refusal(2, QUANTIZE " --data @data.npz --op-types conv2d,lstm", "op-types|'lstm'");
     check_refusal(2, QUANTIZE " --data @data.npz --lr nan", "--lr|'nan'");
     check_refusal(2, QUANTIZE " --data @data.npz --optimizer lion", "--optimizer|adam");
     check_refusal(2, QUANTIZE " --data @data.npz --steps 1 --epochs 1", "not both");

@@ -3,6 +3,10 @@
 
 #define DATA " --data @data.npz --device cpu --batch 8"
 
+static bool same_files(const char *name, const char *other) {
+    return qn_test_same_file(qn_test_temp_path(name), qn_test_temp_path(other));
+}
+
 static void check_numbers(const qn_result *result, const char *prefix, const char *keys) {
     for (char **key = qn_test_split(keys, " "); *key; key++)
         CHECK_THAT(isfinite(qn_result_number(result, qn_test_format("%s%s", prefix, *key))), "%s%s is no number in %s",
@@ -12,6 +16,42 @@ static void check_numbers(const qn_result *result, const char *prefix, const cha
 static void check_nulls(const qn_result *result, const char *keys) {
     for (char **key = qn_test_split(keys, " "); *key; key++)
         CHECK_CONTAINS(qn_result_json(result), qn_test_format("\"%s\": null", *key));
+}
+
+static void check_steps_equal_quantize(const char *preparing, const char *training) {
+    qn_test_write_small_job(24);
+    qn_test_quench(0, qn_test_format("quantize @net.onnx -o @whole.onnx --save-prepared @kept.onnx" DATA " %s %s",
+                                     preparing, training));
+    qn_test_quench(0, qn_test_format("prepare @net.onnx -o @model.onnx %s", preparing));
+    qn_test_quench(0, "calibrate @model.onnx -o @model.onnx" DATA);
+    if (training[0]) qn_test_quench(0, qn_test_format("train @model.onnx -o @model.onnx" DATA " %s", training));
+    qn_test_quench(0, "freeze @model.onnx -o @frozen.onnx");
+    qn_test_quench(0, "export @frozen.onnx -o @qdq.onnx");
+    CHECK(same_files("model.onnx", "kept.onnx"));
+    CHECK(same_files("qdq.onnx", "whole.onnx"));
+}
+
+QN_TEST(Commands, StepByStepGiveTheFileThatQuantizeGives) {
+    check_steps_equal_quantize("", "");
+    check_steps_equal_quantize("--weight-bits 4", "--steps 5 --seed 3");
+    check_steps_equal_quantize("--reduce-range", "--epochs 2 --batch-norm live --arithmetic simulated --optimizer sgd");
+}
+
+QN_TEST(Commands, EveryQuantizedFormScoresRunsAndVerifiesAlike) {
+    qn_test_write_small_job(24);
+    const qn_result *whole = qn_test_quench_json(0, "quantize @net.onnx -o @qdq.onnx --save-prepared @kept.onnx" DATA);
+    qn_test_quench(0, "freeze @kept.onnx -o @frozen.onnx");
+    qn_test_quench(0, "export @frozen.onnx -o @int8.onnx --format int8");
+    qn_test_quench(0, "export @int8.onnx -o @again.onnx --format qdq");
+    CHECK(same_files("again.onnx", "qdq.onnx"));
+    qn_test_quench(0, "run @qdq.onnx --inputs @data.npz -o @expected.npz --device ref");
+    for (char **form = qn_test_split("kept frozen int8 qdq", " "); *form; form++) {
+        const qn_result *score = qn_test_quench_json(0, qn_test_format("eval @%s.onnx" DATA, *form));
+        CHECK_NUMBER(score, "loss", qn_result_number(whole, "int8.loss"));
+        qn_test_quench(0, qn_test_format("run @%s.onnx --inputs @data.npz -o @actual.npz --device cpu", *form));
+        CHECK(same_files("actual.npz", "expected.npz"));
+        if (strcmp(*form, "kept") != 0) qn_test_quench(0, qn_test_format("verify @kept.onnx @%s.onnx" DATA, *form));
+    }
 }
 
 QN_TEST(Commands, RunWritesWhatTheLibraryComputes) {

@@ -64,6 +64,10 @@ static const gradient_case cases[] = {
     ONE("Gemm", "a[3,2] b[3,4] c[2,1]", "a b c transA=1 alpha=0.5 beta=-2"),
     ONE("Gemm", "a[2,3] b[4,3] c[2,4]", "a b c transB=1 beta=0.5"),
     ONE("Gemm", "a[3,2] b[4,3]", "a b transA=1 transB=1 alpha=-1.5"),
+    ONE("MatMul", "a[2,3,4] b[4,2]", "a b"),
+    ONE("MatMul", "a[2,1,3,2] b[3,2,4]", "a b"),
+    ONE("BatchMatMul", "a[2,2,3,4] b[1,2,2,3]", "a b transA=1 transB=1"),
+    ONE("BatchMatMul", "a[3,2] b[2,3,4]", "a b transA=1"),
     ONE("MaxPool", IMAGE "*2", "a kernel_shape=2,2 strides=2,2"),
     ONE("MaxPool", IMAGE "*2", "a kernel_shape=3,2 strides=2,2 pads=1,1,0,0 ceil_mode=1"),
     ONE("MaxPool", IMAGE "*2", "a kernel_shape=2,2 dilations=2,1 auto_pad=SAME_LOWER"),
@@ -165,7 +169,7 @@ QN_TEST(Gradients, EveryRuleHasACase) {
 #define ADDRESS(name) &qn_op_##name,
     static const qn_op *const ops[] = {QN_FILE_OPS(ADDRESS)};
     for (int i = 0; i < QN_COUNTOF(ops); i++) {
-        bool covered = ops[i] == &qn_op_fake_quant; /* a staircase, whose rules have their own test */
+        bool covered = ops[i]->flags & QN_OP_QUANTIZATION; /* staircases, whose rules have their own tests */
         for (int row = 0; row < QN_COUNTOF(cases); row++) covered |= strcmp(cases[row].op, ops[i]->name) == 0;
         CHECK_THAT(covered || !ops[i]->gradient, "%s has a gradient rule, but no row in the table", ops[i]->name);
         CHECK_THAT(!ops[i]->gradient == !ops[i]->differentiable, "%s is only half differentiable", ops[i]->name);

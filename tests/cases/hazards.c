@@ -171,6 +171,34 @@ QN_DEVICE_TEST(Hazard, NanIsReportedWithItsTensorAndSample) {
     CHECK_FAILS(qn_evaluate(NULL, context, prepared, data, options), QN_ERR_INVALID, "'x': sample 2 holds NaN");
 }
 
+QN_DEVICE_TEST(Hazard, MaskBeforeSoftmaxEntersNoRange) {
+    const qn_data *data = qn_test_data("x[4,3]");
+    for (char **hidden = qn_test_split("-inf -1e9", " "); *hidden; hidden++) {
+        const char *text = qn_test_format("input x[?,3]; s = Gemm x w[3,3] transB=1; m = Add s mask[3]{0,%s,0};"
+                                          "p = Softmax m; y = Gemm p v[3,3]{1,0,0,0} transB=1",
+                                          *hidden);
+        const outcome o = quantize(device_name, text, data);
+        check_scales_are_positive(o.int8);
+        CHECK_NEAR(gap_to_float(&o, data), 0, 0.02);
+    }
+}
+
+QN_DEVICE_TEST(Hazard, RangeReachesAClipBeyondTheData) {
+    const qn_data *data = qn_test_data("x[4,2,1,1]");
+    for (int low = -6; low <= 5; low += 11) {
+        const char *text =
+            qn_test_format("input x[?,2,1,1]; c = Conv x w[2,2,1,1]; y = Clip c low[]{%d} high[]{%d}", low, low + 1);
+        const outcome o = quantize(device_name, text, data);
+        CHECK_NEAR(gap_to_float(&o, data), 0, 0.02);
+    }
+}
+
+QN_TEST(Hazard, NegativeVarianceIsRefused) {
+    qn_model *model =
+        qn_test_model("input x[?,2]; g = Gemm x w[2,2]; y = BatchNormalization g a[2] b[2] m[2] v[2]{1,-1}");
+    CHECK_FAILS(qn_model_apply(model, "prepare", NULL), QN_ERR_INVALID, "'v'");
+}
+
 QN_TEST(Hazard, NarrowWeightsUseTheirWholeRangeAndNoMore) {
     static const struct {
         const char *options;

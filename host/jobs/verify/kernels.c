@@ -17,6 +17,17 @@ typedef struct kernel_check {
     int64_t samples, values, mismatches;
 } kernel_check;
 
+/* Whether each tensor holds one part for each sample, so that ref can take only some of the batch. A threshold's
+ * magnitude holds none, but the lockstep run hands it over. */
+static bool keeps_samples_apart(const qn_program *program) {
+    for (size_t n = 0; n < qn_plan_node_count(program->plan); n++) {
+        const qn_node *node = qn_plan_node(program->plan, n);
+        const qn_value *y = node->out[0];
+        if (y && node->op != &qn_op_abs_max && (y->shape.rank == 0 || y->shape.dim[0] != program->batch)) return false;
+    }
+    return true;
+}
+
 static int64_t samples_to_check(const qn_verification *v) {
     const int64_t available = v->job->samples.count;
     if (qn_option_is(v->job->options, "ref-samples", "all")) return available;
@@ -46,6 +57,8 @@ static qn_status load_chosen(kernel_check *check, qn_program *subject, int64_t f
         check->reference.rows[i] = qn_samples_row(samples, spread(first + chosen, check->samples, samples->count));
         subject->rows[check->places[i]] = check->reference.rows[i];
     }
+    if (check->reference.batch == subject->batch)
+        memcpy(subject->rows, check->reference.rows, (size_t)subject->batch * sizeof(int64_t));
     QN_TRY(qn_program_load(subject));
     return qn_program_load(&check->reference);
 }
@@ -59,7 +72,9 @@ static qn_status compare_with_ref(qn_finding *finding, kernel_check *check, qn_p
     for (int64_t done = 0; done < check->samples;) {
         const int count = (int)QN_MIN(check->reference.batch, check->samples - done);
         QN_TRY(load_chosen(check, subject, done, count));
-        QN_TRY(qn_lockstep_run(&check->lockstep, check->places, count));
+        const bool is_same_batch = check->reference.batch == subject->batch;
+        QN_TRY(qn_lockstep_run(&check->lockstep, is_same_batch ? NULL : check->places,
+                               is_same_batch ? subject->batch : count));
         qn_progress_update(&progress, done += count, NAN);
     }
     check->values += check->lockstep.values;
@@ -71,9 +86,9 @@ static qn_status run_check(qn_finding *finding, kernel_check *check, const qn_ve
     const qn_compile_config sums = {.with_sums = true};
     const int batch = v->deployed->batch;
     check->samples = samples_to_check(v);
+    const int ref_batch = keeps_samples_apart(v->deployed) ? (int)QN_MIN(check->samples, batch) : batch;
     QN_TRY(qn_device_open(&check->ref, "ref", NULL));
-    QN_TRY(
-        qn_inference_create(&check->reference, v->job, check->ref, v->int8, (int)QN_MIN(check->samples, batch), sums));
+    QN_TRY(qn_inference_create(&check->reference, v->job, check->ref, v->int8, ref_batch, sums));
     QN_TRY(qn_inference_create(&check->with_sums, v->job, v->job->context->device, v->int8, batch, sums));
     check->places = qn_alloc((size_t)check->reference.batch, sizeof(int));
     if (!check->places) return QN_ERR_NO_MEMORY;

@@ -38,7 +38,7 @@ def test_every_stage_passes_the_checker(name, tmp_path):
     exported = step("export", int8, "exported")
     inputs = net.random_inputs(64)
     for output, expected in assert_exact(exported, inputs).items():
-        for path in (trained, int8):
+        for path in (trained, frozen, int8):
             assert_same_bits(run_model(path, inputs)[output], expected)
     for source in (trained_float, trained):
         for name in ("fold_batch_norm", "differentiate"):
