@@ -96,7 +96,6 @@ struct qn_graph {
 
     qn_value **buckets;
     size_t bucket_count;
-    int name_counter;
     qn_tensor **held;
     size_t held_count, held_capacity;
     qn_node *placeholder;
@@ -131,7 +130,7 @@ void qn_property_set(qn_graph *graph, qn_property **list, const char *key, const
 void qn_properties_copy(qn_graph *graph, qn_property **to, const qn_property *from);
 
 qn_value *qn_graph_find(const qn_graph *graph, const char *name);
-/* A new value named stem + suffix, with a number added if that name is taken. */
+/* A new value named stem + suffix, with the lowest number added that makes it unique if that name is taken. */
 qn_value *qn_graph_add_value(qn_graph *graph, const char *stem, const char *suffix);
 qn_value *qn_graph_add_tensor(qn_graph *graph, const char *stem, const char *suffix, const qn_tensor *tensor);
 /* The same from an array; NULL `values` gives zeros. */

@@ -48,7 +48,7 @@ static const char *unused_name(qn_graph *graph, const char *stem, const char *su
     char *name = qn_graph_alloc(graph, length + NUMBER_ROOM, 1);
     if (!name) return NULL;
     snprintf(name, length + 1, "%s%s", stem, suffix);
-    while (qn_graph_find(graph, name)) snprintf(name + length, NUMBER_ROOM, "_%d", ++graph->name_counter);
+    for (int number = 1; qn_graph_find(graph, name); number++) snprintf(name + length, NUMBER_ROOM, "_%d", number);
     return name;
 }
 

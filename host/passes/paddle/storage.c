@@ -2,7 +2,8 @@
 #include "passes/paddle/common.h"
 
 /* ONNX gives an operator's operands one type, so a Dequantize with a scale of 1 turns "w.int8" back into "w". */
-static qn_status store_as_int8(qn_graph *graph, qn_value *weights) {
+static qn_status store_as_int8(qn_cursor at, qn_value *weights) {
+    qn_graph *graph = at.graph;
     static const float one = 1;
     qn_tensor *bytes = NULL;
     const qn_status status = qn_tensor_convert(&bytes, weights->data, QN_I8);
@@ -11,7 +12,6 @@ static qn_status store_as_int8(qn_graph *graph, qn_value *weights) {
                           qn_property_get(weights->metadata, QN_KEY_CODE_BITS));
     qn_value *stored = qn_graph_add_tensor(graph, weights->name, ".int8", bytes);
     qn_tensor_destroy(bytes);
-    const qn_cursor at = qn_after(graph, weights);
     const qn_quantizer quantizer = qn_quantizer_of_type(QN_I8);
     qn_node *cast = QN_EMIT_NODE(at, dequantize, stored,
                                  qn_graph_add_array(graph, stored->name, "@unit", QN_F32, (qn_shape){0}, &one));
@@ -25,9 +25,12 @@ static qn_status store_as_int8(qn_graph *graph, qn_value *weights) {
 }
 
 qn_status qn_paddle_to_int8(qn_graph *graph) {
-    QN_EACH_VALUE (value, graph)
-        if (qn_value_is_initializer(value) && qn_property_get(value->metadata, QN_KEY_CODE_BITS))
-            QN_TRY(store_as_int8(graph, value));
+    QN_EACH_NODE (node, graph)
+        for (int i = 0; i < node->input_count; i++) {
+            qn_value *value = node->in[i];
+            if (value && qn_value_is_initializer(value) && qn_property_get(value->metadata, QN_KEY_CODE_BITS))
+                QN_TRY(store_as_int8(qn_before(node), value));
+        }
     return QN_OK;
 }
 
