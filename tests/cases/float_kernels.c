@@ -38,6 +38,13 @@ QN_DEVICE_TEST(FloatKernels, EveryMapOperation) {
         [QN_MAP_HARD_SIGMOID_GRAD] = {2, {0, 0.25, 0}, NAN},
         [QN_MAP_HARD_SWISH_GRAD] = {2, {0, 0.625, 4}, NAN},
         [QN_MAP_MUL_ADD] = {3, {18, 10.25, 18}, NAN},
+        [QN_MAP_DIVIDE_BY] = {1, {-16, 4, 16}, NAN},
+        [QN_MAP_LEVELS] = {2, {0.5 + 0x1p-22, 1, 0.5}, NAN}, /* -2 + 1e-6 rounds to -2 + 2^-20 */
+        [QN_MAP_LEVELS_CLIPPED] = {2, {0.25 + 0x1p-23, 0.25, 0.25}, NAN},
+        [QN_MAP_ROUND_EVEN] = {1, {0.25, 0.5, 0.5}, NAN},
+        [QN_MAP_ROUND_AWAY] = {1, {0.25, 0.5, 0.5}, NAN},
+        [QN_MAP_ROUND_E4M3] = {1, {0.25, 0.5, 0.5}, NAN},
+        [QN_MAP_ROUND_E5M2] = {1, {0.25, 0.5, 0.5}, NAN},
     };
     qn_device *device = qn_test_open_device(device_name);
     qn_map_params p = {{1, {4}, {{1}, {1}, {0}}}, 0, 0.25F, 0.5F};
