@@ -64,7 +64,7 @@ static float loss_on_logits(float *gradient, const float *scores, int label, con
 static float loss_on_probabilities(float *gradient, const float *scores, int label, const qn_cross_entropy_params *p) {
     const float probability = scores[label] < QN_SMALLEST_PROBABILITY ? QN_SMALLEST_PROBABILITY : scores[label];
     for (int i = 0; gradient && i < p->classes; i++) gradient[i] = i == label ? -1 / ((float)p->rows * probability) : 0;
-    return -logf(probability);
+    return scores[label] == 0 ? p->loss_of_zero : -logf(scores[label]);
 }
 
 static void cross_entropy_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {

@@ -162,12 +162,12 @@ enum {
 enum { QN_SOFTMAX_Y, QN_SOFTMAX_X };
 
 /* cross_entropy, close (rank is exact): labels (int32) lie in [0, classes).
- *     loss[row] = -log softmax(scores)[label], or on probabilities -log max(scores[label], QN_SMALLEST_PROBABILITY);
- *         NaN if the label's score is
+ *     loss[row] = -log softmax(scores)[label], NaN if the label's score is; on probabilities, -log scores[label],
+ *         or loss_of_zero if that is 0
  *     [rank[row]] (int32) = how many classes score more than the label, or as much with a lower index; `classes` if the
  *         label's score is NaN
- *     [gradient] = the derivative of the mean of loss for scores; on probabilities, -1 / (rows * that same maximum) at
- *         the label */
+ *     [gradient] = the derivative of the mean of loss for scores; on probabilities, at the label,
+ *         -1 / (rows * max(scores[label], QN_SMALLEST_PROBABILITY)) */
 enum {
     QN_CROSS_ENTROPY_LOSS,
     QN_CROSS_ENTROPY_RANK,

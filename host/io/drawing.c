@@ -29,7 +29,7 @@ static qn_status open_text(text *t) {
 
 /* With a NULL path, only releases the text. */
 static qn_status close_text(text *t, const char *path) {
-    const bool is_whole = !ferror(t->stream) & (fclose(t->stream) == 0);
+    const bool was_written = !ferror(t->stream), is_whole = fclose(t->stream) == 0 && was_written;
     qn_status status = is_whole ? QN_OK : qn_fail_no_memory();
     if (is_whole && path) status = qn_file_write(path, t->bytes, t->size);
     free(t->bytes);

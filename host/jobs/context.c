@@ -17,10 +17,12 @@ static void tell(const qn_context *context, json_t *event) {
     qn_result_destroy(result);
 }
 
-static void pass_note_on(const char *message, void *user) {
-    const qn_context *context = user;
-    if (context->listener) tell(context, json_pack("{ssso}", "kind", "note", "message", qn_json_text(message)));
+static void tell_note(const qn_context *context, bool is_warning, const char *message) {
+    if (context->listener)
+        tell(context, json_pack("{sssosb}", "kind", "note", "message", qn_json_text(message), "warning", is_warning));
 }
+
+static void pass_warning_on(const char *message, void *user) { tell_note(user, true, message); }
 
 void qn_note(const qn_context *context, const char *format, ...) {
     char message[QN_MESSAGE_SIZE];
@@ -28,7 +30,7 @@ void qn_note(const qn_context *context, const char *format, ...) {
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    pass_note_on(message, (void *)context);
+    tell_note(context, false, message);
 }
 
 qn_progress qn_progress_begin(const qn_context *context, const char *stage, const char *unit, int64_t total) {
@@ -52,7 +54,7 @@ qn_status qn_context_create(qn_context **out, const qn_options *options, qn_list
     qn_context *context = qn_alloc(1, sizeof *context);
     if (!context) return QN_ERR_NO_MEMORY;
     *context = (qn_context){.listener = listener, .user = user};
-    const qn_device_config config = {(int)qn_option_int(options, "threads", 0), pass_note_on, context};
+    const qn_device_config config = {(int)qn_option_int(options, "threads", 0), pass_warning_on, context};
     const qn_status status = qn_device_open(&context->device, qn_option_text(options, "device", "auto"), &config);
     if (status == QN_OK)
         *out = context;

@@ -10,6 +10,7 @@ struct qn_context {
     void *user;
 };
 
+/* What the user must not miss, such as a fallback, goes through qn_device_note instead. */
 void qn_note(const qn_context *context, const char *format, ...) QN_PRINTF(2);
 
 typedef struct qn_progress {

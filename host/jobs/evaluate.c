@@ -8,7 +8,9 @@ static void note_float_layers(const qn_job *job, const qn_graph *model, const qn
     if (qn_stage_of(model) == QN_STAGE_FLOAT || qn_is_simulated(model)) return;
     int count = 0;
     QN_EACH_NODE (node, compiled) count += qn_is_layer(node);
-    if (count) qn_note(job->context, "%d Conv or Gemm layer(s) run in float; inspecting the model tells why", count);
+    if (count)
+        qn_device_note(job->context->device, "%d Conv or Gemm layer(s) run in float; inspecting the model tells why",
+                       count);
 }
 
 static qn_status evaluate(json_t **out, qn_program *program, const qn_job *job, const qn_graph *model,

@@ -39,7 +39,7 @@ qn_status qn_inference_score(qn_score *score, qn_program *program, int count) {
     for (int i = 0; i < count; i++) {
         score->loss_sum += qn_element_get(QN_F32, program->staging, i);
         if (isnan(score->loss_sum))
-            return qn_fail(QN_ERR_INVALID, "%s: for sample %lld the model's '%s' holds NaN or infinity",
+            return qn_fail(QN_ERR_INVALID, "%s: for sample %lld the loss on the model's '%s' is NaN",
                            qn_data_name(program->samples.data), (long long)program->rows[i],
                            program->graph->outputs.port[0].value->name);
     }

@@ -1,6 +1,9 @@
 /* Cross-entropy: (scores, labels) to each sample's loss, the rank of its label, and the mean loss's gradient. */
 #include "ops/rules.h"
 
+/* Just above the loss of the smallest float, so that a probability which underflows does not swamp the mean. */
+#define LOSS_OF_ZERO 104.0F
+
 static qn_status infer_cross_entropy(qn_node *node) {
     const qn_value *scores = node->in[0];
     const qn_shape *shape = &scores->shape, rows = {1, {shape->dim[0]}};
@@ -18,7 +21,8 @@ static qn_status infer_cross_entropy(qn_node *node) {
 static qn_status lower_cross_entropy(qn_lowering *lowering, const qn_node *node) {
     const qn_shape *shape = &node->in[0]->shape;
     const qn_cross_entropy_params params = {(int)shape->dim[0], (int)shape->dim[1],
-                                            qn_get_int(node, "on_probabilities", 0) != 0};
+                                            qn_get_int(node, "on_probabilities", 0) != 0,
+                                            qn_get_float(node, "loss_of_zero", LOSS_OF_ZERO)};
     QN_LOWER(lowering, CROSS_ENTROPY, .cross_entropy = params, node->out[QN_OUT_LOSSES], node->out[QN_OUT_RANKS],
              node->out[QN_OUT_GRADIENT], node->in[0], node->in[1]);
     return QN_OK;
@@ -30,7 +34,7 @@ const qn_op qn_op_cross_entropy = {
     .min_inputs = 2,
     .max_inputs = 2,
     .max_outputs = 3,
-    .attributes = "on_probabilities:i",
+    .attributes = "on_probabilities:i loss_of_zero:f",
     .infer = infer_cross_entropy,
     .lower = lower_cross_entropy,
 };

@@ -2,6 +2,8 @@
 #include "passes/passes.h"
 #include "quant/stage.h"
 
+#define PADDLE_LOSS_OF_ZERO 1e20F
+
 static bool ends_in_softmax(const qn_value *value) {
     while (value->producer && value->producer->op &&
            value->producer->op->flags & (QN_OP_MOVES_CODES | QN_OP_QUANTIZATION))
@@ -22,6 +24,7 @@ qn_node *qn_add_cross_entropy(qn_graph *graph, const qn_options *options) {
     const bool chosen = qn_option_text(options, "loss", NULL) != NULL;
     qn_set_int(node, "on_probabilities",
                chosen ? qn_option_is(options, "loss", "cross-entropy-probabilities") : ends_in_softmax(scores));
+    if (qn_quantizes_operands(graph)) qn_set_float(node, "loss_of_zero", PADDLE_LOSS_OF_ZERO);
     node->name = "loss";
     return node;
 }

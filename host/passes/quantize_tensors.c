@@ -210,8 +210,10 @@ static void place(void *state, qn_node *node) {
         p->layers++;
     } else if (role == QN_ROLE_FOLLOWER) {
         quantize_follower(p, node);
-    } else if (role != QN_ROLE_FLOAT && quantizer_of(node->in[0]) && feeds_layer(p, node->out[0])) {
-        share(p, node->out[0], node->in[0]->producer);
+    } else if (role != QN_ROLE_FLOAT && feeds_layer(p, node->out[0])) {
+        /* ONNX Runtime moves the next quantizer up through a mover, even onto an output of the model. */
+        if (role == QN_ROLE_MOVER && node->in[0]->is_output) observe(p, node->in[0]);
+        if (quantizer_of(node->in[0])) share(p, node->out[0], node->in[0]->producer);
     }
 }
 

@@ -48,7 +48,7 @@ static float loss_on_logits(float *gradient, const qn_cross_entropy_params *p, c
 static float loss_on_probabilities(float *gradient, const qn_cross_entropy_params *p, const float *scores, int label) {
     const double floored = scores[label] < QN_SMALLEST_PROBABILITY ? QN_SMALLEST_PROBABILITY : scores[label];
     for (int c = 0; gradient && c < p->classes; c++) gradient[c] = c == label ? (float)(-1 / (p->rows * floored)) : 0;
-    return (float)-log(floored);
+    return scores[label] == 0 ? p->loss_of_zero : (float)-log((double)scores[label]);
 }
 
 void qn_ref_cross_entropy(const qn_cross_entropy_params *p, void *const *arg) {

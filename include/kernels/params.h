@@ -175,6 +175,7 @@ typedef struct qn_softmax_params {
 typedef struct qn_cross_entropy_params {
     int rows, classes;
     int on_probabilities;
+    float loss_of_zero;
 } qn_cross_entropy_params;
 
 enum { QN_OPTIMIZER_SGD, QN_OPTIMIZER_ADAM };

@@ -12,6 +12,7 @@ typedef struct qn_softmax_job {
 typedef struct qn_cross_entropy_job {
     qn_columns columns;
     int on_probabilities;
+    float loss_of_zero;
 } qn_cross_entropy_job;
 
 /* clang-format off */
@@ -67,7 +68,8 @@ QN_KERNEL(cross_entropy) {
         }
         ahead = qn_column_count(scratch, ahead, p.columns.width);
         if (share.leads) {
-            loss[share.column] = p.on_probabilities ? -qn_log(floored) : qn_log(n.sum) - (own - n.greatest);
+            const float of_probability = own == 0.0F ? p.loss_of_zero : -qn_log(own);
+            loss[share.column] = p.on_probabilities ? of_probability : qn_log(n.sum) - (own - n.greatest);
             if (rank) rank[share.column] = (int)(qn_is_nan(own) ? p.columns.length : ahead);
         }
     }

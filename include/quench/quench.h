@@ -131,7 +131,7 @@ QN_API qn_status qn_model_draw(qn_result **out, const qn_model *model, const cha
 
 /* ---- Devices ---- */
 
-/* Receives events during a job: {"kind": "note", "message"} or
+/* Receives events during a job: {"kind": "note", "message", "warning"} or
  * {"kind": "progress", "stage", "device", "done", "total", "unit", "rate", "seconds_left", "loss"}. */
 typedef void qn_listener(const qn_result *event, void *user);
 

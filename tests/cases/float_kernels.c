@@ -171,17 +171,17 @@ QN_DEVICE_TEST(FloatKernels, SoftmaxAndCrossEntropy) {
                    (qn_test_args){y, FLOATS(0, 1000, logf(3), 1000, -INFINITY, -1000)});
     CHECK_VALUES_NEAR(y, 2e-7, 0.25, 0.5, 0.75, 0.5, 0, 0);
 
-    qn_test_launch(device, QN_KERNEL_CROSS_ENTROPY, (qn_params){.cross_entropy = {2, 3, false}},
+    qn_test_launch(device, QN_KERNEL_CROSS_ENTROPY, (qn_params){.cross_entropy = {2, 3, false, 0}},
                    (qn_test_args){loss, rank, y, FLOATS(0, logf(2), 0, 500, 0, 0), INT32S(2, 1)});
     CHECK_NEAR(loss[0], log(4), 1e-6);
     CHECK_NEAR(loss[1], 500, 1e-4);
     CHECK_VALUES(rank, 2, 1);
     CHECK_VALUES_NEAR(y, 2e-7, 0.125, 0.25, -0.375, 0.5, -0.5, 0);
 
-    const qn_params on_probabilities = {.cross_entropy = {2, 2, true}};
+    const qn_params on_probabilities = {.cross_entropy = {2, 2, true, 77}};
     qn_test_launch(device, QN_KERNEL_CROSS_ENTROPY, on_probabilities,
                    (qn_test_args){loss, rank, y, FLOATS(0.75F, 0.25F, 1, 0), INT32S(1, 1)});
-    CHECK_VALUES_NEAR(loss, 2e-5, log(4), 30 * log(10));
+    CHECK_VALUES_NEAR(loss, 2e-5, log(4), 77);
     CHECK_VALUES_NEAR(y, 1e-6, 0, -2, 0);
     CHECK_NEAR(y[3], -0.5e30, 1e24);
     qn_test_launch(device, QN_KERNEL_CROSS_ENTROPY, on_probabilities,

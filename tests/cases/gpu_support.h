@@ -19,7 +19,8 @@
     GPU_REGISTER(suite, name, cuda) static void suite##_##name(const char *device_name)
 #define GPU_TEST(suite, name)                                                                                          \
     static void suite##_##name(const char *device_name);                                                               \
-    GPU_REGISTER(suite, name, opencl) GPU_REGISTER(suite, name, cuda) static void suite##_##name(const char *device_name)
+    GPU_REGISTER(suite, name, opencl)                                                                                  \
+    GPU_REGISTER(suite, name, cuda) static void suite##_##name(const char *device_name)
 
 qn_gpu *gpu_open(const char *device_name);
 /* Skips the case on a real GPU. */

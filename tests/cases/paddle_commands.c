@@ -91,6 +91,8 @@ QN_TEST(Placement, SkipsAndChoosesForEitherTarget) {
         CHECK_EQ(integer_layers(qn_test_format("--target %s --op-types Gemm", *target)), 2);
         CHECK_EQ(integer_layers(qn_test_format("--target %s --skip stem,head", *target)), 1);
         CHECK_EQ(integer_layers(qn_test_format("--target %s --skip ste --skip ead", *target)), 1);
+        CHECK_CONTAINS(qn_test_quench(0, "eval @out.onnx --data @data.npz --quiet").err,
+                       "2 Conv or Gemm layer(s) run in float");
         CHECK_CONTAINS(qn_test_quench(0, "inspect @out.onnx").out, "/head: it matches a skip pattern");
     }
 }

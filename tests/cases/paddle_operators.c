@@ -208,10 +208,17 @@ QN_DEVICE_TEST(PaddleRange, OutputThresholdsAreRecordedAndChangeNothing) {
 QN_DEVICE_TEST(PaddleTraining, LossAndAdamGiveTheWorkedValues) {
     qn_context *context = qn_test_context(device_name);
     const char *options = "loss=cross-entropy-probabilities steps=1 lr=0.001";
-    const qn_model *model = qn_test_model("input x[?,2]; p = Mul x w[2]{1}");
-    const qn_data *data = qn_test_data("x[1,2]{0.25,0.75} labels:int64[1,1]{0}");
-    CHECK_NEAR(qn_result_number(qn_test_evaluate(context, model, data, options), "loss"), 1.3862944, 1e-6);
-    /* Adam's first step is the learning rate, against the gradient's sign. */
-    CHECK_VALUES_NEAR(qn_test_floats(qn_test_initializer(qn_test_trained(NULL, context, model, data, options), "w")),
-                      ULP, 1.001, 1);
+    const qn_model *plain = qn_test_model("input x[?,2]; p = Sub x w[2]{1}"),
+                   *model = qn_test_apply(plain, "paddle_transform", "");
+    const qn_data *quarter = qn_test_data("x[1,2]{1.25} labels:int64[1,1]{0}"),
+                  *zero = qn_test_data("x[1,2]{1} labels{0}");
+    CHECK_NEAR(qn_result_number(qn_test_evaluate(context, model, quarter, options), "loss"), 1.3862944, 1e-6);
+    CHECK_NUMBER(qn_test_evaluate(context, model, zero, options), "loss", 1e20F);
+    CHECK_NUMBER(qn_test_evaluate(context, plain, zero, options), "loss", 104);
+    CHECK_FAILS(
+        qn_evaluate(NULL, context, model, qn_test_data("x[2,2]{2,2,0.5,2} labels{0,0}"), qn_test_options(options)),
+        QN_ERR_INVALID, "for sample 1 the loss on the model's 'p' is NaN");
+    /* With p = 2, the gradient of w is 0.5. */
+    const qn_model *trained = qn_test_trained(NULL, context, model, qn_test_data("x[1,2]{3} labels{0}"), options);
+    CHECK_VALUES_NEAR(qn_test_floats(qn_test_initializer(trained, "w")), ULP, 0.999, 1);
 }

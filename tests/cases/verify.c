@@ -244,3 +244,15 @@ QN_TEST(Verify, ProvesFromTheWeightsWhetherASumCanOverflow) {
         CHECK_CONTAINS(qn_result_text(result, "layers.cause"), "beyond int32");
     }
 }
+
+QN_TEST(Verify, GivesRefTheWholeBatchWhereSamplesMix) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_data("x[12,4]");
+    const qn_model *model =
+        qn_test_model("input x[?,4]; a = Gemm x v[4,4]; both = Concat a x axis=0; y = Gemm both w[4,3]");
+    const qn_model *prepared = qn_test_calibrated(context, model, data, "");
+    const qn_result *result =
+        qn_test_verify(context, prepared, qn_test_exported(prepared), data, "batch=6 ref-samples=2");
+    CHECK_NUMBER(result, "ok", 1);
+    CHECK(qn_result_number(result, "kernels.values") > 0);
+}

@@ -93,15 +93,16 @@ void qn_cases_of_cross_entropy(qn_case_list *list) {
     const uint32_t rank = QN_ARG_BIT(QN_CROSS_ENTROPY_RANK), gradient = QN_ARG_BIT(QN_CROSS_ENTROPY_GRADIENT);
     const uint32_t omitted[] = {0, rank, 0, gradient, 0, rank | gradient, 0};
     for (int i = 0; i < QN_COUNTOF(sizes); i++) {
-        const qn_cross_entropy_params logits = {sizes[i][0], sizes[i][1], false};
-        const qn_cross_entropy_params probabilities = {sizes[i][0], sizes[i][1], true};
+        const qn_cross_entropy_params logits = {sizes[i][0], sizes[i][1], false, 0};
+        const qn_cross_entropy_params probabilities = {sizes[i][0], sizes[i][1], true, 104};
         for (int kind = 0; kind < LOGIT_KINDS; kind++)
             add_cross_entropy(list, logits, logits_of(kind, logits.classes), omitted[qn_cases_turn(list, 7)]);
         add_cross_entropy(list, probabilities, qn_uniform(0, 1), omitted[qn_cases_turn(list, 7)]);
         add_cross_entropy(list, probabilities, qn_halves(0, 1), omitted[qn_cases_turn(list, 7)]);
     }
-    add_cross_entropy(list, (qn_cross_entropy_params){5, 10, false}, qn_always(NAN), gradient);
-    add_cross_entropy(list, (qn_cross_entropy_params){65, 10, true}, qn_mixed(qn_uniform(0, 1), QN_MIX_NAN), gradient);
+    add_cross_entropy(list, (qn_cross_entropy_params){5, 10, false, 0}, qn_always(NAN), gradient);
+    add_cross_entropy(list, (qn_cross_entropy_params){65, 10, true, 104}, qn_mixed(qn_uniform(-1, 1), QN_MIX_NAN),
+                      gradient);
 }
 
 void qn_cases_of_optimizer(qn_case_list *list) {

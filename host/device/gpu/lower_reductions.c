@@ -93,5 +93,5 @@ void qn_gpu_lower_cross_entropy(qn_script *script, const qn_call *call) {
     QN_LAUNCH(script, cross_entropy, qn_groups_for_columns(script, &columns), .loss = arg[QN_CROSS_ENTROPY_LOSS],
               .rank = arg[QN_CROSS_ENTROPY_RANK], .gradient = arg[QN_CROSS_ENTROPY_GRADIENT],
               .scores = arg[QN_CROSS_ENTROPY_SCORES], .labels = arg[QN_CROSS_ENTROPY_LABELS],
-              .p = {columns, p->on_probabilities});
+              .p = {columns, p->on_probabilities, p->loss_of_zero});
 }

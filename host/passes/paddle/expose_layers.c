@@ -30,9 +30,9 @@ static bool holds_int8(const qn_value *value) {
 }
 
 static bool read_operand(operand *out, qn_value *value) {
-    const qn_node *node = qn_value_made_by(value, &qn_op_dequantize);
+    const qn_node *node = value->producer;
     *out = (operand){value, NULL, 1, QN_PER_TENSOR};
-    if (node && !node->in[QN_IN_SECOND_SCALE]) {
+    if (node && node->op == &qn_op_dequantize && !node->in[QN_IN_SECOND_SCALE]) {
         const qn_quantizer quantizer = qn_quantizer_get(node);
         if (qn_quantizer_fits_int8(&quantizer))
             *out = (operand){node->in[QN_IN_X], node->in[QN_IN_SCALE],

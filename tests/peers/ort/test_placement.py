@@ -1,0 +1,60 @@
+"""ONNX Runtime's optimizer moves and adds quantizers. What quench leaves in float must stay so."""
+
+import onnx
+import pytest
+
+from exactness import assert_exact, quantize
+from libquench import Model
+from nets import Net
+from program import quench
+from runtime import float_layers, open_session, run_session
+
+SAMPLES = 256
+
+
+def assert_mostly_equal(path, inputs):
+    """Float sums before a quantizer move a code of the odd sample."""
+    theirs = run_session(open_session(onnx.load(path)), inputs)
+    for name, ours in Model(path).run(inputs, theirs).items():
+        errors = abs(ours - theirs[name]).reshape(SAMPLES, -1).max(axis=1)
+        assert (errors <= 1e-5 * abs(ours).max()).mean() > 0.95, name
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "Gemm"])
+@pytest.mark.parametrize("with_relu", [False, True])
+def test_a_skipped_layer_stays_in_float(op_type, with_relu, tmp_path):
+    net = Net()
+    image = net.conv(net.input(3, 6, 6), 4)
+    skipped = net.conv(image, 4) if op_type == "Conv" else net.dense(net.head(image), 8)
+    after = net.relu(skipped) if with_relu else skipped
+    model = net.model(net.head(after))
+    next(node for node in model.graph.node if skipped in node.output).name = "fragile"
+    path = quantize(net, model, tmp_path, skip="fragile")
+    assert len(float_layers(onnx.load(path))) == 1
+    assert_mostly_equal(path, net.random_inputs(SAMPLES))
+
+
+def test_an_output_that_is_also_pooled_into_a_layer(tmp_path):
+    net = Net()
+    joined = net.op("Concat", net.conv(net.input(3, 6, 6), 4), axis=1)
+    output = net.op("Sub", joined, net.constant(net.normal(4, 1, 1)))
+    model = net.model(net.head(net.op("MaxPool", output, kernel_shape=[2, 2])), output)
+    assert_exact(quantize(net, model, tmp_path), net.random_inputs(SAMPLES))
+
+
+def test_matmul_with_constant_weights_is_a_layer(tmp_path):
+    net = Net()
+    hidden = net.relu(net.op("MatMul", net.input(12), net.constant(net.normal(12, 8))))
+    model = net.model(net.op("MatMul", hidden, net.constant(net.normal(8, 4))))
+    assert_exact(quantize(net, model, tmp_path), net.random_inputs(SAMPLES))
+
+
+@pytest.mark.parametrize("weight_range", ["abs_max", "channel_wise_abs_max"])
+def test_the_export_of_a_paddle_model_runs(weight_range, tmp_path):
+    net = Net()
+    pooled = net.op("MaxPool", net.relu(net.conv(net.input(3, 6, 6), 4)), kernel_shape=[2, 2])
+    flags = {"target": "paddle", "act_range": "range_abs_max", "weight_range": weight_range}
+    int8 = quantize(net, net.model(net.head(pooled)), tmp_path, op_types="conv2d,mul,pool2d", **flags)
+    quench("export", int8, output=tmp_path / "qdq.onnx")
+    onnx.checker.check_model(tmp_path / "qdq.onnx", full_check=True)
+    assert_mostly_equal(tmp_path / "qdq.onnx", net.random_inputs(SAMPLES))
