@@ -37,8 +37,8 @@ static qn_status run_steps(json_t *result, qn_trainer *trainer, const qn_context
         if ((steps - step) % interval == 0) {
             QN_TRY(qn_trainer_take_loss(&loss, trainer));
             if (!isfinite(loss))
-                return qn_fail(QN_ERR_DIVERGED, "the loss is %g by step %" PRId64 ": lower the learning rate", loss,
-                               step);
+                return qn_fail(QN_ERR_DIVERGED,
+                               "the loss is no longer finite by step %" PRId64 ": lower the learning rate", step);
             loss /= (double)(step - read_at);
             if (read_at == 0) first_loss = loss;
             read_at = step;

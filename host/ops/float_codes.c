@@ -4,8 +4,6 @@
 #include "ops/rules.h"
 #include "quant/quantizer.h"
 
-enum { DEFAULT_GROUP_SIZE = 128 };
-
 static qn_status check_entries(const qn_value *scale, bool may_be_zero) {
     for (int64_t i = 0; scale && scale->data && i < qn_tensor_count(scale->data); i++) {
         const double entry = qn_tensor_get(scale->data, i);
@@ -18,7 +16,7 @@ static qn_status check_entries(const qn_value *scale, bool may_be_zero) {
 /* A scale or zero point with a row for each group of x's rows. */
 static qn_status check_groups(const qn_node *node, const qn_value *value) {
     const qn_shape *x = &node->in[QN_IN_X]->shape, *rows = &value->shape;
-    const int64_t size = qn_get_int(node, "group_size", DEFAULT_GROUP_SIZE);
+    const int64_t size = qn_quantizer_get(node).group_size;
     if (x->rank == 2 && rows->rank == 2 && size > 0 && x->dim[0] % size == 0 && x->dim[0] / size == rows->dim[0] &&
         (rows->dim[1] == 1 || rows->dim[1] == x->dim[1]))
         return QN_OK;
@@ -48,7 +46,7 @@ qn_status qn_check_float_codes(const qn_node *node) {
     const int64_t channels = quantizer.axis == QN_PER_TENSOR ? 1 : x->shape.dim[axis];
     if (qn_shape_count(&scale->shape) != channels)
         return qn_fail(QN_ERR_INVALID, "its scale '%s' needs %lld entries", scale->name, (long long)channels);
-    QN_TRY(check_entries(scale, true));
+    QN_TRY(check_entries(scale, !quantizer.eager));
     return check_entries(second, true);
 }
 
@@ -88,7 +86,12 @@ static void quantize(chain *c) {
     const qn_formula formula = c->quantizer.formula;
     const float qmin = c->quantizer.bounds.qmin, qmax = c->quantizer.bounds.qmax;
     if (formula != QN_FORMULA_STEP && formula != QN_FORMULA_GROUP) {
-        apply(c, formula == QN_FORMULA_AWAY ? QN_MAP_LEVELS_CLIPPED : QN_MAP_LEVELS, QN_IN_SCALE, qmax, 0);
+        if (c->quantizer.eager) {
+            apply(c, QN_MAP_AFFINE, -1, qmax, 0);
+            apply(c, QN_MAP_DIV, QN_IN_SCALE, 0, 0);
+        } else {
+            apply(c, formula == QN_FORMULA_AWAY ? QN_MAP_LEVELS_CLIPPED : QN_MAP_LEVELS, QN_IN_SCALE, qmax, 0);
+        }
         apply(c, rounding[formula], -1, qmin, qmax);
         return;
     }
@@ -102,13 +105,11 @@ static void quantize(chain *c) {
 static void dequantize(chain *c) {
     const qn_formula formula = c->quantizer.formula;
     const float divisor = qn_get_float(c->node, "max_range", c->quantizer.bounds.qmax);
-    if (formula == QN_FORMULA_STEP || formula == QN_FORMULA_GROUP) {
-        apply(c, QN_MAP_SUB, QN_IN_ZERO, 0, 0);
-        if (formula == QN_FORMULA_GROUP) apply(c, QN_MAP_DIVIDE_BY, -1, divisor, 0);
-        apply(c, QN_MAP_MUL, QN_IN_SCALE, 0, 0);
-        return;
-    }
+    const bool divides_first = formula == QN_FORMULA_GROUP || c->quantizer.eager;
+    if (formula == QN_FORMULA_STEP || formula == QN_FORMULA_GROUP) apply(c, QN_MAP_SUB, QN_IN_ZERO, 0, 0);
+    if (divides_first) apply(c, QN_MAP_DIVIDE_BY, -1, divisor, 0);
     apply(c, QN_MAP_MUL, QN_IN_SCALE, 0, 0);
+    if (divides_first || formula == QN_FORMULA_STEP) return;
     apply(c, QN_MAP_MUL, QN_IN_SECOND_SCALE, 0, 0);
     apply(c, QN_MAP_DIVIDE_BY, -1, divisor, 0);
 }

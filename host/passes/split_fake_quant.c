@@ -12,7 +12,6 @@ void qn_split_quantizer(qn_node *node) {
     stored.bounds.clip_max = INFINITY;
     stored.masked = false;
     qn_quantizer_set(dequantize, &stored);
-    if (qn_attribute_find(node, "group_size")) qn_set_int(dequantize, "group_size", qn_get_int(node, "group_size", 0));
     qn_node_set_output(dequantize, 0, y);
     qn_node_set_op(node, &qn_op_quantize);
     qn_node_set_input(node, QN_IN_RANGE, NULL);

@@ -8,7 +8,7 @@
 /* The greatest float below 2^31: codes are clamped as floats. */
 #define INT32_LIMIT 2147483520.0F
 
-enum { LEAST_BITS = 2, MOST_BITS = 16 };
+enum { LEAST_BITS = 2, MOST_BITS = 16, DEFAULT_GROUP_SIZE = 128 };
 
 static const struct {
     const char *name;
@@ -63,6 +63,8 @@ qn_quantizer qn_quantizer_get(const qn_node *node) {
     quantizer.axis = (int)qn_get_int(node, "axis", QN_PER_TENSOR);
     quantizer.masked = strcmp(qn_get_text(node, "gradient", "plain"), "masked") == 0;
     quantizer.only_observer = qn_get_int(node, "only_observer", 0) != 0;
+    quantizer.eager = qn_get_int(node, "eager", 0) != 0;
+    quantizer.group_size = qn_get_int(node, "group_size", DEFAULT_GROUP_SIZE);
     return quantizer;
 }
 
@@ -79,6 +81,8 @@ void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer) {
     if (quantizer->axis != QN_PER_TENSOR) qn_set_int(node, "axis", quantizer->axis);
     if (quantizer->masked) qn_set_text(node, "gradient", "masked");
     if (quantizer->only_observer) qn_set_int(node, "only_observer", 1);
+    if (quantizer->eager) qn_set_int(node, "eager", 1);
+    if (quantizer->formula == QN_FORMULA_GROUP) qn_set_int(node, "group_size", quantizer->group_size);
 }
 
 static qn_status check_paddle(const qn_node *node, const qn_quantizer *quantizer) {
@@ -99,6 +103,8 @@ static qn_status check_paddle(const qn_node *node, const qn_quantizer *quantizer
 qn_status qn_quantizer_check(const qn_node *node) {
     const qn_quantizer quantizer = qn_quantizer_get(node);
     const qn_bounds bounds = quantizer.bounds, widest = qn_quantizer_of_type(quantizer.type).bounds;
+    if (quantizer.eager && formulas[quantizer.formula].greatest == 0)
+        return qn_fail(QN_ERR_UNSUPPORTED, "only the 8-bit floats have an eager form");
     if (quantizer.formula != QN_FORMULA_ONNX) return check_paddle(node, &quantizer);
     if (quantizer.only_observer) return qn_fail(QN_ERR_UNSUPPORTED, "only Paddle's formulas can just observe");
     if (quantizer.type != QN_U8 && quantizer.type != QN_I8 && quantizer.type != QN_I32)

@@ -8,7 +8,7 @@
 
 #define QN_QUANTIZER_ATTRIBUTES                                                                                        \
     "formula:s to:i bit_length:i qmin:i qmax:i clip_min:f clip_max:f axis:i group_size:i max_range:f gradient:s "      \
-    "only_observer:i"
+    "only_observer:i eager:i"
 
 enum { QN_PER_TENSOR = -1 };
 
@@ -32,6 +32,8 @@ typedef struct qn_quantizer {
     int axis;           /* along which scales differ, or QN_PER_TENSOR */
     bool masked;        /* the gradient stops at clipped elements; otherwise it passes straight through */
     bool only_observer; /* values pass unchanged */
+    bool eager;         /* an 8-bit float in the order of operations of Paddle's layers, not of its operators */
+    int64_t group_size; /* rows that share a scale, for QN_FORMULA_GROUP */
 } qn_quantizer;
 
 /* Per tensor and with a plain gradient: ONNX's over the type's whole range, or one of Paddle's of that width. */

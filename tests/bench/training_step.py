@@ -5,7 +5,8 @@ Both get the same weights with batch norm folded, and the same batch size, threa
 at its best eager settings: fused modules, fused fake-quantization, fused Adam and channels-last. Only quench's time
 includes loading the batch.
 
-Needs QUENCH_SAMPLES, and the packages of tests/peers/requirements-torch.txt. Leave OMP_WAIT_POLICY unset.
+Needs QUENCH_SAMPLES, and the packages of tests/peers/requirements-torch.txt. Leave OMP_WAIT_POLICY unset: it
+would slow PyTorch.
 """
 
 import argparse

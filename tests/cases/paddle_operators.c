@@ -61,12 +61,14 @@ QN_DEVICE_TEST(PaddleQuantizer, LinearFormHasLimitsAnAxisAndCanOnlyObserve) {
 
 QN_DEVICE_TEST(PaddleQuantizer, RoundsToEightBitFloats) {
     const char *x = "x[4]{0.3,-1,2.5,0.001}";
-    const pair e4m3 = quantize(device_name, x, "s[1]{2}", "formula=paddle_e4m3");
-    const pair e5m2 = quantize(device_name, x, "s[1]{2}", "formula=paddle_e5m2");
-    CHECK_VALUES(e4m3.codes, 64, -224, 448, 0.21875);
-    CHECK_VALUES(e5m2.codes, 8192, -28672, 57344, 28);
-    CHECK_VALUES(e4m3.values, 2.0 / 7, -1, 2, 0.0009765625);
-    CHECK_VALUES(e5m2.values, 2.0 / 7, -1, 2, 0.0009765625);
+    for (int eager = 0; eager <= 1; eager++) {
+        const pair e4m3 = quantize(device_name, x, "s[1]{2}", qn_test_format("formula=paddle_e4m3 eager=%d", eager));
+        const pair e5m2 = quantize(device_name, x, "s[1]{2}", qn_test_format("formula=paddle_e5m2 eager=%d", eager));
+        CHECK_VALUES(e4m3.codes, 64, -224, 448, 0.21875);
+        CHECK_VALUES(e5m2.codes, 8192, -28672, 57344, 28);
+        CHECK_VALUES(e4m3.values, 2.0 / 7, -1, 2, 0.0009765625);
+        CHECK_VALUES(e5m2.values, 2.0 / 7, -1, 2, 0.0009765625);
+    }
 }
 
 QN_DEVICE_TEST(PaddleQuantizer, TakesAStepWithAZeroPointOrGroups) {

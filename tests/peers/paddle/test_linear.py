@@ -81,14 +81,19 @@ def test_training(ours, theirs, random, axis, only_observer):
         assert_same(results, theirs, "s", "q", "y", *state)
 
 
+def near_float8_ties(random, formula, scales, axis):
+    qmax, values = FLOAT8[formula][0], float8_values(formula)
+    levels = np.concatenate([values, (values[1:] + values[:-1]) / 2, [1.5 * qmax, -1e3 * qmax]])
+    return nudged(random, np.resize(random.permutation(levels), SHAPE) * along(axis, scales, len(SHAPE)) / qmax)
+
+
 @each_axis
 @each_float8
 def test_float8(ours, theirs, random, axis, formula):
-    qmax, values = FLOAT8[formula][0], float8_values(formula)
-    levels = np.concatenate([values, (values[1:] + values[:-1]) / 2, [1.5 * qmax, -1e3 * qmax]])
+    qmax = FLOAT8[formula][0]
     for step in range(STEPS):
         scales = thresholds(random, channels(axis), qmax, step)
-        x = nudged(random, np.resize(random.permutation(levels), SHAPE) * along(axis, scales, len(SHAPE)) / qmax)
+        x = near_float8_ties(random, formula, scales, axis)
         start(ours, theirs, s=scales, zero=np.zeros(len(scales)))
         run_pair(theirs, x, axis, qmin=-qmax, qmax=qmax)
         assert_same(ours.run(x, *pair(formula=formula, axis=axis)), theirs, "q", "y")
@@ -116,19 +121,13 @@ def test_layers(ours, random, axis, bits):
 @each_axis
 @each_float8
 def test_layers_with_float8(ours, random, axis, formula):
-    """The eager layers multiply and divide in another order than Paddle's kernels, which quench follows."""
     qmax, bit_length, _ = FLOAT8[formula]
-    for _ in range(STEPS):
-        scales = thresholds(random, channels(axis), qmax, 0)
-        levels = random.choice(float8_values(formula), SHAPE) * random.choice([0.9, 0.98, 1.05, 1.3], SHAPE)
-        x = (levels * (1 + 1e-4) * along(axis, scales, len(SHAPE)) / qmax).astype(np.float32)  # away from ties
+    for step in range(STEPS):
+        scales = thresholds(random, channels(axis), qmax, step)
+        x = near_float8_ties(random, formula, scales, axis)
         ours.set(s=scales)
-        results, expected = (
-            ours.run(x, *pair(formula=formula, axis=axis)),
-            run_layers(x, scales, 0 * scales, axis, bit_length),
-        )
-        assert_same(results, expected, "q")
-        np.testing.assert_array_max_ulp(results["y"], expected["y"], 2)
+        results = ours.run(x, *pair(formula=formula, axis=axis, eager=1))
+        assert_same(results, run_layers(x, scales, 0 * scales, axis, bit_length), "q", "y")
 
 
 @pytest.mark.parametrize("bits", [4, 8])
