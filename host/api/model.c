@@ -6,6 +6,7 @@
 #include "io/drawing.h"
 #include "io/onnx.h"
 #include "jobs/trainer.h"
+#include "passes/openvino/openvino.h"
 #include "passes/paddle/paddle.h"
 #include "quant/stage.h"
 
@@ -101,6 +102,14 @@ static qn_status fold_batch_norm(qn_graph *graph) {
     return qn_fold_batch_norm(graph);
 }
 
+static qn_status compress(qn_graph *graph, const qn_options *options) {
+    return qn_compress(&(qn_outcomes){0}, graph, options);
+}
+
+static qn_status compress_quantized(qn_graph *graph, const qn_options *options) {
+    return qn_openvino_compress_quantized(&(qn_outcomes){0}, graph, options);
+}
+
 static const struct {
     const char *name;
     qn_status (*plain)(qn_graph *graph);
@@ -120,6 +129,16 @@ static const struct {
     {"paddle_out_scale_inference", qn_paddle_out_scale_inference, NULL},
     {"paddle_observe", NULL, qn_paddle_observe},
     {"paddle_convert", NULL, qn_paddle_convert},
+    {"compress", NULL, compress},
+    {"openvino_compress_quantized", NULL, compress_quantized},
+    {"openvino_quantize_data", NULL, qn_openvino_quantize_data},
+    {"openvino_dequantize_data", NULL, qn_openvino_dequantize_data},
+    {"openvino_remove_casts", qn_openvino_remove_casts, NULL},
+    {"openvino_restore_casts", qn_openvino_restore_casts, NULL},
+    {"openvino_strict_precision", qn_openvino_strict_precision, NULL},
+    {"openvino_optimize_zero_points", qn_openvino_optimize_zero_points, NULL},
+    {"openvino_clean_up", qn_openvino_clean_up, NULL},
+    {"openvino_fold_all", qn_openvino_fold_all, NULL},
 };
 
 qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options) {

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
+#define GREATEST_HALF 65504
 
 typedef struct shared_tensor {
     qn_tensor tensor;
@@ -22,12 +23,20 @@ typedef struct type_info {
 } type_info;
 
 static const type_info types[] = {
-    [QN_F32] = {"float32", 4, 0, 0},          [QN_U8] = {"uint8", 1, 0, 0x1p8},
-    [QN_I8] = {"int8", 1, -0x1p7, 0x1p7},     [QN_U16] = {"uint16", 2, 0, 0x1p16},
-    [QN_I16] = {"int16", 2, -0x1p15, 0x1p15}, [QN_I32] = {"int32", 4, -0x1p31, 0x1p31},
-    [QN_I64] = {"int64", 8, -0x1p63, 0x1p63}, [QN_BOOL] = {"bool", 1, 0, 2},
-    [QN_F16] = {"float16", 2, 0, 0},          [QN_F64] = {"float64", 8, 0, 0},
-    [QN_U32] = {"uint32", 4, 0, 0x1p32},      [QN_U64] = {"uint64", 8, 0, 0x1p64},
+    [QN_F32] = {"float32", 4, 0, 0},
+    [QN_U8] = {"uint8", 1, 0, 0x1p8},
+    [QN_I8] = {"int8", 1, -0x1p7, 0x1p7},
+    [QN_U16] = {"uint16", 2, 0, 0x1p16},
+    [QN_I16] = {"int16", 2, -0x1p15, 0x1p15},
+    [QN_I32] = {"int32", 4, -0x1p31, 0x1p31},
+    [QN_I64] = {"int64", 8, -0x1p63, 0x1p63},
+    [QN_BOOL] = {"bool", 1, 0, 2},
+    [QN_F16] = {"float16", 2, 0, 0},
+    [QN_F64] = {"float64", 8, 0, 0},
+    [QN_U32] = {"uint32", 4, 0, 0x1p32},
+    [QN_U64] = {"uint64", 8, 0, 0x1p64},
+    [QN_U4] = {"uint4", 1, 0, 16},
+    [QN_I4] = {"int4", 1, -8, 8},
 };
 
 size_t qn_type_size(qn_type type) { return (unsigned)type < (unsigned)QN_COUNTOF(types) ? types[type].size : 0; }
@@ -35,6 +44,39 @@ size_t qn_type_size(qn_type type) { return (unsigned)type < (unsigned)QN_COUNTOF
 const char *qn_type_name(qn_type type) { return qn_type_size(type) ? types[type].name : "unknown"; }
 
 bool qn_type_is_float(qn_type type) { return qn_type_size(type) && types[type].past_highest == 0; }
+
+qn_type qn_type_named(const char *name, size_t length) {
+    for (int type = 0; type < QN_COUNTOF(types); type++)
+        if (types[type].name && strlen(types[type].name) == length && strncmp(types[type].name, name, length) == 0)
+            return (qn_type)type;
+    return QN_TYPE_NONE;
+}
+
+bool qn_type_holds(qn_type type, double value) {
+    if (!qn_type_size(type)) return false;
+    return qn_type_is_float(type) ||
+           (value >= types[type].lowest && value < types[type].past_highest && value == floor(value));
+}
+
+/* To 11 significant bits, in steps of at least 2^-24. */
+static double round_to_half(double value) {
+    if (!isfinite(value)) return value;
+    int exponent = 0;
+    frexp(value, &exponent);
+    const int step = QN_MAX(exponent - 11, -24);
+    const double rounded = ldexp(nearbyint(ldexp(value, -step)), step);
+    return fabs(rounded) > GREATEST_HALF ? copysign(INFINITY, value) : rounded;
+}
+
+double qn_type_round(qn_type type, double value) {
+    switch (type) {
+    case QN_F64: return value;
+    case QN_F32: return (float)value;
+    case QN_F16: return round_to_half(value);
+    case QN_BOOL: return value != 0;
+    default: return trunc(value);
+    }
+}
 
 qn_status qn_shape_init(qn_shape *shape, int64_t rank, const int64_t *dims) {
     if (rank < 0 || rank > QN_MAX_RANK)
@@ -125,11 +167,22 @@ static double half_to_double(uint16_t bits) {
     return bits >> 15 ? -magnitude : magnitude;
 }
 
+static uint16_t double_to_half(double value) {
+    const double magnitude = fabs(round_to_half(value));
+    const int sign = signbit(value) ? 0x8000 : 0;
+    if (!isfinite(magnitude)) return (uint16_t)(sign | (isnan(magnitude) ? 0x7E00 : 0x7C00));
+    if (magnitude < 0x1p-14) return (uint16_t)(sign | (int)ldexp(magnitude, 24));
+    int exponent = 0;
+    const int fraction = (int)ldexp(frexp(magnitude, &exponent), 11) - 1024;
+    return (uint16_t)(sign | (exponent + 14) << 10 | fraction);
+}
+
 double qn_element_get(qn_type type, const void *values, int64_t index) {
     switch (type) {
     case QN_F32: return ((const float *)values)[index];
     case QN_F64: return ((const double *)values)[index];
     case QN_F16: return half_to_double(((const uint16_t *)values)[index]);
+    case QN_I4:
     case QN_I8: return ((const int8_t *)values)[index];
     case QN_U16: return ((const uint16_t *)values)[index];
     case QN_I16: return ((const int16_t *)values)[index];
@@ -141,16 +194,20 @@ double qn_element_get(qn_type type, const void *values, int64_t index) {
     }
 }
 
-/* `value` must fit the type. Integers are stored by their low bytes, which is right for either sign. */
-static void element_set(qn_type type, void *values, int64_t index, double value) {
+/* Integers are stored by their low bytes, which is right for either sign. */
+qn_status qn_element_set(qn_type type, void *values, int64_t index, double value) {
+    if (!qn_type_holds(type, value)) return qn_fail(QN_ERR_INVALID, "%s cannot hold %g", qn_type_name(type), value);
     if (type == QN_F32) {
         ((float *)values)[index] = (float)value;
     } else if (type == QN_F64) {
         ((double *)values)[index] = value;
+    } else if (type == QN_F16) {
+        ((uint16_t *)values)[index] = double_to_half(value);
     } else {
         const uint64_t bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
         memcpy((char *)values + (size_t)index * types[type].size, &bits, types[type].size);
     }
+    return QN_OK;
 }
 
 qn_status qn_elements_convert(qn_type type, void *to, qn_type from_type, const void *from, int64_t count) {
@@ -158,14 +215,7 @@ qn_status qn_elements_convert(qn_type type, void *to, qn_type from_type, const v
         memcpy(to, from, (size_t)count * qn_type_size(type));
         return QN_OK;
     }
-    if (type == QN_F16) return qn_fail(QN_ERR_UNSUPPORTED, "cannot convert %s to float16", qn_type_name(from_type));
-    const bool integer = !qn_type_is_float(type);
-    for (int64_t i = 0; i < count; i++) {
-        const double value = qn_element_get(from_type, from, i);
-        if (integer && !(value >= types[type].lowest && value < types[type].past_highest && value == floor(value)))
-            return qn_fail(QN_ERR_INVALID, "%s cannot hold %g", qn_type_name(type), value);
-        element_set(type, to, i, value);
-    }
+    for (int64_t i = 0; i < count; i++) QN_TRY(qn_element_set(type, to, i, qn_element_get(from_type, from, i)));
     return QN_OK;
 }
 

@@ -27,6 +27,16 @@ typedef struct qn_short_text {
 size_t qn_type_size(qn_type type);
 const char *qn_type_name(qn_type type);
 bool qn_type_is_float(qn_type type);
+/* The types that a file packs two to a byte. */
+static inline bool qn_type_is_4_bit(qn_type type) { return type == QN_I4 || type == QN_U4; }
+/* The integers of 4 and 8 bits. */
+static inline bool qn_type_is_code(qn_type type) { return qn_type_is_4_bit(type) || type == QN_I8 || type == QN_U8; }
+/* QN_TYPE_NONE if no type has the name that is the first `length` characters. */
+qn_type qn_type_named(const char *name, size_t length);
+/* Whether an integer type holds the value exactly. A float type holds any. */
+bool qn_type_holds(qn_type type, double value);
+/* As ONNX's Cast rounds: to the nearest float with ties to even, or toward zero to a whole number of any size. */
+double qn_type_round(qn_type type, double value);
 
 /* Refuses a rank above QN_MAX_RANK, a negative dimension, and more than 2^40 elements. */
 qn_status qn_shape_init(qn_shape *shape, int64_t rank, const int64_t *dims);
@@ -44,6 +54,10 @@ static inline int64_t qn_tensor_count(const qn_tensor *tensor) { return qn_shape
 static inline size_t qn_tensor_bytes(const qn_tensor *tensor) {
     return (size_t)qn_tensor_count(tensor) * qn_type_size(tensor->type);
 }
+/* What its elements take in an ONNX file. */
+static inline size_t qn_tensor_file_bytes(const qn_tensor *tensor) {
+    return qn_type_is_4_bit(tensor->type) ? (qn_tensor_bytes(tensor) + 1) / 2 : qn_tensor_bytes(tensor);
+}
 /* The same type, shape and bytes. */
 bool qn_tensor_equal(const qn_tensor *a, const qn_tensor *b);
 
@@ -55,7 +69,8 @@ double qn_element_get(qn_type type, const void *values, int64_t index);
 static inline double qn_tensor_get(const qn_tensor *tensor, int64_t index) {
     return qn_element_get(tensor->type, tensor->values, index);
 }
-/* Converts to float32, float64 or an integer type. Fails if an integer type cannot hold a value exactly. */
+/* These round to a float type, and fail if an integer type cannot hold a value exactly. */
+qn_status qn_element_set(qn_type type, void *values, int64_t index, double value);
 qn_status qn_elements_convert(qn_type type, void *to, qn_type from_type, const void *from, int64_t count);
 qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type type);
 

@@ -30,7 +30,8 @@ enum {
     FLAGS_RUN = 1 << 9,
     FLAGS_BENCH = 1 << 10,
     FLAGS_FREEZE = 1 << 11,
-    FLAGS_INSPECT = 1 << 12
+    FLAGS_INSPECT = 1 << 12,
+    FLAGS_COMPRESS = 1 << 13
 };
 
 enum { MOST_FILES = 2 };
@@ -62,8 +63,8 @@ typedef struct command {
 } command;
 
 extern const command quantize_command, prepare_command, calibrate_command, train_command, freeze_command,
-    export_command, eval_command, run_command, verify_command, inspect_command, bench_command, devices_command,
-    selftest_command;
+    export_command, compress_command, eval_command, run_command, verify_command, inspect_command, bench_command,
+    devices_command, selftest_command;
 
 /* Reads the arguments after the command's name. Prints what is wrong with them, and then returns false. */
 bool parse_arguments(invocation *call, const command *which, int count, char **arguments);

@@ -40,7 +40,7 @@ static const flag flags[] = {
     {"mode", "qat|float|int8", FLAGS_BENCH, OPTION, 0, "a quantized or float training step, or int8 inference (qat)"},
     {"target", "ort|paddle", FLAGS_PREPARE, OPTION, 0, "the runtime whose arithmetic to match (ort)"},
     {"op-types", "LIST", FLAGS_PREPARE, OPTION, 0, "quantize only these operators, such as conv2d,mul,pool2d"},
-    {"skip", "PATTERN", FLAGS_PREPARE, SKIP_OPTION, 0,
+    {"skip", "PATTERN", FLAGS_PREPARE | FLAGS_COMPRESS, SKIP_OPTION, 0,
      "leave in float the nodes whose name holds this; may be repeated"},
     {"act-range", "NAME", FLAGS_PREPARE, OPTION, 0,
      "paddle: abs_max, range_abs_max or moving_average_abs_max (abs_max)"},
@@ -52,6 +52,10 @@ static const flag flags[] = {
     {"act-bits", "N", FLAGS_PREPARE, OPTION, 0, "paddle: 2 to 16 (8)"},
     {"weight-bits", "N", FLAGS_PREPARE, OPTION, 0, "2 to 8, or for paddle to 16 (8)"},
     {"reduce-range", NULL, FLAGS_PREPARE, OPTION, 0, "7-bit weights: exact in ONNX Runtime on x86 without VNNI too"},
+    {"weight-bits", "8|4", FLAGS_COMPRESS, OPTION, 0, "also quantize the weights that have no FakeQuantize"},
+    {"group-size", "N", FLAGS_COMPRESS, OPTION, 0, "with a scale for each N weights (for each output channel)"},
+    {"model-type", "float32|float16", FLAGS_COMPRESS, OPTION, 0, "what to dequantize in (the weights' own type)"},
+    {"optimize-zero-points", NULL, FLAGS_COMPRESS, OPTION, 0, "move whole zero points into the codes"},
     {"calib-samples", "N", FLAGS_CALIBRATE, OPTION, 0, "calibrate on the first N samples (512)"},
     {"steps", "N", FLAGS_TRAIN, OPTION, 0, "how many steps"},
     {"epochs", "N", FLAGS_TRAIN, OPTION, 0, "or how many passes over the data (quantize: 0, train: 1)"},
@@ -94,12 +98,13 @@ __attribute__((format(printf, 1, 2))) static bool refuse(const char *format, ...
     return false;
 }
 
-static const flag *find_flag(const char *argument) {
+/* Two commands may give one name different meanings. */
+static const flag *find_flag(const command *which, const char *argument) {
     if (strcmp(argument, "-o") == 0) argument = "--output";
     if (strcmp(argument, "-h") == 0) argument = "--help";
     const size_t length = strcspn(argument + 2, "=");
     for (const flag *f = flags; argument[1] == '-' && f < flags + COUNTOF(flags); f++)
-        if (strlen(f->name) == length && strncmp(f->name, argument + 2, length) == 0) return f;
+        if (takes(which, f) && strlen(f->name) == length && strncmp(f->name, argument + 2, length) == 0) return f;
     return NULL;
 }
 
@@ -158,9 +163,8 @@ bool parse_arguments(invocation *call, const command *which, int count, char **a
             call->file[call->file_count++] = argument;
             continue;
         }
-        const flag *f = find_flag(argument);
-        if (!f || !takes(which, f))
-            return refuse("%s has no flag %s; 'quench %s --help' lists them", which->name, argument, which->name);
+        const flag *f = find_flag(which, argument);
+        if (!f) return refuse("%s has no flag %s; 'quench %s --help' lists them", which->name, argument, which->name);
         const char *value = strchr(argument, '=') ? strchr(argument, '=') + 1 : NULL;
         if (!f->value && value) return refuse("--%s takes no value", f->name);
         if (f->value && !value && i + 1 < count && strncmp(arguments[i + 1], "--", 2) != 0) value = arguments[++i];

@@ -5,9 +5,9 @@
 #include "cli/cli.h"
 
 static const command *const commands[] = {
-    &quantize_command, &prepare_command, &calibrate_command, &train_command,  &freeze_command,
-    &export_command,   &eval_command,    &run_command,       &verify_command, &inspect_command,
-    &bench_command,    &devices_command, &selftest_command,
+    &quantize_command, &prepare_command,  &calibrate_command, &train_command,    &freeze_command,
+    &export_command,   &compress_command, &eval_command,      &run_command,      &verify_command,
+    &inspect_command,  &bench_command,    &devices_command,   &selftest_command,
 };
 
 static void print_overview(FILE *stream) {

@@ -12,4 +12,11 @@ typedef struct qn_difference {
  * the graphs differ, and then describes the first place, as what `actual` has against what is `expected`. */
 bool qn_graphs_differ(qn_difference *difference, const qn_graph *expected, const qn_graph *actual);
 
+/* Walks both graphs in step from a pair of values, through producers and readers, and requires only what `expected`
+ * states: connections, the shapes that are set, and constants within a tolerance. With `operators`, also operators,
+ * attributes and the types of constants. Names only order the readers. Every node must have an output 0. On a
+ * difference, `node` is the nearest one of `expected`, if there is one. */
+qn_status qn_graphs_walk(bool *differ, qn_difference *difference, const qn_graph *expected,
+                         const qn_value *expected_start, const qn_value *actual_start, bool operators);
+
 #endif

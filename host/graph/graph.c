@@ -1,6 +1,8 @@
 /* A graph as a whole: its memory, ports and properties; copying and pruning it. */
 #include "graph/graph.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "graph/attribute.h"
@@ -50,6 +52,19 @@ const char *qn_graph_text(qn_graph *graph, const char *text) {
     if (!copy) return "";
     memcpy(copy, text, size);
     return copy;
+}
+
+const char *qn_graph_format(qn_graph *graph, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    va_end(args);
+    char *text = qn_graph_alloc(graph, size, 1);
+    if (!text) return "";
+    va_start(args, format);
+    vsnprintf(text, size, format, args);
+    va_end(args);
+    return text;
 }
 
 void qn_graph_hold(qn_graph *graph, const qn_tensor *tensor) {

@@ -118,6 +118,7 @@ void qn_graph_prune(qn_graph *graph, bool (*is_needed)(const qn_node *node));
 /* Memory and text that live as long as the graph. On failure these give NULL and "". */
 void *qn_graph_alloc(qn_graph *graph, size_t count, size_t item_size);
 const char *qn_graph_text(qn_graph *graph, const char *text);
+const char *qn_graph_format(qn_graph *graph, const char *format, ...) QN_PRINTF(2);
 /* Takes a reference to `tensor` for as long as the graph lives. */
 void qn_graph_hold(qn_graph *graph, const qn_tensor *tensor);
 

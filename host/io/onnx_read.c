@@ -29,6 +29,14 @@ static void find_elements(const void **items, size_t *count, size_t *item_size, 
 #undef ELEMENTS
 }
 
+/* The low half of an item's first byte is one element, and the high half the next. */
+static void unpack_4_bit(qn_tensor *tensor, const uint8_t *items, size_t item_size) {
+    for (size_t i = 0, count = qn_tensor_bytes(tensor); i < count; i++) {
+        const int bits = items[i / 2 * item_size] >> (i % 2 * 4) & 15;
+        ((int8_t *)tensor->values)[i] = (int8_t)(tensor->type == QN_I4 && bits > 7 ? bits - 16 : bits);
+    }
+}
+
 static qn_status read_tensor(qn_tensor **out, const QnOnnx__Tensor *proto) {
     const qn_type type = (qn_type)proto->type;
     const size_t size = qn_type_size(type);
@@ -39,10 +47,12 @@ static qn_status read_tensor(qn_tensor **out, const QnOnnx__Tensor *proto) {
     const void *items = NULL;
     size_t count = 0, item_size = 0;
     find_elements(&items, &count, &item_size, proto);
-    if (count != (size_t)qn_shape_count(&shape))
+    const bool is_packed = qn_type_is_4_bit(type);
+    if (count != (size_t)(is_packed ? (qn_shape_count(&shape) + 1) / 2 : qn_shape_count(&shape)))
         return qn_fail(QN_ERR_INVALID, "its data does not match its shape %s", qn_shape_text(&shape).text);
-    QN_TRY(qn_tensor_create(out, type, shape.rank, shape.dim, item_size == size ? items : NULL));
-    for (size_t i = 0; item_size != size && i < count; i++)
+    QN_TRY(qn_tensor_create(out, type, shape.rank, shape.dim, item_size == size && !is_packed ? items : NULL));
+    if (is_packed) unpack_4_bit(*out, items, item_size);
+    for (size_t i = 0; item_size != size && !is_packed && i < count; i++)
         memcpy((char *)(*out)->values + i * size, (const char *)items + i * item_size, size);
     return QN_OK;
 }

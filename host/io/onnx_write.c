@@ -40,6 +40,17 @@ static QnOnnx__Property **write_properties(writer *w, size_t *count, const qn_pr
     return protos;
 }
 
+/* The first of two elements goes in the low half of their byte. */
+static uint8_t *pack_4_bit(writer *w, const qn_tensor *tensor) {
+    uint8_t *bytes = allocate(w, qn_tensor_file_bytes(tensor), 1);
+    for (int64_t i = 0, count = qn_tensor_count(tensor); w->status == QN_OK && i < count; i++) {
+        uint8_t code = 0;
+        w->status = qn_element_set(tensor->type, &code, 0, qn_tensor_get(tensor, i));
+        bytes[i / 2] |= (uint8_t)((code & 15) << (i % 2 * 4));
+    }
+    return bytes;
+}
+
 static QnOnnx__Tensor *write_tensor(writer *w, const char *name, const qn_tensor *tensor) {
     QnOnnx__Tensor *proto = NEW(w, tensor);
     if (!proto) return NULL;
@@ -48,7 +59,8 @@ static QnOnnx__Tensor *write_tensor(writer *w, const char *name, const qn_tensor
     proto->dims = (int64_t *)tensor->shape.dim;
     proto->has_type = proto->has_raw = true;
     proto->type = tensor->type;
-    proto->raw = (ProtobufCBinaryData){qn_tensor_bytes(tensor), tensor->values};
+    proto->raw = (ProtobufCBinaryData){qn_tensor_file_bytes(tensor),
+                                       qn_type_is_4_bit(tensor->type) ? pack_4_bit(w, tensor) : tensor->values};
     return proto;
 }
 
@@ -178,10 +190,16 @@ static int64_t ir_version_for(int opset) {
     return version;
 }
 
+static bool uses_domain(const qn_graph *graph, const char *domain) {
+    QN_EACH_NODE (node, graph)
+        if (strcmp(node->domain, domain) == 0) return true;
+    return false;
+}
+
 static QnOnnx__Model *write_model(writer *w, const qn_graph *graph) {
     const qn_header *header = &graph->header;
     QnOnnx__Model *proto = NEW(w, model);
-    if (!proto || !RESERVE(w, proto, opsets, 2)) return NULL;
+    if (!proto || !RESERVE(w, proto, opsets, 3)) return NULL;
     proto->has_ir_version = true;
     proto->ir_version = QN_MAX(header->ir_version, ir_version_for(header->opset));
     proto->producer_name = "quench";
@@ -193,9 +211,8 @@ static QnOnnx__Model *write_model(writer *w, const qn_graph *graph) {
     proto->metadata = write_properties(w, &proto->n_metadata, header->metadata);
     proto->graph = write_graph(w, graph);
     APPEND(proto, opsets, write_opset(w, "", header->opset));
-    QN_EACH_NODE (node, graph)
-        if (proto->n_opsets == 1 && strcmp(node->domain, QN_DOMAIN) == 0)
-            APPEND(proto, opsets, write_opset(w, QN_DOMAIN, QN_FORMAT_VERSION));
+    if (uses_domain(graph, QN_DOMAIN)) APPEND(proto, opsets, write_opset(w, QN_DOMAIN, QN_FORMAT_VERSION));
+    if (uses_domain(graph, QN_OPENVINO_DOMAIN)) APPEND(proto, opsets, write_opset(w, QN_OPENVINO_DOMAIN, 1));
     return proto;
 }
 

@@ -50,13 +50,22 @@ qn_status qn_expect_broadcasts_to(const qn_shape *from, const qn_shape *to) {
                    qn_shape_text(to).text);
 }
 
-qn_status qn_infer_map(qn_node *node) {
-    QN_TRY(qn_expect_floats(node));
+static qn_status infer_broadcast(qn_node *node, qn_type type) {
     qn_shape shape = node->in[0]->shape;
     for (int i = 1; i < node->input_count; i++)
         if (node->in[i]) QN_TRY(qn_broadcast(&shape, &shape, &node->in[i]->shape));
-    qn_infer_set(node->out[0], QN_F32, shape);
+    qn_infer_set(node->out[0], type, shape);
     return QN_OK;
+}
+
+qn_status qn_infer_map(qn_node *node) {
+    QN_TRY(qn_expect_floats(node));
+    return infer_broadcast(node, QN_F32);
+}
+
+qn_status qn_infer_typed_map(qn_node *node) {
+    for (int i = 1; i < node->input_count; i++) QN_TRY(qn_expect_type(node->in[i], node->in[0]->type));
+    return infer_broadcast(node, node->in[0]->type);
 }
 
 qn_status qn_resolve_axis(int *out, int64_t axis, int rank) {

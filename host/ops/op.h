@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 
 #define QN_DOMAIN "ai.quench"
+#define QN_OPENVINO_DOMAIN "org.openvinotoolkit"
 /* The operator set version of QN_DOMAIN is the format version of every file that uses the domain. */
 enum { QN_FORMAT_VERSION = 1 };
 
@@ -47,9 +48,18 @@ struct qn_op {
     void (*gradient)(qn_gradients *gradients, qn_node *node, qn_value *dy);
     /* NULL for an operator that is always rewritten or folded before planning. */
     qn_status (*lower)(qn_lowering *lowering, const qn_node *node);
+    /* Sets the data of output 0 from that of the inputs, in the types that devices lack. NULL for most operators. */
+    qn_status (*compute)(qn_node *node);
 };
 
 static inline bool qn_slot_in(unsigned slots, int slot) { return slots >> QN_MIN(slot, 31) & 1; }
+
+/* Whether some node overwrites it in place. */
+static inline bool qn_value_is_updated(const qn_value *value) {
+    QN_EACH_USE (use, value)
+        if (qn_slot_in(use->node->op->updates, use->slot)) return true;
+    return false;
+}
 
 /* The operators that a file may hold. NULL if there is none of that name. */
 const qn_op *qn_op_find(const char *domain, const char *name);

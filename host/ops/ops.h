@@ -6,17 +6,17 @@
 #include "ops/op.h"
 
 /* clang-format off */
-/* Operators that a file may hold: ONNX's, then those of our domain, which docs/formats.md describes. */
+/* Operators that a file may hold: ONNX's, OpenVINO's, then those of our domain, which docs/formats.md describes. */
 #define QN_FILE_OPS(X) \
     X(add) X(sub) X(mul) X(div) X(sqrt) \
     X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) \
     X(constant) X(shape) X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) \
     X(reduce_mean) X(reduce_sum) X(softmax) \
     X(conv) X(gemm) X(matmul) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
-    X(quantize_linear) X(dequantize_linear) \
+    X(cast) X(quantize_linear) X(dequantize_linear) X(openvino_fake_quantize) \
     X(fake_quant) X(quantize) X(dequantize) X(mobile_quantize) X(mobile_dequantize) X(mask) \
     X(weight_scale) X(abs_max) X(update_threshold) X(batch_matmul) \
-    X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) \
+    X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) X(level_slope) \
     X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
     X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
     X(max_pool_grad) X(average_pool_grad) X(global_average_pool_grad) X(live_batch_norm_grad)
@@ -34,6 +34,8 @@ QN_PLAN_OPS(QN_DECLARE_OP)
 /* Inputs of FakeQuant, Quantize and Dequantize. Only an observed FakeQuant has a range, and only the Dequantize of a
  * product of Paddle's codes a second scale. */
 enum { QN_IN_X, QN_IN_SCALE, QN_IN_ZERO, QN_IN_RANGE, QN_IN_SECOND_SCALE = QN_IN_RANGE };
+/* Inputs of OpenVINO's FakeQuantize. */
+enum { QN_FQ_X, QN_FQ_INPUT_LOW, QN_FQ_INPUT_HIGH, QN_FQ_OUTPUT_LOW, QN_FQ_OUTPUT_HIGH, QN_FQ_INPUTS };
 /* Outputs of whatever quantizes: see the output stage in device/kernels.h. */
 enum { QN_OUT_Y, QN_OUT_PASS, QN_OUT_SEEN, QN_OUT_SUMS };
 /* Outputs of CrossEntropy. */
@@ -55,6 +57,16 @@ enum { QN_INT_BIAS = QN_INT_B_ZERO, QN_INT_BIAS_SCALE };
 /* ONNX's defaults for batch normalization. */
 #define QN_NORM_EPSILON 1e-5F
 #define QN_NORM_MOMENTUM 0.9F
+
+/* An initializer or a Constant's result. Shape arithmetic has contents too, but only for the shapes last inferred. */
+static inline bool qn_value_is_literal(const qn_value *value) {
+    return qn_value_is_initializer(value) || qn_value_made_by(value, &qn_op_constant);
+}
+/* Whether it is part of the compressed form of weights: a Cast of constant codes, or the Sub or the Mul after it. */
+bool qn_decompresses(const qn_node *node);
+qn_value *qn_emit_cast(qn_cursor at, qn_value *x, qn_type type);
+/* FakeQuantize's level, from 0 to `steps`, with each operation rounded to the float type `arithmetic`. */
+double qn_level_of(qn_type arithmetic, double x, double input_low, double input_high, double steps);
 
 /* The bounds of a Relu or Clip whose shapes are known. */
 void qn_clamp_bounds(const qn_node *node, float *low, float *high);

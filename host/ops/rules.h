@@ -14,6 +14,8 @@ qn_status qn_expect_floats(const qn_node *node);
 void qn_infer_set(qn_value *value, qn_type type, qn_shape shape);
 /* The rule of an elementwise float operator, whose inputs broadcast together. */
 qn_status qn_infer_map(qn_node *node);
+/* The same for inputs of any one type. */
+qn_status qn_infer_typed_map(qn_node *node);
 /* Sets the outputs of an operator that ends in the output stage. */
 void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape);
 qn_status qn_broadcast(qn_shape *out, const qn_shape *a, const qn_shape *b);
@@ -42,6 +44,18 @@ qn_walk qn_walk_over(const qn_shape *shape, qn_layout layout, const qn_strides *
 void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c);
 /* The lowering of an operator that gives its input 0 another shape, in place. */
 qn_status qn_lower_view(qn_lowering *lowering, const qn_node *node);
+
+/* ---- Computing on the host ---- */
+
+enum { QN_MOST_ELEMENT_OPERANDS = 5 };
+/* One element of a result, from one of each operand. */
+typedef double qn_element_rule(const double *operand, const void *context);
+
+/* Applies the rule to the operands, broadcast, and rounds as Cast does. Fails for a result that `type` cannot hold. */
+qn_status qn_map_elements(qn_tensor **out, qn_type type, const qn_tensor *const *operands, int count,
+                          qn_element_rule *rule, const void *context);
+/* The same from the data of a node's inputs to that of its output. */
+qn_status qn_compute_elements(qn_node *node, qn_element_rule *rule, const void *context);
 
 /* ---- Quantizers by Paddle's formulas ---- */
 

@@ -28,6 +28,7 @@ static qn_status delay_cheap_nodes(qn_graph *graph) {
 
 qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     QN_TRY(resolve_shapes(graph));
+    QN_TRY(qn_fold_typed_constants(graph));
     QN_TRY(qn_expand_batch_norm(graph));
     QN_TRY(qn_import_qdq(graph));
     QN_TRY(qn_split_fake_quant(graph));

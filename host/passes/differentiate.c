@@ -14,8 +14,8 @@ static bool passes_gradient(const qn_node *node, int slot) {
 /* Statistics, scales and the like: read somewhere as state, where training must not move them by gradient. */
 static bool is_state(const qn_value *value) {
     QN_EACH_USE (use, value)
-        if (qn_slot_in(use->node->op->updates, use->slot)) return true;
-    return value->is_fixed;
+        if (qn_decompresses(use->node)) return true;
+    return value->is_fixed || qn_value_is_updated(value);
 }
 
 static void mark_needed(bool *needed, const qn_graph *graph) {

@@ -1,4 +1,4 @@
-/* Computing on the host, with ref, whatever depends only on constants. */
+/* Computing on the host, in float32 with ref, whatever depends only on constants. */
 #include "passes/passes.h"
 #include "runtime/plan.h"
 
@@ -31,7 +31,15 @@ static qn_status read_outputs(qn_node *node, qn_plan *plan, const qn_node *copy)
     return QN_OK;
 }
 
+static bool needs_host(const qn_node *node) {
+    if (!node->op->compute) return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i]->type != QN_F32) return true;
+    return node->out[0]->type != QN_F32;
+}
+
 qn_status qn_evaluate_node(qn_node *node) {
+    if (needs_host(node)) return node->op->compute(node);
     qn_graph *graph = NULL;
     qn_node *copy = NULL;
     qn_device *ref = NULL;
@@ -47,9 +55,10 @@ qn_status qn_evaluate_node(qn_node *node) {
     return status;
 }
 
-/* Shape arithmetic has contents too, but they hold only for the shapes last inferred. */
-static bool is_fixed(const qn_value *value) {
-    return qn_value_is_initializer(value) || qn_value_made_by(value, &qn_op_constant);
+bool qn_is_constant_node(const qn_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i] && (!qn_value_is_literal(node->in[i]) || qn_value_is_updated(node->in[i]))) return false;
+    return node->op->lower && !node->op->updates;
 }
 
 static bool can_fold(const qn_node *node, bool quantizers) {
@@ -57,14 +66,14 @@ static bool can_fold(const qn_node *node, bool quantizers) {
     if (!op->lower || op->updates || op == &qn_op_dequantize || (op->flags & QN_OP_QUANTIZATION && !quantizers))
         return false;
     for (int i = 0; i < node->input_count; i++)
-        if (node->in[i] && !is_fixed(node->in[i])) return false;
-    return !node->out[0]->is_output;
+        if (node->in[i] && !qn_value_is_literal(node->in[i])) return false;
+    return !node->out[0]->is_output && !qn_decompresses(node);
 }
 
 /* Training moves initializers and leaves Constant nodes alone, so what comes from the latter only stays one. */
 static void keep_as_constant(qn_node *node) {
     for (int i = 0; i < node->input_count; i++)
-        if (node->in[i] && node->in[i]->type == QN_F32 && qn_value_is_initializer(node->in[i])) return;
+        if (node->in[i] && qn_type_is_float(node->in[i]->type) && qn_value_is_initializer(node->in[i])) return;
     if (node->out[0]->type != QN_F32) return;
     qn_node *constant = qn_emit_node(qn_before(node), &qn_op_constant, NULL, 0);
     qn_attribute_set(constant,
@@ -72,14 +81,31 @@ static void keep_as_constant(qn_node *node) {
     qn_node_set_output(constant, 0, node->out[0]);
 }
 
+qn_status qn_fold_node(qn_node *node) {
+    const qn_status status = qn_evaluate_node(node);
+    if (status != QN_OK) return needs_host(node) ? qn_fail_at(status, node) : status;
+    keep_as_constant(node);
+    qn_node_remove(node);
+    return node->graph->status;
+}
+
 qn_status qn_fold_constants(qn_graph *graph, bool quantizers) {
-    QN_EACH_NODE (node, graph) {
-        if (!can_fold(node, quantizers)) continue;
-        QN_TRY(qn_evaluate_node(node));
-        keep_as_constant(node);
-        qn_node_remove(node);
-        QN_TRY(graph->status);
-    }
+    QN_EACH_NODE (node, graph)
+        if (can_fold(node, quantizers)) QN_TRY(qn_fold_node(node));
     qn_graph_drop_dead(graph);
     return graph->status;
+}
+
+qn_status qn_fold_typed_constants(qn_graph *graph) {
+    bool *wanted = qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(bool));
+    QN_TRY(graph->status);
+    QN_EACH_NODE_REVERSED (node, graph) {
+        if (!node->out[0] || !(wanted[node->out[0]->id] || needs_host(node))) continue;
+        wanted[node->out[0]->id] = true;
+        for (int i = 0; i < node->input_count; i++)
+            if (node->in[i]) wanted[node->in[i]->id] = true;
+    }
+    QN_EACH_NODE (node, graph)
+        if (node->out[0] && wanted[node->out[0]->id] && qn_is_constant_node(node)) QN_TRY(qn_fold_node(node));
+    return QN_OK;
 }

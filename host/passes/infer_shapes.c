@@ -12,7 +12,7 @@ static qn_status check_host_inputs(const qn_node *node) {
 /* Floats are left alone: they may be parameters, which change. */
 static bool is_shape_arithmetic(const qn_node *node) {
     const qn_value *y = node->out[0];
-    if (!y || y->data || y->type != QN_I64) return false;
+    if (!y || y->data || y->type != QN_I64 || node->op == &qn_op_openvino_fake_quantize) return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && !node->in[i]->data) return false;
     return true;

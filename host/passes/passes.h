@@ -14,11 +14,19 @@
 qn_status qn_infer_shapes(qn_graph *graph);
 /* Computes a node's outputs on ref, as their `data`, from its inputs' `data`. Needs shapes. */
 qn_status qn_evaluate_node(qn_node *node);
-/* Replaces each node whose inputs are all constant by its results. Dequantize is never folded, and the other nodes of
- * quantizers only on request. Needs shapes. */
+/* Whether it computes from initializers and Constant nodes only, none of which a node updates. */
+bool qn_is_constant_node(const qn_node *node);
+/* Replaces such a node by its results. Needs its shapes. */
+qn_status qn_fold_node(qn_node *node);
+/* Folds the constant chains that no device can compute, because they are not in float32 throughout. Needs shapes. */
+qn_status qn_fold_typed_constants(qn_graph *graph);
+/* Replaces each node whose inputs are all constant by its results. Dequantize and compressed weights are never folded,
+ * and the other nodes of quantizers only on request. Needs shapes. */
 qn_status qn_fold_constants(qn_graph *graph, bool quantizers);
 /* Brings a model of an older operator set up to the first with per-channel QDQ. */
 qn_status qn_upgrade_opset(qn_graph *graph);
+/* Brings a float model up to the first operator set with 4-bit integers. */
+qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph);
 
 /* ---- From float to exported ---- */
 

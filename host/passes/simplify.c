@@ -39,6 +39,10 @@ qn_status qn_simplify(qn_graph *graph) {
         const bool has_parameters = qn_is_layer(node) || node->op == &qn_op_batch_norm;
         if (has_parameters || node->op->lower == qn_op_matmul.lower) adopt_constant_parameters(node);
         if (node->op == &qn_op_batch_norm) untie_parameters(node);
+        if (node->op == &qn_op_cast && node->in[0]->type == node->out[0]->type) {
+            qn_node_set_op(node, &qn_op_identity);
+            node->attributes = NULL;
+        }
         if (node->op == &qn_op_identity) bypass_identity(node);
     }
     qn_name_nodes(graph);

@@ -1,7 +1,7 @@
-/* The operators that we support changed in three ways before operator set 13. */
+/* The operators that we support changed in three ways before operator set 13, and in one more before 21. */
 #include "passes/passes.h"
 
-enum { UPGRADED_OPSET = 13, UPGRADED_IR_VERSION = 7 };
+enum { UPGRADED_OPSET = 13, UPGRADED_IR_VERSION = 7, FIRST_OPSET_WITH_4_BIT = 21 };
 
 static void move_bound_to_input(qn_node *clip, const char *name, int slot) {
     const qn_attribute *bound = qn_attribute_find(clip, name);
@@ -44,5 +44,12 @@ qn_status qn_upgrade_opset(qn_graph *graph) {
     }
     graph->header.opset = UPGRADED_OPSET;
     graph->header.ir_version = QN_MAX(graph->header.ir_version, UPGRADED_IR_VERSION);
+    return graph->status;
+}
+
+qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph) {
+    QN_EACH_NODE (node, graph)
+        if (node->op == &qn_op_reduce_mean) move_axes_to_input(node);
+    graph->header.opset = QN_MAX(graph->header.opset, FIRST_OPSET_WITH_4_BIT);
     return graph->status;
 }

@@ -63,6 +63,17 @@ static float round_to_significant_bits(float x, int bits, int least_step_exponen
     return ldexpf(ref_round_half_even(ldexpf(x, -step_exponent)), step_exponent);
 }
 
+static float to_level(float x, float from, float to, float steps) {
+    if (x <= from && x <= to) return 0;
+    if (x > from && x > to) return INFINITY;
+    return ref_round_half_even((x - from) / (to - from) * steps);
+}
+
+static float level_slope(float x, float from, float to) {
+    const bool is_inside = from < to ? from <= x && x <= to : to <= x && x <= from;
+    return is_inside && from != to ? 1 / (to - from) : 0;
+}
+
 static float apply(const qn_map_params *p, float a, float b, float c) {
     switch (p->op) {
     case QN_MAP_AFFINE: return affine(p, a);
@@ -88,6 +99,9 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_ROUND_AWAY: return clamp(roundf(a), p->alpha, p->beta);
     case QN_MAP_ROUND_E4M3: return clamp(round_to_significant_bits(a, 4, -9), p->alpha, p->beta);
     case QN_MAP_ROUND_E5M2: return clamp(round_to_significant_bits(a, 3, -16), p->alpha, p->beta);
+    case QN_MAP_TO_LEVEL: return to_level(a, b, c, p->alpha);
+    case QN_MAP_FROM_LEVEL: return a == INFINITY ? c : a / p->alpha * (c - b) + b;
+    case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);
     default: return NAN;
     }
 }

@@ -2,12 +2,6 @@
 
 #include "ops/op.h"
 
-static bool is_updated(const qn_value *value) {
-    QN_EACH_USE (use, value)
-        if (qn_slot_in(use->node->op->updates, use->slot)) return true;
-    return false;
-}
-
 static bool computes_constant(const qn_schedule *schedule, const qn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && !schedule->values[node->in[i]->id].is_constant) return false;
@@ -91,8 +85,8 @@ qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, size_t
     schedule->values = qn_alloc((size_t)graph->value_count, sizeof *schedule->values);
     if (!schedule->nodes || !schedule->values) return QN_ERR_NO_MEMORY;
     QN_EACH_VALUE (value, graph)
-        schedule->values[value->id] =
-            (qn_placed_value){.owner = value, .is_constant = qn_value_is_initializer(value) && !is_updated(value)};
+        schedule->values[value->id] = (qn_placed_value){
+            .owner = value, .is_constant = qn_value_is_initializer(value) && !qn_value_is_updated(value)};
     QN_TRY(lower_nodes(schedule, graph, true));
     schedule->constant_nodes = schedule->node_count;
     QN_TRY(lower_nodes(schedule, graph, false));

@@ -68,6 +68,15 @@ QN_FUNCTION float qn_round_to_float8(float x, float precision, float least_step)
     return qn_round_half_even(qn_divide(x, step)) * step;
 }
 
+QN_FUNCTION float qn_to_level(float x, float from, float to, float steps) {
+    const float level = qn_round_half_even(qn_divide(x - from, to - from) * steps);
+    return x <= from && x <= to ? 0.0F : x > from && x > to ? QN_INFINITY : level;
+}
+
+QN_FUNCTION float qn_level_slope(float x, float from, float to) {
+    return from != to && ((from <= x && x <= to) || (to <= x && x <= from)) ? qn_divide(1.0F, to - from) : 0.0F;
+}
+
 QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, float c) {
     const float affine_a = alpha * a + beta, affine_b = alpha * b + beta;
     switch (op) {
@@ -93,6 +102,9 @@ QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, fl
     case QN_MAP_ROUND_AWAY: return qn_clamp(qn_round_half_away(a), alpha, beta);
     case QN_MAP_ROUND_E4M3: return qn_clamp(qn_round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
     case QN_MAP_ROUND_E5M2: return qn_clamp(qn_round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_TO_LEVEL: return qn_to_level(a, b, c, alpha);
+    case QN_MAP_FROM_LEVEL: return a == QN_INFINITY ? c : qn_divide(a, alpha) * (c - b) + b;
+    case QN_MAP_LEVEL_SLOPE: return qn_level_slope(a, b, c);
     default: return a * b + c;
     }
 }

@@ -44,7 +44,9 @@ typedef enum qn_type {
     QN_F16 = 10,
     QN_F64 = 11,
     QN_U32 = 12,
-    QN_U64 = 13
+    QN_U64 = 13,
+    QN_U4 = 21, /* in memory these two take a byte for each element, as QN_U8 and QN_I8 do */
+    QN_I4 = 22
 } qn_type;
 
 typedef struct qn_tensor qn_tensor;   /* a dense row-major array on the host */
@@ -124,6 +126,13 @@ QN_API qn_status qn_model_share_parameters(qn_model *model, const qn_model *sour
 
 /* Applies a pass in place, such as "prepare", "freeze" or "export". */
 QN_API qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options);
+/* Stores weights as int8 or int4 codes, and lists what became of each. Options: "weight-bits", "group-size", "skip",
+ * "model-type", "optimize-zero-points". `out` may be NULL. */
+QN_API qn_status qn_model_compress(qn_result **out, qn_model *model, const qn_options *options);
+/* Gives {"equal", "node", "difference"}, with the first place where `model` is not what `reference` states.
+ * Options: "compare", "from". */
+QN_API qn_status qn_model_compare(qn_result **out, const qn_model *model, const qn_model *reference,
+                                  const qn_options *options);
 /* Describes layers, quantizers, what stays in float and why, and unsupported operators. */
 QN_API qn_status qn_model_inspect(qn_result **out, const qn_model *model);
 /* Writes the graph as DOT and, where Graphviz is installed, as SVG. Option: "mark". */

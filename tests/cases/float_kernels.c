@@ -45,6 +45,9 @@ QN_DEVICE_TEST(FloatKernels, EveryMapOperation) {
         [QN_MAP_ROUND_AWAY] = {1, {0.25, 0.5, 0.5}, NAN},
         [QN_MAP_ROUND_E4M3] = {1, {0.25, 0.5, 0.5}, NAN},
         [QN_MAP_ROUND_E5M2] = {1, {0.25, 0.5, 0.5}, NAN},
+        [QN_MAP_TO_LEVEL] = {3, {0, 0, 0}, NAN},
+        [QN_MAP_FROM_LEVEL] = {3, {-194, 39.25, 130}, NAN},
+        [QN_MAP_LEVEL_SLOPE] = {3, {0, 1 / 9.75F, 0.125}, 0},
     };
     qn_device *device = qn_test_open_device(device_name);
     qn_map_params p = {{1, {4}, {{1}, {1}, {0}}}, 0, 0.25F, 0.5F};

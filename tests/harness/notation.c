@@ -45,9 +45,9 @@ static int read_list(double *values, int most, const char **text) {
 }
 
 static qn_type type_named(const char *name) {
-    for (qn_type type = QN_F32; type <= QN_U64; type++)
-        if (qn_type_size(type) && strcmp(qn_type_name(type), name) == 0) return type;
-    qn_test_fail(__FILE__, __LINE__, "no type is named '%s'", name);
+    const qn_type type = qn_type_named(name, strlen(name));
+    CHECK_THAT(type != QN_TYPE_NONE, "no type is named '%s'", name);
+    return type;
 }
 
 static tensor_text parse_tensor(const char *text) {

@@ -31,6 +31,15 @@ INLINE vfloat round_to_float8(vfloat x, float precision, float least_step) {
     return v_round_half_even(x / step) * step;
 }
 
+INLINE vfloat to_level(vfloat x, vfloat from, vfloat to, vfloat steps) {
+    const vfloat level = v_round_half_even((x - from) / (to - from) * steps);
+    return v_keep(~((x <= from) & (x <= to)), v_select((x > from) & (x > to), v_splat(INFINITY), level));
+}
+
+INLINE vfloat level_slope(vfloat x, vfloat from, vfloat to) {
+    return v_keep((from != to) & (((from <= x) & (x <= to)) | ((to <= x) & (x <= from))), 1 / (to - from));
+}
+
 INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfloat beta) {
     const vfloat zero = v_splat(0), one = v_splat(1), t = alpha * b + beta;
     switch (op) {
@@ -59,6 +68,9 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
     case QN_MAP_ROUND_AWAY: return clamp(round_half_away(a), alpha, beta);
     case QN_MAP_ROUND_E4M3: return clamp(round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
     case QN_MAP_ROUND_E5M2: return clamp(round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_TO_LEVEL: return to_level(a, b, c, alpha);
+    case QN_MAP_FROM_LEVEL: return v_select(a == INFINITY, c, a / alpha * (c - b) + b);
+    case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);
     default: return a * b + c;
     }
 }
@@ -98,10 +110,13 @@ static void map_whole_vectors(float *y, const float *const operand[3], int count
         MAP_CASE(ROUND_AWAY);
         MAP_CASE(ROUND_E4M3);
         MAP_CASE(ROUND_E5M2);
+        MAP_CASE(TO_LEVEL);
+        MAP_CASE(FROM_LEVEL);
+        MAP_CASE(LEVEL_SLOPE);
     default: break;
     }
 #undef MAP_CASE
-    _Static_assert(QN_MAP_COUNT == 23, "each operation needs a case here and in map_vector");
+    _Static_assert(QN_MAP_COUNT == 26, "each operation needs a case here and in map_vector");
 }
 
 static void map(float *y, const float *const operand[3], int count, const qn_map_params *params) {

@@ -29,7 +29,7 @@ void qn_cases_of_copy(qn_case_list *list) {
 }
 
 static int operand_count(int op) {
-    if (op == QN_MAP_MUL_ADD) return 3;
+    if (op == QN_MAP_MUL_ADD || (op >= QN_MAP_TO_LEVEL && op <= QN_MAP_LEVEL_SLOPE)) return 3;
     return (op >= QN_MAP_ADD && op < QN_MAP_MUL_ADD) || op == QN_MAP_LEVELS || op == QN_MAP_LEVELS_CLIPPED ? 2 : 1;
 }
 
@@ -39,6 +39,7 @@ static qn_case map_case(int op, qn_walk walk, qn_fill values) {
     qn_case c = {.params.map = {walk, op, 1.0F / 6, 0.5F}};
     if (op == QN_MAP_CLIP || op == QN_MAP_CLIP_GRAD) c.params.map = (qn_map_params){walk, op, -1, 2.5F};
     if (rounds(op)) c.params.map = (qn_map_params){walk, op, -16, 15};
+    if (op == QN_MAP_TO_LEVEL || op == QN_MAP_FROM_LEVEL) c.params.map.alpha = 255;
     for (int operand = 0; operand < 3; operand++) {
         c.fill[QN_MAP_A + operand] = values;
         if (operand >= operand_count(op)) c.omitted |= QN_ARG_BIT(QN_MAP_A + operand);
@@ -89,6 +90,9 @@ void qn_cases_of_map(qn_case_list *list) {
         add_map(list, c);
         add_map(list, map_case(QN_MAP_MUL_ADD, c.params.map.walk, qn_uniform(-4, 4)));
     }
+    qn_case ties = map_case(QN_MAP_TO_LEVEL, dense(401), qn_halves(-2, 2));
+    ties.params.map.alpha = 2;
+    add_map(list, ties);
     const qn_walk transposed = {2, {17, 9}, {{1, 17}, {20, 2}}};
     add_map(list, map_case(QN_MAP_DIV, transposed, qn_uniform(-4, 4)));
     qn_case relu = map_case(QN_MAP_CLIP, dense(150001), qn_mixed(qn_uniform(-4, 4), QN_MIX_ALL));

@@ -1,0 +1,91 @@
+/* Finding the FakeQuantize nodes that can be compressed, and the type that each is dequantized in. */
+#include "passes/openvino/common.h"
+
+enum { LEAST_LEVELS = 3, MOST_LEVELS = 256 };
+
+static const char *why_left(const qn_node *node) {
+    const int64_t levels = qn_get_int(node, "levels", 0);
+    if (!qn_attribute_find(node, "levels")) return "it has no levels";
+    if (levels < LEAST_LEVELS || levels > MOST_LEVELS) return "only 3 to 256 levels are compressed";
+    if (qn_property_get(node->metadata, "stop_compression")) return "it has the property stop_compression";
+    for (int i = 0; i < QN_FQ_INPUTS; i++) {
+        if (!node->in[i]->data) return "its limits are not constants";
+        if (!qn_tensor_is_finite(node->in[i]->data)) return "it holds NaN or infinity";
+    }
+    return NULL;
+}
+
+/* Leaves outcome->name NULL unless the node is a FakeQuantize of weights. */
+static qn_status match(qn_outcome *outcome, qn_node *node) {
+    *outcome = (qn_outcome){0};
+    if (node->op != &qn_op_openvino_fake_quantize) return QN_OK;
+    for (int i = 0; i < QN_FQ_INPUTS; i++) QN_TRY(qn_see_through_cast(node->in[i]));
+    if (!node->in[QN_FQ_X]->data) return QN_OK;
+    *outcome = (qn_outcome){
+        .name = node->in[QN_FQ_X]->name, .reason = why_left(node), .levels = qn_get_int(node, "levels", 0)};
+    return outcome->reason ? QN_OK : qn_infer_locally(node);
+}
+
+/* Integer weights, and those behind a Cast, keep their type whatever the model's. */
+static qn_type dequantized_type(const qn_node *node, const qn_options *options) {
+    const qn_value *x = node->in[QN_FQ_X];
+    const qn_type own = node->out[0]->type;
+    return qn_value_is_literal(x) && qn_type_is_float(x->type) ? qn_model_type(options, own) : own;
+}
+
+static qn_status compress_node(qn_outcome *outcome, qn_node *node, qn_type dequantized) {
+    bool can = false;
+    QN_TRY(qn_can_dequantize(&can, node->in[QN_FQ_OUTPUT_LOW]->data, node->in[QN_FQ_OUTPUT_HIGH]->data, outcome->levels,
+                             dequantized));
+    if (!can) {
+        outcome->reason = QN_CANNOT_DEQUANTIZE;
+        return QN_OK;
+    }
+    outcome->type = qn_code_type(outcome->levels, true);
+    QN_TRY(qn_quantize_data(node, dequantized, true));
+    return qn_dequantize_data(node, dequantized);
+}
+
+qn_status qn_openvino_compress_quantized(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options) {
+    QN_TRY(qn_compression_begin(graph));
+    QN_EACH_NODE (node, graph) {
+        qn_outcome outcome;
+        QN_TRY(match(&outcome, node));
+        if (!outcome.name) continue;
+        if (!outcome.reason && qn_list_matches(qn_option_text(options, "skip", ""), qn_node_label(node), false))
+            outcome.reason = "it is skipped";
+        const qn_status status =
+            outcome.reason ? QN_OK : compress_node(&outcome, node, dequantized_type(node, options));
+        if (status != QN_OK) return qn_fail_at(status, node);
+        qn_outcomes_add(outcomes, graph, outcome);
+    }
+    return qn_compression_end(graph);
+}
+
+static qn_status apply_to_matches(qn_graph *graph, const qn_options *options,
+                                  qn_status (*step)(qn_node *, const qn_options *)) {
+    QN_TRY(qn_compression_begin(graph));
+    QN_EACH_NODE (node, graph) {
+        qn_outcome outcome;
+        QN_TRY(match(&outcome, node));
+        const qn_status status = outcome.name && !outcome.reason ? step(node, options) : QN_OK;
+        if (status != QN_OK) return qn_fail_at(status, node);
+    }
+    return qn_compression_end(graph);
+}
+
+static qn_status quantize_step(qn_node *node, const qn_options *options) {
+    return qn_quantize_data(node, dequantized_type(node, options), !qn_option_is(options, "codes", "unsigned"));
+}
+
+static qn_status dequantize_step(qn_node *node, const qn_options *options) {
+    return qn_dequantize_data(node, qn_model_type(options, node->out[0]->type));
+}
+
+qn_status qn_openvino_quantize_data(qn_graph *graph, const qn_options *options) {
+    return apply_to_matches(graph, options, quantize_step);
+}
+
+qn_status qn_openvino_dequantize_data(qn_graph *graph, const qn_options *options) {
+    return apply_to_matches(graph, options, dequantize_step);
+}

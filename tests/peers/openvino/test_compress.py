@@ -1,0 +1,180 @@
+"""FakeQuantize and compressed weights, against OpenVINO and ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from openvino._offline_transformations import compress_quantize_weights_transformation
+from runtimes import CORE, in_onnx_runtime, in_openvino, in_openvino_reference
+
+from locations import SAMPLE_MODELS
+from nets import save
+from program import quench, run_model
+
+DOMAIN = "org.openvinotoolkit"
+SHAPE = (4, 3, 5, 6)
+RANDOM = np.random.default_rng(0)
+CHANNELS = RANDOM.uniform(0.5, 2, (4, 1, 1, 1))
+# The values, the levels, and the input and output limits.
+CASES = {
+    "symmetric": (RANDOM.normal(size=SHAPE), 255, -1, 1, -1, 1),
+    "per channel": (RANDOM.normal(size=SHAPE), 256, -CHANNELS, CHANNELS / 3, -CHANNELS, CHANNELS / 3),
+    "last axis": (RANDOM.normal(size=SHAPE), 16, -2, np.arange(1, 7) / 3, -CHANNELS, 1),
+    "three levels": (RANDOM.normal(size=(7, 3)), 3, -1, 1, -2, 2),
+    "ties": ([0.5, 1.5, 2.5, 3.5], 5, 0, 4, 0, 4),
+    "inverted input": ([-2, -1, -0.5, 0.5, 1, 2], 5, 1, -1, 0, 4),
+    "inverted output": (RANDOM.normal(size=SHAPE), 100, -1, 1, 3, -2),
+    "threshold": ([0, 1, 2], 5, 1, 1, -4, 4),
+    "constant output": (RANDOM.normal(size=SHAPE), 256, -1, 1, 0.75, 0.75),
+}
+
+
+def add_fake_quantize(model, position, x, y, levels, limits, dtype=np.float32):
+    names = [f"{y}.limit{index}" for index in range(len(limits))]
+    for name, limit in zip(names, limits, strict=True):
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(limit, dtype), name))
+    model.graph.node.insert(position, helper.make_node("FakeQuantize", [x, *names], [y], domain=DOMAIN, levels=levels))
+    if all(opset.domain != DOMAIN for opset in model.opset_import):
+        model.opset_import.append(helper.make_opsetid(DOMAIN, 1))
+
+
+def empty_model(shape):
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in "xy")
+    return helper.make_model_gen_version(
+        helper.make_graph([], "case", [x], [y]), opset_imports=[helper.make_opsetid("", 13)]
+    )
+
+
+def weights_model(case, storage=np.float32):
+    """y = x * FakeQuantize(the case's values)"""
+    values, levels, *limits = CASES[case]
+    model = empty_model(np.shape(values))
+    model.graph.initializer.append(numpy_helper.from_array(np.asarray(values, storage), "stored"))
+    if storage != np.float32:
+        model.graph.node.append(helper.make_node("Cast", ["stored"], ["w"], to=TensorProto.FLOAT))
+    add_fake_quantize(model, 1, "stored" if storage == np.float32 else "w", "q", levels, limits)
+    model.graph.node.append(helper.make_node("Mul", ["x", "q"], ["y"]))
+    return model
+
+
+def compress(source, folder, **flags):
+    target = folder / "compressed.onnx"
+    result = quench("compress", source, output=target, **flags)
+    assert result["compressed"] == len(result["weights"]) > 0
+    assert all(node.domain == "" for node in onnx.load(target).graph.node)
+    return target
+
+
+def assert_close(actual, expected, tolerance):
+    """Within that fraction of the largest value."""
+    np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max(), equal_nan=False, strict=True)
+
+
+@pytest.mark.parametrize("device", ["ref", "cpu"])
+@pytest.mark.parametrize("case", CASES)
+def test_fake_quantize_gives_the_bits_of_the_reference(case, device, tmp_path):
+    values, levels, *limits = CASES[case]
+    x = np.asarray(values, np.float32)
+    model = empty_model(x.shape)
+    add_fake_quantize(model, 0, "x", "y", levels, limits)
+    path = save(model, tmp_path / "model.onnx")
+    np.testing.assert_array_equal(run_model(path, {"x": x}, device)["y"], in_openvino_reference(path, x), strict=True)
+
+
+@pytest.mark.parametrize("storage", [np.float32, np.float16])
+@pytest.mark.parametrize("case", CASES)
+def test_compressed_weights_are_those_of_the_fake_quantize(case, storage, tmp_path):
+    original = save(weights_model(case, storage), tmp_path / "original.onnx")
+    compressed = compress(original, tmp_path)
+    inputs = {"x": np.ones(np.shape(CASES[case][0]), np.float32)}
+    expected = in_openvino(original, inputs)
+    assert_close(in_openvino(compressed, inputs), expected, 1e-6)
+    assert_close(in_onnx_runtime(compressed, inputs), expected, 1e-6)
+    np.testing.assert_array_equal(run_model(compressed, inputs)["y"], in_onnx_runtime(compressed, inputs))
+
+
+@pytest.mark.parametrize("case", ["symmetric", "per channel", "three levels", "ties"])
+def test_codes_are_those_of_openvinos_own_pass(case, tmp_path):
+    original = save(weights_model(case), tmp_path / "original.onnx")
+    theirs = CORE.read_model(original)
+    compress_quantize_weights_transformation(theirs)
+    (codes,) = (
+        op for op in theirs.get_ops() if op.get_type_name() == "Constant" and op.get_element_type().is_integral()
+    )
+    (ours,) = (
+        tensor for tensor in onnx.load(compress(original, tmp_path)).graph.initializer if tensor.name == "q.codes"
+    )
+    assert codes.get_element_type().bitwidth == {TensorProto.INT8: 8, TensorProto.INT4: 4}[ours.data_type]
+    np.testing.assert_array_equal(
+        numpy_helper.to_array(ours).astype(np.float32).ravel(), codes.get_data(dtype=np.float32, copy=True).ravel()
+    )
+
+
+@pytest.mark.parametrize("packed_as", ["raw_data", "int32_data"])
+def test_int4_is_read_as_onnx_packs_it(packed_as, tmp_path):
+    model = empty_model([5])
+    model.opset_import[0].version = 21
+    codes = helper.make_tensor("codes", TensorProto.INT4, [5], [1, -2, 7, -8, 3])
+    if packed_as == "raw_data":
+        codes = numpy_helper.from_array(numpy_helper.to_array(codes), "codes")
+    assert getattr(codes, packed_as)
+    model.graph.initializer.append(codes)
+    model.graph.node.append(helper.make_node("Cast", ["codes"], ["w"], to=TensorProto.FLOAT))
+    model.graph.node.append(helper.make_node("Mul", ["x", "w"], ["y"]))
+    y = run_model(save(model, tmp_path / "model.onnx"), {"x": np.ones(5, np.float32)})["y"]
+    assert y.tolist() == [1, -2, 7, -8, 3]
+
+
+def with_quantized_weights(model, levels):
+    """A FakeQuantize on each layer's weights, with a range for each output channel."""
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    for position, node in reversed(list(enumerate(model.graph.node))):
+        if node.op_type in ("Conv", "Gemm"):
+            name, weights = node.input[1], stored[node.input[1]]
+            limits = [extreme(weights, tuple(range(1, weights.ndim)), keepdims=True) for extreme in (np.min, np.max)]
+            node.input[1] = f"{name}.quantized"
+            add_fake_quantize(model, position, name, node.input[1], levels, limits * 2)
+    return model
+
+
+@pytest.mark.parametrize("levels", [256, 16])
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_compressed_samples_give_the_outputs_of_the_original(name, levels, sample, fashion, tmp_path):
+    model = with_quantized_weights(onnx.load(sample(f"models/{name}.onnx")), levels)
+    original = save(model, tmp_path / "original.onnx")
+    compressed = compress(original, tmp_path)
+    inputs = {"image": fashion["image"][:32]}
+    expected = in_openvino(original, inputs)
+    assert_close(in_openvino(compressed, inputs), expected, 1e-5)
+    assert_close(in_onnx_runtime(compressed, inputs), expected, 1e-5)
+    for path in (original, compressed):
+        assert_close(*run_model(path, inputs).values(), expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"weight_bits": 8},
+        {"weight_bits": 4},
+        {"weight_bits": 4, "group_size": 16},
+        {"weight_bits": 8, "model_type": "float16"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_float_samples_compress_to_files_that_all_agree_on(name, flags, sample, fashion, tmp_path):
+    compressed = compress(sample(f"models/{name}.onnx"), tmp_path, **flags)
+    inputs = {"image": fashion["image"][:32]}
+    (ours,) = run_model(compressed, inputs).values()
+    # Both runtimes may do float16 arithmetic in float32, so each weight may differ by float16's rounding.
+    tolerance = 2**-8 if "model_type" in flags else 1e-5
+    assert_close(in_openvino(compressed, inputs), ours, tolerance)
+    assert_close(in_onnx_runtime(compressed, inputs), ours, tolerance)
+
+
+def test_convnet_shrinks_three_and_a_half_times_and_keeps_its_answers(sample, fashion, tmp_path):
+    original = sample("models/convnet.onnx")
+    compressed = compress(original, tmp_path, weight_bits=8)
+    assert original.stat().st_size >= 3.5 * compressed.stat().st_size
+    inputs = {"image": fashion["image"][:500]}
+    assert np.mean(in_openvino(compressed, inputs).argmax(1) == in_openvino(original, inputs).argmax(1)) >= 0.99
