@@ -60,7 +60,6 @@ static const option_rule rules[] = {
     {"group-size", WHOLE, 2, 1 << 30, NULL},
     {"model-type", CHOICE, 0, 0, "float32|float16"},
     {"codes", CHOICE, 0, 0, "signed|unsigned"},
-    {"optimize-zero-points", CHOICE, 0, 0, "true|false"},
     {"compare", CHOICE, 0, 0, "operators|values|exact"},
     {"from", TEXT, 0, 0, NULL},
     {"mode", CHOICE, 0, 0, "qat|float|int8"},

@@ -146,7 +146,8 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
     const qn_target *target = NULL;
     int64_t bytes = 0;
     QN_TRY(qn_target_of(&target, model));
-    QN_EACH_VALUE (value, model) bytes += qn_value_is_initializer(value) ? (int64_t)qn_value_bytes(value) : 0;
+    QN_EACH_VALUE (value, model)
+        bytes += qn_value_is_initializer(value) ? (int64_t)qn_tensor_file_bytes(value->data) : 0;
     QN_TRY(qn_json_give(out,
                         json_pack("{sssssisIs[]s[]s[]s[]s[]s[]}", "stage", qn_stage_name(qn_stage_of(model)), "target",
                                   target->name, "opset", model->header.opset, "initializer_bytes", (json_int_t)bytes,

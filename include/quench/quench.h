@@ -127,7 +127,7 @@ QN_API qn_status qn_model_share_parameters(qn_model *model, const qn_model *sour
 /* Applies a pass in place, such as "prepare", "freeze" or "export". */
 QN_API qn_status qn_model_apply(qn_model *model, const char *pass, const qn_options *options);
 /* Stores weights as int8 or int4 codes, and lists what became of each. Options: "weight-bits", "group-size", "skip",
- * "model-type", "optimize-zero-points". `out` may be NULL. */
+ * "model-type", "codes". `out` may be NULL. */
 QN_API qn_status qn_model_compress(qn_result **out, qn_model *model, const qn_options *options);
 /* Gives {"equal", "node", "difference"}, with the first place where `model` is not what `reference` states.
  * Options: "compare", "from". */

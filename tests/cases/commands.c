@@ -151,7 +151,8 @@ QN_TEST(Commands, SelftestReportsEveryKernel) {
 
 QN_TEST(Commands, EachHasHelp) {
     const char *overview = qn_test_quench(0, "--help").out;
-    const char *names = "quantize prepare calibrate train freeze export eval run verify inspect bench devices selftest";
+    const char *names =
+        "quantize prepare calibrate train freeze export compress eval run verify inspect bench devices selftest";
     for (char **name = qn_test_split(names, " "); *name; name++) {
         CHECK_CONTAINS(overview, qn_test_format("\n  %s ", *name));
         CHECK_CONTAINS(qn_test_quench(0, qn_test_format("%s --help", *name)).out,

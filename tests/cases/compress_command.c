@@ -115,9 +115,8 @@ static qn_status compress_and_compare(const qn_model *model, const qn_options *o
 QN_TEST(Failure, OfAnyAllocationWhileCompressingIsReported) {
     const qn_model *model =
         qn_test_model("input x[1,16]; w = Cast h:float16[16,16] to=1; a = Gemm x w; b = Gemm a u[16,2];"
-                      "q = FakeQuantize v[2,2] l[]{0} m[]{255} l m levels=256; y = Gemm b q");
-    const qn_options *options =
-        qn_test_options("weight-bits=4 group-size=8 model-type=float16 optimize-zero-points=true");
+                      "q = FakeQuantize v[2,2] l[]{-127} m[]{128} l m levels=256; y = Gemm b q");
+    const qn_options *options = qn_test_options("weight-bits=4 group-size=8 model-type=float16");
     const long before = qn_test_allocations();
     CHECK_OK(compress_and_compare(model, options));
     for (long point = qn_test_allocations() - before; point > 0; point--) {

@@ -69,7 +69,8 @@ QN_TEST(QuantizeData, ReachesEveryCodeOfEveryNumberOfLevels) {
         const qn_model *model =
             qn_test_model(FORMAT("y = FakeQuantize w[%d] a[]{0} b[]{%d} a b levels=%d", levels, levels - 1, levels));
         for (int k = 0; k < levels; k++) ((float *)qn_test_initializer(model, "w")->values)[k] = (float)k;
-        const qn_tensor *codes = qn_test_initializer(qn_test_apply(model, "compress", ""), "y.codes");
+        const qn_tensor *codes =
+            qn_test_initializer(qn_test_apply(model, "openvino_compress_quantized", "codes=signed"), "y.codes");
         CHECK_EQ(codes->type, levels <= 16 ? QN_I4 : QN_I8);
         for (int k = 0; k < levels; k++) CHECK_EQ(qn_tensor_get(codes, k), k - (levels >> 1));
     }
@@ -92,7 +93,7 @@ QN_TEST(DequantizeData, NeedsCodesBetweenTheirOwnLimits) {
 
 QN_TEST(DequantizeData, WorksInFloat32ForFloat32Limits) {
     const char *text = "y = FakeQuantize w[4] a[1]{-1} b[1]{1} a b levels=";
-    const qn_model *odd = qn_test_apply(qn_test_model(FORMAT("%s255", text)), "compress", "");
+    const qn_model *odd = qn_test_apply(qn_test_model(FORMAT("%s255", text)), "openvino_compress_quantized", "");
     const qn_model *even = qn_test_apply(qn_test_model(FORMAT("%s256", text)), "compress", "");
     check_tensor(qn_test_initializer(odd, "y.scale"), "float32[1]{0.007874016}", 0);
     check_tensor(qn_test_initializer(odd, "y.zero"), "float32[1]{0}", 0);
@@ -118,12 +119,25 @@ QN_TEST(CompressQuantized, FollowsTheTypeRules) {
     }
     const qn_model *behind_cast =
         qn_test_model("w = Cast h:float16" ONES " to=1; y = FakeQuantize w " LIMITS " levels=255");
-    check_like(qn_test_apply(behind_cast, "compress", "model-type=float16"), compressed_ones("float32"));
+    check_like(qn_test_apply(behind_cast, "openvino_compress_quantized", "model-type=float16"),
+               compressed_ones("float32"));
+}
+
+QN_TEST(CompressQuantized, GivesCodesASignOnlyWhereAnOutputLimitIsNegative) {
+    static const char *const rows[][2] = {{"c[1]{0} d[1]{4}", "uint4[2]{0,4}"},
+                                          {"c[2]{0,-1} d[1]{4}", "int4[2]{-2,2}"},
+                                          {"c[1]{4} d[1]{-1}", "int4[2]{-2,2}"}};
+    for (int i = 0; i < QN_COUNTOF(rows); i++) {
+        const qn_model *model =
+            qn_test_model(FORMAT("y = FakeQuantize w[2]{-1,1} a[1]{-1} b[1]{1} %s levels=5", rows[i][0]));
+        check_tensor(qn_test_initializer(qn_test_apply(model, "openvino_compress_quantized", ""), "y.codes"),
+                     rows[i][1], 0);
+    }
 }
 
 QN_TEST(CompressQuantized, GivesReadersTheTypeThatTheyHad) {
     const qn_model *model = qn_test_model("input x[4]; w = FakeQuantize v" ONES " " LIMITS " levels=255; z = Mul x w");
-    check_like(qn_test_apply(model, "compress", "model-type=float16"),
+    check_like(qn_test_apply(model, "openvino_compress_quantized", "model-type=float16"),
                FORMAT("input x[4]; %s; w = Cast y to=1; product = Mul x w", compressed_ones("float16")));
 }
 
@@ -192,7 +206,7 @@ QN_TEST(CompressQuantized, IsAsAccurateAsTheFakeQuantize) {
     for (int i = 0; i < QN_COUNTOF(rows); i++) {
         const char *rest = FORMAT("%s a b levels=256", rows[i].limits);
         const qn_model *model = qn_test_model(FORMAT("y = FakeQuantize w[4]{%s} %s", rows[i].weights, rest));
-        const qn_model *compressed = qn_test_apply(model, "compress", "");
+        const qn_model *compressed = qn_test_apply(model, "compress", "codes=signed");
         check_tensor(qn_test_initializer(compressed, "y.codes"), FORMAT("int8[4]{%s}", rows[i].codes), 0);
         CHECK_NEAR(qn_tensor_get(qn_test_initializer(compressed, "y.scale"), 0) / rows[i].scale, 1, 0x1p-23);
         CHECK_NEAR(qn_tensor_get(qn_test_initializer(compressed, "y.zero"), 0) / rows[i].zero, 1, 0x1p-23);
@@ -202,7 +216,7 @@ QN_TEST(CompressQuantized, IsAsAccurateAsTheFakeQuantize) {
 
         const qn_model *half =
             qn_test_model(FORMAT("w = Cast h:float16[4]{%s} to=1; y = FakeQuantize w %s", rows[i].weights, rest));
-        check_tensor(qn_test_initializer(qn_test_apply(half, "compress", ""), "y.codes"),
+        check_tensor(qn_test_initializer(qn_test_apply(half, "compress", "codes=signed"), "y.codes"),
                      FORMAT("int8[4]{%s}", rows[i].half_codes ? rows[i].half_codes : rows[i].codes), 0);
     }
 }
@@ -258,6 +272,7 @@ QN_TEST(ZeroPoints, MoveIntoTheCodesWhereAllOfThemFit) {
         {"int8[2]{100,127}", "[1]{128}", NULL},
         {"int4[2]{1,7}", "[1]{1e-9}", "int4[2]{1,7}"},
         {"int4[2]{1,7}", "[1]{1}", NULL},
+        {"uint8[2]{0,7}", "[1]{-2}", "uint8[2]{2,9}"},
         {"int8[2]{1,7}", "[2,2]{0}", NULL},
     };
     for (int i = 0; i < QN_COUNTOF(rows); i++) {
@@ -265,9 +280,11 @@ QN_TEST(ZeroPoints, MoveIntoTheCodesWhereAllOfThemFit) {
         check_like(qn_test_apply(qn_test_model(text), "openvino_optimize_zero_points", ""),
                    rows[i][2] ? FORMAT("c = Cast q:%s to=1; y = Mul c s[1]{2}", rows[i][2]) : text);
     }
+    const qn_model *shared = qn_test_model("c = Cast q:int8[2]{1,7} to=1; d = Sub c z[1]{1}; y = Add c d");
+    check_like(qn_test_apply(shared, "openvino_optimize_zero_points", ""),
+               "c = Cast q:int8[2]{1,7} to=1; d = Cast r:int8[2]{0,6} to=1; y = Add c d");
     const qn_model *model = qn_test_model("y = FakeQuantize w" ONES " " LIMITS " levels=255");
-    check_like(qn_test_apply(model, "compress", "optimize-zero-points=true"),
-               "c = Cast q:int8" ONES " to=1; y = Mul c s[1]{1}");
+    check_like(qn_test_apply(model, "compress", ""), "c = Cast q:int8" ONES " to=1; y = Mul c s[1]{1}");
 }
 
 QN_TEST(CleanUp, FoldsConstantsButNotQuantizersOrCompressedWeights) {

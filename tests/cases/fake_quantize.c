@@ -93,7 +93,7 @@ QN_DEVICE_TEST(FakeQuantize, PassesTheGradientStraightThroughInsideItsLimits) {
 
 #define QUANTIZED_LAYER(weights)                                                                                       \
     "input x[?,6]; a = FakeQuantize x al[1]{-2} ah[1]{2} al ah levels=256;" weights                                    \
-    "; q = FakeQuantize w wl[3,1]{-1} wh[3,1]{1} wl wh levels=255; y = Gemm a q b[3]{0} transB=1"
+    "; q = FakeQuantize w wl[3,1]{-1} wh[3,1]{1} wl wh levels=256; y = Gemm a q b[3]{0} transB=1"
 
 QN_DEVICE_TEST(FakeQuantize, IsTrainedThroughAndStaysInTheModel) {
     qn_context *context = qn_test_context(device_name);

@@ -23,8 +23,7 @@ qn_status qn_holds_everywhere(bool *holds, const qn_tensor *const *operands, int
                               const void *context);
 void qn_outcomes_add(qn_outcomes *outcomes, qn_graph *graph, qn_outcome outcome);
 
-/* The least signed code. */
-static inline double qn_first_signed_code(int64_t levels) { return -(double)(levels >> 1); }
+static inline double qn_first_code(int64_t levels, bool is_signed) { return is_signed ? -(double)(levels >> 1) : 0; }
 qn_type qn_code_type(int64_t levels, bool is_signed);
 
 /* These two take a FakeQuantize whose inputs all have contents, and whose output has its type. */
@@ -32,8 +31,8 @@ qn_type qn_code_type(int64_t levels, bool is_signed);
 qn_status qn_quantize_data(qn_node *node, qn_type dequantized, bool is_signed);
 /* Replaces one that reads codes by (Cast(codes) - zero point) * scale. */
 qn_status qn_dequantize_data(qn_node *node, qn_type dequantized);
-/* Whether that chain, computed in `dequantized` from signed codes, reaches these output limits. */
-qn_status qn_can_dequantize(bool *can, const qn_tensor *low, const qn_tensor *high, int64_t levels,
+/* Whether that chain, computed in `dequantized`, reaches these output limits. */
+qn_status qn_can_dequantize(bool *can, const qn_tensor *low, const qn_tensor *high, int64_t levels, bool is_signed,
                             qn_type dequantized);
 #define QN_CANNOT_DEQUANTIZE "the type that it is dequantized in cannot hold its scale and zero point"
 

@@ -15,5 +15,5 @@ qn_status qn_compress(qn_outcomes *outcomes, qn_graph *graph, const qn_options *
     if (bits) QN_TRY(qn_compress_float_weights(outcomes, graph, options));
     QN_TRY(qn_openvino_strict_precision(graph));
     QN_TRY(qn_openvino_clean_up(graph));
-    return qn_option_is(options, "optimize-zero-points", "true") ? qn_openvino_optimize_zero_points(graph) : QN_OK;
+    return qn_openvino_optimize_zero_points(graph);
 }

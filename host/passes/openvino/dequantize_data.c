@@ -69,9 +69,9 @@ static double stored_code(const double *in, const void *context) {
     return fmin(fmax(in[CODE], in[FIRST_CODE]), in[FIRST_CODE] + ((const grid *)context)->steps);
 }
 
-qn_status qn_can_dequantize(bool *can, const qn_tensor *low, const qn_tensor *high, int64_t levels,
+qn_status qn_can_dequantize(bool *can, const qn_tensor *low, const qn_tensor *high, int64_t levels, bool is_signed,
                             qn_type dequantized) {
-    double first = qn_first_signed_code(levels);
+    double first = qn_first_code(levels, is_signed);
     const qn_tensor *operands[] = {&(qn_tensor){.type = QN_F64, .values = &first}, low, high};
     const grid g = grid_of(levels, dequantized, low, high, dequantized);
     return qn_holds_everywhere(can, operands, LIMIT_COUNT, reaches_limits, &g);

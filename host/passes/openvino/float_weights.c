@@ -79,7 +79,7 @@ static qn_status compress_weights(qn_outcome *outcome, qn_node *layer, const qn_
     bool can = false;
     QN_TRY(graph->status);
     QN_TRY(find_ranges(low->data, high->data, w->data, &g));
-    QN_TRY(qn_can_dequantize(&can, low->data, high->data, outcome->levels, dequantized));
+    QN_TRY(qn_can_dequantize(&can, low->data, high->data, outcome->levels, true, dequantized));
     if (!can) {
         outcome->reason = QN_CANNOT_DEQUANTIZE;
         return QN_OK;

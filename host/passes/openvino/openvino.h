@@ -20,7 +20,7 @@ typedef struct qn_outcomes {
     qn_outcome *first, *last;
 } qn_outcomes;
 
-/* The whole job: restores casts, compresses, and forces precision, with a clean-up after the last two. */
+/* The whole job: restores casts, compresses, forces precision, cleans up, and optimizes zero points. */
 qn_status qn_compress(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options);
 
 /* Replaces each FakeQuantize of constant weights by codes behind Cast, Sub and Mul. The next two are its halves. */

@@ -21,7 +21,7 @@ static qn_status set_limit(qn_node *node, int slot, const char *suffix, qn_type 
 
 qn_status qn_quantize_data(qn_node *node, qn_type dequantized, bool is_signed) {
     const int64_t levels = qn_get_int(node, "levels", 0);
-    const code_range range = {is_signed ? qn_first_signed_code(levels) : 0, (double)(levels - 1)};
+    const code_range range = {qn_first_code(levels, is_signed), (double)(levels - 1)};
     const qn_type type = qn_code_type(levels, is_signed);
     const qn_tensor *operands[] = {node->in[QN_FQ_X]->data, node->in[QN_FQ_INPUT_LOW]->data,
                                    node->in[QN_FQ_INPUT_HIGH]->data};

@@ -33,16 +33,27 @@ static qn_type dequantized_type(const qn_node *node, const qn_options *options) 
     return qn_value_is_literal(x) && qn_type_is_float(x->type) ? qn_model_type(options, own) : own;
 }
 
-static qn_status compress_node(qn_outcome *outcome, qn_node *node, qn_type dequantized) {
+/* Unless the option says otherwise, codes have a sign only where the values can. */
+static bool has_signed_codes(const qn_node *node, const qn_options *options) {
+    if (qn_option_text(options, "codes", NULL)) return qn_option_is(options, "codes", "signed");
+    for (int slot = QN_FQ_OUTPUT_LOW; slot <= QN_FQ_OUTPUT_HIGH; slot++)
+        for (int64_t i = 0; i < qn_tensor_count(node->in[slot]->data); i++)
+            if (qn_tensor_get(node->in[slot]->data, i) < 0) return true;
+    return false;
+}
+
+static qn_status compress_node(qn_outcome *outcome, qn_node *node, const qn_options *options) {
+    const qn_type dequantized = dequantized_type(node, options);
+    const bool is_signed = has_signed_codes(node, options);
     bool can = false;
     QN_TRY(qn_can_dequantize(&can, node->in[QN_FQ_OUTPUT_LOW]->data, node->in[QN_FQ_OUTPUT_HIGH]->data, outcome->levels,
-                             dequantized));
+                             is_signed, dequantized));
     if (!can) {
         outcome->reason = QN_CANNOT_DEQUANTIZE;
         return QN_OK;
     }
-    outcome->type = qn_code_type(outcome->levels, true);
-    QN_TRY(qn_quantize_data(node, dequantized, true));
+    outcome->type = qn_code_type(outcome->levels, is_signed);
+    QN_TRY(qn_quantize_data(node, dequantized, is_signed));
     return qn_dequantize_data(node, dequantized);
 }
 
@@ -54,8 +65,7 @@ qn_status qn_openvino_compress_quantized(qn_outcomes *outcomes, qn_graph *graph,
         if (!outcome.name) continue;
         if (!outcome.reason && qn_list_matches(qn_option_text(options, "skip", ""), qn_node_label(node), false))
             outcome.reason = "it is skipped";
-        const qn_status status =
-            outcome.reason ? QN_OK : compress_node(&outcome, node, dequantized_type(node, options));
+        const qn_status status = outcome.reason ? QN_OK : compress_node(&outcome, node, options);
         if (status != QN_OK) return qn_fail_at(status, node);
         qn_outcomes_add(outcomes, graph, outcome);
     }
@@ -75,7 +85,7 @@ static qn_status apply_to_matches(qn_graph *graph, const qn_options *options,
 }
 
 static qn_status quantize_step(qn_node *node, const qn_options *options) {
-    return qn_quantize_data(node, dequantized_type(node, options), !qn_option_is(options, "codes", "unsigned"));
+    return qn_quantize_data(node, dequantized_type(node, options), has_signed_codes(node, options));
 }
 
 static qn_status dequantize_step(qn_node *node, const qn_options *options) {

@@ -24,6 +24,11 @@ CASES = {
     "ties": ([0.5, 1.5, 2.5, 3.5], 5, 0, 4, 0, 4),
     "inverted input": ([-2, -1, -0.5, 0.5, 1, 2], 5, 1, -1, 0, 4),
     "inverted output": (RANDOM.normal(size=SHAPE), 100, -1, 1, 3, -2),
+    "whole zero point": ([-3, 0, 5, 90], 100, -3, 96, -3, 96),
+    "whole zero point, 4 bits": ([-3, 0, 2], 9, -3, 5, -3, 5),
+    "whole zero point, no room": ([-3, 0, 12], 16, -3, 12, -3, 12),
+    "positive": ([2, 3, 9], 100, 2, 101, 2, 101),
+    "partly positive": ([0, 1], 5, 0, 4, [0, -1], 4),
     "threshold": ([0, 1, 2], 5, 1, 1, -4, 4),
     "constant output": (RANDOM.normal(size=SHAPE), 256, -1, 1, 0.75, 0.75),
 }
@@ -65,6 +70,14 @@ def compress(source, folder, **flags):
     return target
 
 
+def describe(model):
+    """The operators of an OpenVINO model, and the type and values of its codes."""
+    (cast,) = (op for op in model.get_ops() if op.get_type_name() == "Convert")
+    codes = cast.input_value(0).get_node()
+    operators = [op.get_type_name() for op in model.get_ordered_ops() if op.get_type_name() != "Constant"]
+    return operators, codes.get_element_type(), codes.get_data(dtype=np.float32, copy=True).ravel().tolist()
+
+
 def assert_close(actual, expected, tolerance):
     """Within that fraction of the largest value."""
     np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max(), equal_nan=False, strict=True)
@@ -93,21 +106,25 @@ def test_compressed_weights_are_those_of_the_fake_quantize(case, storage, tmp_pa
     np.testing.assert_array_equal(run_model(compressed, inputs)["y"], in_onnx_runtime(compressed, inputs))
 
 
-@pytest.mark.parametrize("case", ["symmetric", "per channel", "three levels", "ties"])
-def test_codes_are_those_of_openvinos_own_pass(case, tmp_path):
+# OpenVINO's pass gives wrong values for the two that are left out.
+@pytest.mark.parametrize("case", sorted(CASES.keys() - {"constant output", "last axis"}))
+def test_codes_and_form_are_those_of_openvinos_own_pass(case, tmp_path):
     original = save(weights_model(case), tmp_path / "original.onnx")
     theirs = CORE.read_model(original)
     compress_quantize_weights_transformation(theirs)
-    (codes,) = (
-        op for op in theirs.get_ops() if op.get_type_name() == "Constant" and op.get_element_type().is_integral()
-    )
-    (ours,) = (
-        tensor for tensor in onnx.load(compress(original, tmp_path)).graph.initializer if tensor.name == "q.codes"
-    )
-    assert codes.get_element_type().bitwidth == {TensorProto.INT8: 8, TensorProto.INT4: 4}[ours.data_type]
-    np.testing.assert_array_equal(
-        numpy_helper.to_array(ours).astype(np.float32).ravel(), codes.get_data(dtype=np.float32, copy=True).ravel()
-    )
+    assert describe(CORE.read_model(compress(original, tmp_path))) == describe(theirs)
+
+
+def test_openvino_is_wrong_where_the_documentation_says_so(tmp_path):
+    for case in ("constant output", "last axis"):
+        original = save(weights_model(case), tmp_path / "original.onnx")
+        inputs = {"x": np.ones(SHAPE, np.float32)}
+        theirs = CORE.read_model(original)
+        compress_quantize_weights_transformation(theirs)
+        assert np.abs(CORE.compile_model(theirs, "CPU")(inputs)[0] - in_openvino(original, inputs)).max() > 0.5
+    model = empty_model([3])
+    add_fake_quantize(model, 0, "x", "y", 5, [1, 1, -4, 4])
+    assert np.isnan(in_openvino(save(model, tmp_path / "threshold.onnx"), {"x": np.float32([0, 1, 2])})).all()
 
 
 @pytest.mark.parametrize("packed_as", ["raw_data", "int32_data"])
