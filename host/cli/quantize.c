@@ -30,10 +30,8 @@ static void print(const invocation *call) {
     print_verification(result, "verify.");
     print_written(call);
     if (strcmp(qn_result_text(result, "format"), "qdq") != 0)
-        printf(
-            "This arithmetic has no exact QDQ form, so the file is quench's own %s model. 'quench export' makes QDQ of "
-            "one with static scales.\n",
-            qn_result_text(result, "format"));
+        printf("This arithmetic has no exact QDQ form, so the file is quench's own %s model.\n",
+               qn_result_text(result, "format"));
 }
 
 const command quantize_command = {

@@ -18,6 +18,8 @@ static bool passed(const qn_result *result, const char *path, const char *check)
     const char *layer = text_at(result, "%s%s.layer", path, check);
     printf("  %-11s %s", check, ok ? "ok: " : "FAILED");
     if (!ok) printf("%s%s: %s\n", layer[0] ? " at " : "", layer, text_at(result, "%s%s.cause", path, check));
+    if (text_at(result, "%s%s.dump", path, check)[0])
+        printf("  %-11s wrote %s\n", "", text_at(result, "%s%s.dump", path, check));
     return ok;
 }
 

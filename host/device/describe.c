@@ -198,6 +198,39 @@ static void describe_weight_scale(description *d, const qn_weight_scale_params *
     set(d, QN_WEIGHT_SCALE_X_SCALE, "x_scale", QN_F32, 1, IN | OPTIONAL);
 }
 
+static void describe_nnpi_quantize(description *d, const qn_nnpi_quantize_params *p) {
+    set_stage(d, QN_U8, p->count, 1);
+    set(d, QN_QUANTIZE_X, "x", QN_F32, p->count, IN);
+}
+
+static void describe_nnpi_requantize(description *d, const qn_nnpi_requantize_params *p) {
+    set_stage(d, QN_U8, (int64_t)p->rows * p->columns, 1);
+    set(d, QN_REQUANTIZE_X, "x", QN_U8, (int64_t)p->rows * p->length, IN);
+    set(d, QN_REQUANTIZE_X_SCALE, "x_scale", QN_F32, 1, IN);
+    set(d, QN_REQUANTIZE_X_ZERO, "x_zero", QN_I32, 1, IN);
+    set(d, QN_REQUANTIZE_SUMS, "sums", QN_I32, (int64_t)p->rows * p->columns, IN);
+    set(d, QN_REQUANTIZE_W_SCALE, "w_scale", QN_F32, 1, IN);
+    set(d, QN_REQUANTIZE_W_ZERO, "w_zero", QN_I32, 1, IN);
+}
+
+static void describe_nnpi_dequantize(description *d, const qn_nnpi_params *p) {
+    describe_dequantize(d, &(qn_quantize_params){.count = p->count, .channels = 1, .code_type = QN_CODE_U8});
+    d->info.arg[QN_DEQUANTIZE_ZERO].optional = false;
+}
+
+static void describe_nnpi_swish(description *d, const qn_nnpi_params *p) {
+    set(d, QN_SWISH_Y, "y", QN_F32, p->count, OUT);
+    set(d, QN_SWISH_X, "x", QN_F32, p->count, IN);
+    set(d, QN_SWISH_KNOTS, "knots", QN_F32, QN_SWISH_KNOT_COUNT, IN);
+}
+
+static void describe_nnpi_range(description *d, const qn_nnpi_range_params *p) {
+    (void)p;
+    set(d, QN_NNPI_RANGE_SCALE, "scale", QN_F32, 1, OUT);
+    set(d, QN_NNPI_RANGE_ZERO, "zero", QN_I32, 1, OUT);
+    set(d, QN_NNPI_RANGE_SEEN, "seen", QN_F32, 2, IN);
+}
+
 static void describe_batch_norm(description *d, const qn_batch_norm_params *p) {
     const int64_t count = (int64_t)p->rows * p->channels;
     set(d, QN_BATCH_NORM_Y, "y", QN_F32, count, OUT | CLOSE);

@@ -132,6 +132,27 @@ enum { QN_UPDATE_THRESHOLD_S, QN_UPDATE_THRESHOLD_SEEN, QN_UPDATE_THRESHOLD_HIST
  * that the bias's code leaves room in int32 for the sum. */
 enum { QN_WEIGHT_SCALE_SCALE, QN_WEIGHT_SCALE_W, QN_WEIGHT_SCALE_BIAS, QN_WEIGHT_SCALE_X_SCALE };
 
+/* NNP-I's arithmetic; all exact. h rounds to half precision, fma16(a, b, c) = h(a * b + c) rounds once, and rna rounds
+ * ties away from zero. The first two give a whole number n, and then steps = (n * s) / s, z after, to uint8.
+ * nnpi_quantize, with quantize's slots: n = rna(fma16(h(x), h(max(1 / s, 1e-10)), z)) - z, or in float rna(x / s + z) -
+ * z nnpi_requantize: x is uint8. acc = sums - w_zero * (the row's sum of x - x_zero), modulo 2^32 m = min((x_scale *
+ * w_scale) / s, 2^23);  k = the greatest shift up to QN_NNPI_LONGEST_SHIFT with m * 2^k <= 255, or 0 n = (acc * floor(m
+ * * 2^k) + floor(2^k / 2)) >> k, in 64 bits nnpi_dequantize, with dequantize's slots: y = (x - zero) / (1 / scale), for
+ * uint8 x nnpi_swish: interpolates between QN_SWISH_KNOT_COUNT knots in half precision, as docs/nnpi.md spells out
+ * nnpi_range: for seen = {low, high}, step = (high - low) / 255, rounded once, or 2^120 from a width of 2^127 up.
+ *     scale = h(step) within 2^-14 and 65504;  zero = clamp(rne(-low / scale), 0, 255)
+ *     packed: scale = step, or 0.1 if that is not normal; zero likewise, less 128; then scale is raised to 6.1e-5 */
+enum {
+    QN_REQUANTIZE_X = QN_STAGE_ARGS,
+    QN_REQUANTIZE_X_SCALE,
+    QN_REQUANTIZE_X_ZERO,
+    QN_REQUANTIZE_SUMS,
+    QN_REQUANTIZE_W_SCALE,
+    QN_REQUANTIZE_W_ZERO
+};
+enum { QN_SWISH_Y, QN_SWISH_X, QN_SWISH_KNOTS };
+enum { QN_NNPI_RANGE_SCALE, QN_NNPI_RANGE_ZERO, QN_NNPI_RANGE_SEEN };
+
 /* batch_norm, close, also where the mean is large beside the deviation: over the rows of x, with the biased variance,
  *     inv_std = 1 / sqrt(variance + epsilon);  y = (x - mean) * inv_std * gamma + beta
  *     running = momentum * running + (1 - momentum) * this batch's, in place, for mean and variance */
@@ -205,6 +226,11 @@ enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMI
     X(UPDATE_RANGE, update_range, update_range)                                                                        \
     X(UPDATE_THRESHOLD, update_threshold, update_threshold)                                                            \
     X(WEIGHT_SCALE, weight_scale, weight_scale)                                                                        \
+    X(NNPI_QUANTIZE, nnpi_quantize, nnpi_quantize)                                                                     \
+    X(NNPI_REQUANTIZE, nnpi_requantize, nnpi_requantize)                                                               \
+    X(NNPI_DEQUANTIZE, nnpi_dequantize, nnpi)                                                                          \
+    X(NNPI_SWISH, nnpi_swish, nnpi)                                                                                    \
+    X(NNPI_RANGE, nnpi_range, nnpi_range)                                                                              \
     X(BATCH_NORM, batch_norm, batch_norm)                                                                              \
     X(BATCH_NORM_GRAD, batch_norm_grad, batch_norm)                                                                    \
     X(SOFTMAX, softmax, softmax)                                                                                       \
@@ -235,6 +261,10 @@ typedef union qn_params {
     qn_update_range_params update_range;
     qn_update_threshold_params update_threshold;
     qn_weight_scale_params weight_scale;
+    qn_nnpi_quantize_params nnpi_quantize;
+    qn_nnpi_requantize_params nnpi_requantize;
+    qn_nnpi_params nnpi;
+    qn_nnpi_range_params nnpi_range;
     qn_batch_norm_params batch_norm;
     qn_softmax_params softmax;
     qn_cross_entropy_params cross_entropy;

@@ -25,6 +25,8 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model);
 /* Fails if the options say in two ways how long to train. */
 qn_status qn_check_duration(const qn_options *options);
+/* Makes the folder that the option "dump" names, if it does. */
+qn_status qn_make_dump_folder(const qn_options *options);
 /* `prepared` may be NULL. */
 qn_status qn_job_verify(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8);
 /* `eval_data` may be NULL. */

@@ -40,6 +40,7 @@ static qn_status check_and_prepare(quantization *q, const qn_graph *model, const
         return qn_fail(QN_ERR_INVALID, "%s: max-drop needs labels, and there are none",
                        qn_data_name(q->evaluation.samples.data));
     QN_TRY(qn_file_check_writable(path));
+    QN_TRY(qn_make_dump_folder(options));
     if (prepared_path) QN_TRY(qn_file_check_writable(prepared_path));
     QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT), "quantize")));
     QN_TRY(qn_graph_clone(&q->prepared, model));
@@ -59,9 +60,11 @@ static qn_status record(quantization *q, const char *key, json_t *const *result,
     return status;
 }
 
-/* Paddle's rounding has no exact QDQ form, and its wider codes do not fit int8. */
+/* Only ONNX's formula has an exact QDQ form, and Paddle's wider codes do not fit int8. */
 static qn_status finish_format(quantization *q) {
-    if (!qn_quantizes_operands(q->exported)) return qn_export_qdq(q->exported);
+    const qn_target *target = NULL;
+    QN_TRY(qn_target_of(&target, q->exported));
+    if (target->formula == QN_FORMULA_ONNX) return qn_export_qdq(q->exported);
     return qn_weight_bits(q->training.options) <= 8 ? qn_to_int8(q->exported) : QN_OK;
 }
 

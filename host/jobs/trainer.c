@@ -88,6 +88,12 @@ static qn_status add_updates(qn_trainer *trainer, const qn_objective *objective)
 }
 
 static qn_status settle_model(qn_graph *model, const qn_training_settings *settings) {
+    const qn_target *target = NULL;
+    QN_TRY(qn_target_of(&target, model));
+    if (qn_is_nnpi(target->formula) && settings->live_batch_norm && !settings->simulated)
+        return qn_fail(QN_ERR_UNSUPPORTED,
+                       "the integer layer of '%s' has no float result, so live batch norm needs simulated arithmetic",
+                       target->name);
     if (!settings->is_quantized) QN_TRY(qn_simplify(model));
     if (!settings->live_batch_norm) QN_TRY(qn_fold_batch_norm(model));
     qn_property_set(model, &model->header.metadata, QN_KEY_ARITHMETIC, settings->simulated ? "simulated" : NULL);

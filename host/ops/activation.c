@@ -34,7 +34,7 @@ static qn_map_params activation_params(const qn_node *node) {
 
 static qn_status lower_activation(qn_lowering *lowering, const qn_node *node) {
     QN_TRY(qn_expect_floats(node));
-    qn_value *x_of_gradient = node->op->flags & QN_OP_ACTIVATION ? NULL : node->in[1];
+    qn_value *x_of_gradient = node->op->gradient ? NULL : node->in[1];
     qn_lower_map(lowering, activation_params(node), node->out[0], node->in[0], x_of_gradient, NULL);
     return QN_OK;
 }
@@ -66,7 +66,7 @@ static void hard_swish_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
 }
 
 #define ACTIVATION(map_op)                                                                                             \
-    .min_inputs = 1, .max_outputs = 1, .flags = QN_OP_ACTIVATION, .layout = QN_TAKES_ANY,                              \
+    .min_inputs = 1, .max_outputs = 1, .flags = QN_OP_ELEMENTWISE, .layout = QN_TAKES_ANY,                             \
     .differentiable = QN_SLOT(0), .variant = (map_op), .lower = lower_activation
 
 const qn_op qn_op_relu = {

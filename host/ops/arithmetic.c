@@ -50,8 +50,8 @@ static void affine_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
 }
 
 #define ARITHMETIC(inputs, map_op)                                                                                     \
-    .min_inputs = (inputs), .max_inputs = (inputs), .max_outputs = 1, .layout = QN_TAKES_ANY,                          \
-    .differentiable = QN_ALL_SLOTS, .variant = (map_op), .lower = lower_arithmetic
+    .min_inputs = (inputs), .max_inputs = (inputs), .max_outputs = 1, .flags = QN_OP_ELEMENTWISE,                      \
+    .layout = QN_TAKES_ANY, .differentiable = QN_ALL_SLOTS, .variant = (map_op), .lower = lower_arithmetic
 #define UNARY(map_op) ARITHMETIC(1, map_op), .infer = qn_infer_map
 #define BINARY(map_op) ARITHMETIC(2, map_op), .infer = qn_infer_typed_map, .compute = compute_arithmetic
 

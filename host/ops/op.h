@@ -21,7 +21,7 @@ typedef enum qn_layout_rule {
 } qn_layout_rule;
 
 enum {
-    QN_OP_ACTIVATION = 1 << 0,   /* an exact elementwise function of input 0, so that on codes it is a table */
+    QN_OP_ELEMENTWISE = 1 << 0,  /* exact, element by element, so that on codes a chain of them is a table */
     QN_OP_MOVES_CODES = 1 << 1,  /* gives the same result on codes as on the values they stand for */
     QN_OP_QUANTIZATION = 1 << 2, /* part of a quantizer, which constant folding leaves alone */
     QN_OP_EXACT = 1 << 3,        /* works on codes, and gives the same bits on every device */

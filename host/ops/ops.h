@@ -10,12 +10,13 @@
 #define QN_FILE_OPS(X) \
     X(add) X(sub) X(mul) X(div) X(sqrt) \
     X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) \
+    X(exp) X(erf) X(tanh) X(leaky_relu) X(swish) X(gelu) \
     X(constant) X(shape) X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) \
     X(reduce_mean) X(reduce_sum) X(softmax) \
     X(conv) X(gemm) X(matmul) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
     X(cast) X(quantize_linear) X(dequantize_linear) X(openvino_fake_quantize) \
     X(fake_quant) X(quantize) X(dequantize) X(mobile_quantize) X(mobile_dequantize) X(mask) \
-    X(weight_scale) X(abs_max) X(update_threshold) X(batch_matmul) \
+    X(weight_scale) X(packed_range) X(abs_max) X(update_threshold) X(batch_matmul) \
     X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) X(level_slope) \
     X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
     X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
@@ -24,7 +25,7 @@
 /* Operators that exist only between compiling and planning. */
 #define QN_PLAN_OPS(X) \
     X(relayout) X(observe) X(update_range) X(optimizer) \
-    X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup)
+    X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup) X(requantize) X(half_swish)
 /* clang-format on */
 
 #define QN_DECLARE_OP(name) extern const qn_op qn_op_##name;
@@ -41,7 +42,8 @@ enum { QN_OUT_Y, QN_OUT_PASS, QN_OUT_SEEN, QN_OUT_SUMS };
 /* Outputs of CrossEntropy. */
 enum { QN_OUT_LOSSES, QN_OUT_RANKS, QN_OUT_GRADIENT };
 /* Inputs of the integer operators: the output's quantizer, then the codes of each operand with theirs. Layers have
- * weights and a bias as their second operand; the bias's scale is only there to be checked. */
+ * weights and a bias as their second operand; the bias's scale and the weights' zero point are only there to be
+ * checked. */
 enum {
     QN_INT_Y_SCALE,
     QN_INT_Y_ZERO,
@@ -52,7 +54,7 @@ enum {
     QN_INT_B_SCALE,
     QN_INT_B_ZERO
 };
-enum { QN_INT_BIAS = QN_INT_B_ZERO, QN_INT_BIAS_SCALE };
+enum { QN_INT_BIAS = QN_INT_B_ZERO, QN_INT_BIAS_SCALE, QN_INT_W_ZERO };
 
 /* ONNX's defaults for batch normalization. */
 #define QN_NORM_EPSILON 1e-5F

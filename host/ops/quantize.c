@@ -26,7 +26,7 @@ static qn_status check_scale(const qn_node *node, int64_t axis, bool per_tensor,
     return QN_OK;
 }
 
-static bool holds_float_codes(const qn_node *node) { return qn_quantizer_get(node).formula != QN_FORMULA_ONNX; }
+static bool holds_float_codes(const qn_node *node) { return qn_is_paddles(qn_quantizer_get(node).formula); }
 
 static qn_status check_quantizer(const qn_node *node) {
     const int axis = qn_quantizer_get(node).axis;
@@ -76,8 +76,12 @@ static qn_status lower_quantize(qn_lowering *lowering, const qn_node *node) {
     qn_quantize_params params;
     if (holds_float_codes(node)) return qn_lower_float_codes(lowering, node);
     QN_TRY(quantize_params(&params, node, out[QN_OUT_Y]->type));
-    QN_LOWER(lowering, QUANTIZE, .quantize = params, out[QN_OUT_Y], out[QN_OUT_PASS], out[QN_OUT_SEEN], in[QN_IN_SCALE],
-             in[QN_IN_ZERO], in[QN_IN_X]);
+    qn_step *step = QN_LOWER(lowering, QUANTIZE, .quantize = params, out[QN_OUT_Y], out[QN_OUT_PASS], out[QN_OUT_SEEN],
+                             in[QN_IN_SCALE], in[QN_IN_ZERO], in[QN_IN_X]);
+    const qn_formula formula = qn_quantizer_get(node).formula;
+    if (qn_is_nnpi(formula))
+        step->call = (qn_call){.kernel = QN_KERNEL_NNPI_QUANTIZE,
+                               .params.nnpi_quantize = {params.count, formula == QN_FORMULA_NNPI_FLOAT, params.bounds}};
     return QN_OK;
 }
 
@@ -123,8 +127,11 @@ static qn_status lower_dequantize(qn_lowering *lowering, const qn_node *node) {
     qn_quantize_params params;
     if (holds_float_codes(node)) return qn_lower_float_codes(lowering, node);
     QN_TRY(quantize_params(&params, node, in[QN_IN_X]->type));
-    QN_LOWER(lowering, DEQUANTIZE, .quantize = params, node->out[0], in[QN_IN_X], in[QN_IN_SCALE], in[QN_IN_ZERO]);
-    return QN_OK;
+    qn_step *step =
+        QN_LOWER(lowering, DEQUANTIZE, .quantize = params, node->out[0], in[QN_IN_X], in[QN_IN_SCALE], in[QN_IN_ZERO]);
+    if (!qn_is_nnpi(qn_quantizer_get(node).formula)) return QN_OK;
+    step->call = (qn_call){.kernel = QN_KERNEL_NNPI_DEQUANTIZE, .params.nnpi = {params.count}};
+    return qn_expect_type(in[QN_IN_X], QN_U8);
 }
 
 static void dequantize_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {

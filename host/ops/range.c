@@ -64,6 +64,9 @@ static qn_status lower_update_range(qn_lowering *lowering, const qn_node *node) 
     qn_value *const *in = node->in;
     const qn_update_range_params params = {qn_quantizer_get(node).bounds, qn_get_float(node, "rate", 0)};
     QN_LOWER(lowering, UPDATE_RANGE, .update_range = params, in[0], in[1], in[2], in[3]);
+    const qn_nnpi_range_params of_activations = {false};
+    if (qn_is_nnpi(qn_quantizer_get(node).formula))
+        QN_LOWER(lowering, NNPI_RANGE, .nnpi_range = of_activations, in[1], in[2], in[0]);
     return QN_OK;
 }
 

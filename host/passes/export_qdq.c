@@ -51,6 +51,9 @@ static void clip_codes(qn_node *node, const qn_quantizer *quantizer) {
 static qn_status export_quantizer(qn_node *node) {
     const qn_quantizer quantizer = qn_quantizer_get(node);
     const bool quantizes = node->op == &qn_op_quantize;
+    if (quantizer.formula != QN_FORMULA_ONNX)
+        return qn_fail(QN_ERR_UNSUPPORTED, "the formula '%s' has no QDQ form: export int8",
+                       qn_formula_name(quantizer.formula));
     QN_TRY(retype_zero_point(node, quantizer.type));
     QN_TRY(node->graph->status);
     if (quantizes && (quantizer.axis != QN_PER_TENSOR || quantizer.type == QN_I32))

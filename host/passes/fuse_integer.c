@@ -1,5 +1,6 @@
 /* Each rule adds the integer node and moves the Quantize's outputs to it. The float nodes stay for whatever else reads
  * them, such as gradients, and are dropped later if nothing does. */
+#include "passes/fusion.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
 #include "quant/stage.h"
@@ -8,8 +9,7 @@ static bool is_activation_quantizer(const qn_node *node, const qn_value *codes) 
     return codes->type == QN_U8 && node->in[QN_IN_ZERO] && qn_quantizer_get(node).axis == QN_PER_TENSOR;
 }
 
-/* The Dequantize of uint8 activations that makes `value`, or NULL. */
-static qn_node *dequantizer(const qn_value *value) {
+qn_node *qn_activation_dequantizer(const qn_value *value) {
     qn_node *node = qn_value_made_by(value, &qn_op_dequantize);
     return node && is_activation_quantizer(node, node->in[QN_IN_X]) ? node : NULL;
 }
@@ -42,32 +42,27 @@ static qn_node *emit_fused(const qn_op *op, qn_node *node, qn_node *quantize) {
     return fused;
 }
 
-/* The Dequantize of symmetric codes of that type, with one scale or one for each entry of `axis`; or NULL. */
+static bool is_symmetric(const qn_node *dequantize) {
+    const qn_value *zero = dequantize->in[QN_IN_ZERO];
+    if (zero && !zero->data) return false;
+    for (int64_t i = 0; zero && i < qn_tensor_count(zero->data); i++)
+        if (qn_tensor_get(zero->data, i) != 0) return false;
+    return true;
+}
+
+/* The Dequantize of codes of that type, with one scale or one for each entry of `axis`; or NULL. */
 static qn_node *parameter_dequantizer(const qn_value *value, qn_type type, int axis) {
     qn_node *node = qn_value_made_by(value, &qn_op_dequantize);
     if (!node || node->in[QN_IN_X]->type != type) return NULL;
-    const qn_value *zero = node->in[QN_IN_ZERO];
-    if (zero && !zero->data) return NULL;
-    for (int64_t i = 0; zero && i < qn_tensor_count(zero->data); i++)
-        if (qn_tensor_get(zero->data, i) != 0) return NULL;
     return qn_quantizer_get(node).axis == axis || qn_shape_count(&node->in[QN_IN_SCALE]->shape) == 1 ? node : NULL;
 }
 
-static void fuse_layer(qn_node *node) {
-    const bool is_gemm = node->op == &qn_op_gemm, is_flipped = is_gemm && !qn_get_int(node, "transB", 0);
-    const qn_node *weights = parameter_dequantizer(node->in[QN_LAYER_WEIGHTS], QN_I8, is_flipped);
-    const qn_node *bias = parameter_dequantizer(node->in[QN_LAYER_BIAS], QN_I32, 0);
-    const qn_shape channels = {1, {node->out[0]->shape.dim[1]}};
-    if (!weights || (node->in[QN_LAYER_BIAS] && !(bias && qn_shape_equal(&bias->out[0]->shape, &channels)))) return;
-    if (qn_get_int(node, "transA", 0) || qn_get_float(node, "alpha", 1) != 1 || qn_get_float(node, "beta", 1) != 1)
-        return;
-    qn_node *quantize = sole_quantizer(node->out[0]);
-    /* ONNX Runtime has no integer Conv with a float result, so for its target only training asks for one. */
-    const qn_node *reader = qn_value_first_reader(node->out[0], &qn_op_live_batch_norm);
-    if (!quantize && !is_gemm && !reader && !qn_quantizes_operands(node->graph)) return;
+static qn_formula formula_of(const qn_node *node) { return qn_quantizer_get(node).formula; }
+
+static void set_parameters(qn_node *fused, const qn_node *weights, const qn_node *bias) {
     qn_value *codes = weights->in[QN_IN_X];
-    if (is_flipped) codes = QN_EMIT(qn_before(node), transpose, codes);
-    qn_node *fused = emit_fused(is_gemm ? &qn_op_qgemm : &qn_op_qconv, node, quantize);
+    if (fused->op == &qn_op_qgemm && !qn_get_int(fused, "transB", 0))
+        codes = QN_EMIT(qn_before(fused), transpose, codes);
     qn_node_set_input(fused, QN_INT_B, codes);
     qn_node_set_input(fused, QN_INT_B_SCALE, weights->in[QN_IN_SCALE]);
     if (!bias) return;
@@ -75,32 +70,47 @@ static void fuse_layer(qn_node *node) {
     qn_node_set_input(fused, QN_INT_BIAS_SCALE, bias->in[QN_IN_SCALE]);
 }
 
-/* A copy of `node` before `at`, reading `x`, with a new output 0. */
-static qn_value *emit_twin(qn_cursor at, const qn_node *node, qn_value *x) {
+/* NNP-I's fully connected layer is the common kernel's sums, then its own zero point and multiplier. */
+static void fuse_packed_layer(qn_node *node, qn_node *quantize, const qn_node *weights, const qn_node *bias) {
+    const char *stem = quantize->out[0]->name;
+    qn_node *requantize = emit_fused(&qn_op_requantize, node, quantize);
+    qn_node *product = qn_emit_node(qn_before(requantize), &qn_op_qgemm, NULL, 0);
+    product->name = requantize->name;
+    qn_attributes_copy(product, node);
+    qn_node_set_output(product, QN_OUT_Y, qn_graph_add_value(node->graph, stem, ".product"));
+    set_operand(product, QN_INT_A, node->in[0]->producer);
+    set_parameters(product, weights, bias);
+    qn_node_set_input(product, QN_INT_W_ZERO, weights->in[QN_IN_ZERO]);
+    set_operand(requantize, QN_INT_B, weights);
+    qn_node_set_input(requantize, QN_INT_B, qn_node_need_output(product, QN_OUT_SUMS, ".sums"));
+}
+
+static void fuse_layer(qn_node *node) {
+    const bool is_gemm = node->op == &qn_op_gemm, is_flipped = is_gemm && !qn_get_int(node, "transB", 0);
+    const qn_node *weights = parameter_dequantizer(node->in[QN_LAYER_WEIGHTS], QN_I8, is_flipped);
+    const qn_node *bias = parameter_dequantizer(node->in[QN_LAYER_BIAS], QN_I32, 0);
+    const qn_shape channels = {1, {node->out[0]->shape.dim[1]}};
+    if (!weights ||
+        (node->in[QN_LAYER_BIAS] && !(bias && is_symmetric(bias) && qn_shape_equal(&bias->out[0]->shape, &channels))))
+        return;
+    if (qn_get_int(node, "transA", 0) || qn_get_float(node, "alpha", 1) != 1 || qn_get_float(node, "beta", 1) != 1)
+        return;
+    qn_node *quantize = sole_quantizer(node->out[0]);
+    if (quantize && qn_is_nnpi(formula_of(quantize))) {
+        if (is_gemm && weights->in[QN_IN_ZERO] && qn_shape_count(&weights->in[QN_IN_SCALE]->shape) == 1)
+            fuse_packed_layer(node, quantize, weights, bias);
+        return;
+    }
+    /* ONNX Runtime has no integer Conv with a float result, so for its target only training asks for one. */
+    const qn_node *reader = qn_value_first_reader(node->out[0], &qn_op_live_batch_norm);
+    if (!is_symmetric(weights) || (!quantize && !is_gemm && !reader && !qn_quantizes_operands(node->graph))) return;
+    set_parameters(emit_fused(is_gemm ? &qn_op_qgemm : &qn_op_qconv, node, quantize), weights, bias);
+}
+
+qn_value *qn_emit_twin(qn_cursor at, const qn_node *node, qn_value *x) {
     qn_node *twin = qn_graph_copy_node(at.graph, at.before, node);
     for (int i = 0; i < node->input_count; i++) qn_node_set_input(twin, i, i == 0 ? x : node->in[i]);
     return qn_emit_output(at, twin);
-}
-
-/* Runs the float chain on all 256 codes, on the device, so that the table follows scales that change. `function` may
- * be NULL, for a change of quantizer alone. */
-static void fuse_table(const qn_node *dequantize, const qn_node *function, qn_node *quantize) {
-    if (dequantize->in[QN_IN_X]->data) return; /* constant already, as a table's own chain is */
-    uint8_t every_code[UINT8_MAX + 1];
-    for (int code = 0; code <= UINT8_MAX; code++) every_code[code] = (uint8_t)code;
-    const qn_cursor at = qn_before(quantize);
-    const qn_shape entries = {1, {QN_COUNTOF(every_code)}};
-    qn_value *x =
-        emit_twin(at, dequantize, qn_graph_add_array(at.graph, at.stem, ".every_code", QN_U8, entries, every_code));
-    qn_node *table = emit_twin(at, quantize, function ? emit_twin(at, function, x) : x)->producer;
-    qn_node_set_output(table, QN_OUT_SEEN, quantize->out[QN_OUT_SEEN]);
-    for (int slot = QN_OUT_PASS; slot >= QN_OUT_Y; slot--) {
-        if (!quantize->out[slot]) continue;
-        qn_node *lookup = QN_EMIT_NODE(at, lookup, dequantize->in[QN_IN_X], qn_node_need_output(table, slot, ".pass"));
-        lookup->name = qn_node_label(function ? function : quantize);
-        qn_node_set_output(lookup, 0, quantize->out[slot]);
-    }
-    qn_node_remove(quantize);
 }
 
 /* Two initializers with equal contents are the same only if training cannot part them. */
@@ -117,7 +127,7 @@ static void fuse_mover(qn_node *node, qn_node *quantize) {
         !is_same_constant(dequantize->in[QN_IN_SCALE], quantize->in[QN_IN_SCALE]) ||
         !is_same_constant(dequantize->in[QN_IN_ZERO], quantize->in[QN_IN_ZERO]))
         return;
-    qn_replace_node(quantize, emit_twin(qn_before(quantize), node, dequantize->in[QN_IN_X]));
+    qn_replace_node(quantize, qn_emit_twin(qn_before(quantize), node, dequantize->in[QN_IN_X]));
 }
 
 static const qn_op *integer_form(const qn_op *op) {
@@ -131,12 +141,10 @@ static const qn_op *integer_form(const qn_op *op) {
 }
 
 static void fuse_between_quantizers(qn_node *node, qn_node *quantize) {
-    const qn_node *second = dequantizer(node->in[1]);
-    if (node->op->flags & QN_OP_ACTIVATION) {
-        fuse_table(node->in[0]->producer, node, quantize);
-    } else if (node->op->flags & QN_OP_MOVES_CODES) {
+    const qn_node *second = qn_activation_dequantizer(node->in[1]);
+    if (node->op->flags & QN_OP_MOVES_CODES) {
         fuse_mover(node, quantize);
-    } else if (integer_form(node->op) && (second || !node->in[1])) {
+    } else if (integer_form(node->op) && formula_of(quantize) == QN_FORMULA_ONNX && (second || !node->in[1])) {
         qn_node *fused = emit_fused(integer_form(node->op), node, quantize);
         if (second) set_operand(fused, QN_INT_B, second);
     }
@@ -154,13 +162,13 @@ static void fuse_gradient(qn_node *node, const qn_node *dequantize) {
 
 qn_status qn_fuse_integer(qn_graph *graph) {
     QN_EACH_NODE (node, graph) {
-        if (dequantizer(node->in[1])) fuse_gradient(node, node->in[1]->producer);
-        if (!dequantizer(node->in[0]) || !node->out[0]) continue;
-        if (qn_is_layer(node))
+        if (qn_activation_dequantizer(node->in[1])) fuse_gradient(node, node->in[1]->producer);
+        const bool reads_codes = qn_activation_dequantizer(node->in[0]) && node->out[0];
+        if (node->op == &qn_op_quantize && is_activation_quantizer(node, node->out[0]))
+            qn_fuse_table(node);
+        else if (reads_codes && qn_is_layer(node))
             fuse_layer(node);
-        else if (node->op == &qn_op_quantize && is_activation_quantizer(node, node->out[0]))
-            fuse_table(node->in[0]->producer, NULL, node);
-        else if (sole_quantizer(node->out[0]))
+        else if (reads_codes && sole_quantizer(node->out[0]))
             fuse_between_quantizers(node, sole_quantizer(node->out[0]));
         QN_TRY(graph->status);
     }

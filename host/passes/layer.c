@@ -21,7 +21,8 @@ bool qn_layer_is_plain(const qn_node *node) {
 
 static qn_node *weight_scale_of(const qn_node *layer) {
     const qn_node *quantizer = qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant);
-    return quantizer ? qn_value_made_by(quantizer->in[QN_IN_SCALE], &qn_op_weight_scale) : NULL;
+    qn_node *rule = quantizer ? quantizer->in[QN_IN_SCALE]->producer : NULL;
+    return rule && (rule->op == &qn_op_weight_scale || rule->op == &qn_op_packed_range) ? rule : NULL;
 }
 
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value) {
@@ -31,7 +32,8 @@ void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value) {
         return;
     }
     qn_node_set_input(quantizer, QN_IN_X, value);
-    if (scale) qn_node_set_input(scale, slot - QN_LAYER_WEIGHTS, value);
+    if (scale && slot - QN_LAYER_WEIGHTS < scale->op->max_inputs)
+        qn_node_set_input(scale, slot - QN_LAYER_WEIGHTS, value);
 }
 
 qn_cursor qn_layer_start(qn_node *layer) {

@@ -90,6 +90,8 @@ qn_status qn_split_fake_quant(qn_graph *graph);
 /* Replaces dequantize, operator, quantize by the operator's integer form wherever the target's runtime does. Needs
  * shapes. */
 qn_status qn_fuse_integer(qn_graph *graph);
+/* Gives NNP-I's half-precision form to each Swish of its dequantized values that has not become a table. */
+qn_status qn_use_half_swish(qn_graph *graph);
 /* Chooses each value's layout, and copies where two disagree. Needs shapes, and keeps them. */
 qn_status qn_assign_layouts(qn_graph *graph);
 

@@ -31,6 +31,8 @@ qn_status qn_check_target_options(const qn_target *target, const qn_options *opt
         if (qn_option_text(options, keys[i], NULL)) refused = keys[i];
     if (qn_option_is(options, "bias-correction", "true")) refused = "bias-correction";
     if (qn_option_int(options, "act-bits", 8) != 8) refused = "act-bits other than 8";
+    if (qn_is_nnpi(target->formula) && qn_weight_bits(options) != 8)
+        return qn_fail(QN_ERR_UNSUPPORTED, "the target '%s' has 8-bit weights only", target->name);
     if (qn_weight_bits(options) > 8)
         return qn_fail(QN_ERR_UNSUPPORTED, "weight-bits is from 2 to 8 for the target '%s'", target->name);
     return refused ? qn_fail(QN_ERR_UNSUPPORTED, "%s needs the target '" QN_PADDLE "', not '%s'", refused, target->name)

@@ -31,7 +31,7 @@ static bool is_float_pool(const qn_node *node) {
 
 static qn_role role_of(const placer *p, const qn_node *node) {
     if (is_float_pool(node)) return QN_ROLE_FLOAT;
-    const qn_role role = qn_target_role(p->target, node);
+    const qn_role role = qn_target_role(p->target, node->op_type);
     if (role == QN_ROLE_LAYER || role == QN_ROLE_HEAD) return qn_layer_is_plain(node) ? role : QN_ROLE_FLOAT;
     return role != QN_ROLE_FLOAT && node->out[0]->type == QN_F32 ? role : QN_ROLE_FLOAT;
 }
@@ -71,7 +71,7 @@ static qn_node *insert_quantizer(const placer *p, qn_value *value) {
 
 /* Gives a new FakeQuant the activation quantizer, and with it the work of a Relu or Clip just before it. */
 static void set_activation_quantizer(const placer *p, qn_node *node, bool observed) {
-    qn_quantizer quantizer = qn_quantizer_of_type(p->target->activation_type);
+    qn_quantizer quantizer = qn_quantizer_of_formula(p->target->formula, 8);
     qn_node *clamp = node->in[QN_IN_X] ? node->in[QN_IN_X]->producer : NULL;
     quantizer.masked = observed;
     if (clamp && role_of(p, clamp) == QN_ROLE_CLAMP) {
@@ -118,9 +118,10 @@ static qn_value *past_clamp(const placer *p, qn_value *value) {
     return reader && role_of(p, reader) == QN_ROLE_CLAMP ? reader->out[0] : value;
 }
 
-static void quantize_parameter(qn_node *layer, int slot, qn_value *scale, const qn_quantizer *quantizer) {
+static void quantize_parameter(qn_node *layer, int slot, qn_value *scale, qn_value *zero,
+                               const qn_quantizer *quantizer) {
     qn_value *parameter = layer->in[slot];
-    qn_node *node = QN_EMIT_NODE(qn_before(layer), fake_quant, parameter, scale);
+    qn_node *node = QN_EMIT_NODE(qn_before(layer), fake_quant, parameter, scale, zero);
     qn_quantizer_set(node, quantizer);
     qn_value *quantized = qn_graph_add_value(layer->graph, parameter->name, ".quantized");
     qn_node_set_output(node, 0, quantized);
@@ -135,17 +136,24 @@ static qn_value *emit_scale(qn_node *layer, int slot, qn_node *node) {
 
 static void quantize_parameters(const placer *p, qn_node *layer, qn_value *x_scale) {
     const qn_cursor at = qn_before(layer);
+    const bool is_packed = qn_is_nnpi(p->target->formula);
     qn_value *w = layer->in[QN_LAYER_WEIGHTS], *bias = layer->in[QN_LAYER_BIAS];
-    const qn_quantizer weights = qn_target_weight_quantizer(p->weight_bits);
-    qn_node *rule = QN_EMIT_NODE(at, weight_scale, w, bias, bias ? x_scale : NULL);
-    qn_set_int(rule, "qmax", (int64_t)weights.bounds.qmax);
+    const qn_quantizer weights = is_packed ? qn_quantizer_of_type(QN_I8) : qn_target_weight_quantizer(p->weight_bits);
+    qn_node *rule =
+        is_packed ? QN_EMIT_NODE(at, packed_range, w) : QN_EMIT_NODE(at, weight_scale, w, bias, bias ? x_scale : NULL);
     qn_value *w_scale = emit_scale(layer, QN_LAYER_WEIGHTS, rule);
-    quantize_parameter(layer, QN_LAYER_WEIGHTS, w_scale, &weights);
+    if (is_packed) {
+        qn_node_need_output(rule, 1, ".zero_point");
+        qn_node_need_output(rule, 2, ".range");
+    } else {
+        qn_set_int(rule, "qmax", (int64_t)weights.bounds.qmax);
+    }
+    quantize_parameter(layer, QN_LAYER_WEIGHTS, w_scale, rule->out[1], &weights);
     if (!bias) return;
     qn_quantizer sums = qn_quantizer_of_type(QN_I32);
-    sums.axis = 0;
+    sums.axis = weights.axis;
     quantize_parameter(layer, QN_LAYER_BIAS, emit_scale(layer, QN_LAYER_BIAS, QN_EMIT_NODE(at, mul, w_scale, x_scale)),
-                       &sums);
+                       NULL, &sums);
 }
 
 static void quantize_layer(const placer *p, qn_node *layer, bool output_may_stay_float) {
@@ -210,7 +218,7 @@ static void place(void *state, qn_node *node) {
         p->layers++;
     } else if (role == QN_ROLE_FOLLOWER) {
         quantize_follower(p, node);
-    } else if (role != QN_ROLE_FLOAT && feeds_layer(p, node->out[0])) {
+    } else if ((role == QN_ROLE_MOVER || role == QN_ROLE_CLAMP) && feeds_layer(p, node->out[0])) {
         /* ONNX Runtime moves the next quantizer up through a mover, even onto an output of the model. */
         if (role == QN_ROLE_MOVER && node->in[0]->is_output) observe(p, node->in[0]);
         if (quantizer_of(node->in[0])) share(p, node->out[0], node->in[0]->producer);
@@ -221,8 +229,9 @@ qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn
     placer p = {.graph = graph, .target = target, .weight_bits = qn_weight_bits(options)};
     QN_TRY(qn_normalize_layers(graph));
     QN_EACH_NODE (node, graph) {
-        if (node->op == &qn_op_batch_norm) host_batch_norm(node);
-        if (node->op == &qn_op_average_pool) adapt_average_pool(node);
+        if (node->op == &qn_op_batch_norm && qn_target_role(target, "Conv") != QN_ROLE_FLOAT) host_batch_norm(node);
+        if (node->op == &qn_op_average_pool && qn_target_role(target, node->op_type) != QN_ROLE_FLOAT)
+            adapt_average_pool(node);
     }
     QN_TRY(qn_infer_shapes(graph));
     p.known_values = graph->value_count;
@@ -233,7 +242,7 @@ qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn
     QN_TRY(qn_place(graph, &rule, options));
     if (!p.layers)
         return qn_fail(QN_ERR_UNSUPPORTED,
-                       "nothing to quantize: no Conv or Gemm has constant weights, or all are skipped");
+                       "nothing to quantize: no layer that the target takes has constant weights, or all are skipped");
     qn_graph_drop_dead(graph);
     qn_stage_set(graph, QN_STAGE_PREPARED);
     qn_property_set(graph, &graph->header.metadata, QN_KEY_TARGET, target->name);

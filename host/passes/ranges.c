@@ -22,7 +22,7 @@ qn_status qn_track_ranges(qn_graph *graph, float rate) {
 qn_status qn_observe_ranges(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
     QN_EACH_NODE (node, graph) {
-        if (node->op != &qn_op_fake_quant || qn_quantizer_get(node).formula != QN_FORMULA_ONNX) continue;
+        if (node->op != &qn_op_fake_quant || qn_is_paddles(qn_quantizer_get(node).formula)) continue;
         const qn_cursor at = qn_before(node);
         const qn_bounds bounds = qn_quantizer_get(node).bounds;
         if (is_observed(node)) {

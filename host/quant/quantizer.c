@@ -15,6 +15,8 @@ static const struct {
     float greatest; /* of a floating-point format */
 } formulas[] = {
     [QN_FORMULA_ONNX] = {"onnx", 0},
+    [QN_FORMULA_NNPI] = {"nnpi", 0},
+    [QN_FORMULA_NNPI_FLOAT] = {"nnpi_float", 0},
     [QN_FORMULA_EVEN] = {"paddle_even", 0},
     [QN_FORMULA_AWAY] = {"paddle_away", 0},
     [QN_FORMULA_E4M3] = {"paddle_e4m3", 448},
@@ -37,6 +39,11 @@ qn_quantizer qn_quantizer_of_type(qn_type type) {
 }
 
 qn_quantizer qn_quantizer_of_formula(qn_formula formula, int bits) {
+    if (!qn_is_paddles(formula)) {
+        qn_quantizer quantizer = qn_quantizer_of_type(QN_U8);
+        quantizer.formula = formula;
+        return quantizer;
+    }
     const bool is_float8 = formulas[formula].greatest > 0;
     const float qmax = is_float8 ? formulas[formula].greatest : ldexpf(1, bits - 1) - 1;
     const float qmin = is_float8 || formula == QN_FORMULA_AWAY ? -qmax : -qmax - 1;
@@ -105,7 +112,9 @@ qn_status qn_quantizer_check(const qn_node *node) {
     const qn_bounds bounds = quantizer.bounds, widest = qn_quantizer_of_type(quantizer.type).bounds;
     if (quantizer.eager && formulas[quantizer.formula].greatest == 0)
         return qn_fail(QN_ERR_UNSUPPORTED, "only the 8-bit floats have an eager form");
-    if (quantizer.formula != QN_FORMULA_ONNX) return check_paddle(node, &quantizer);
+    if (qn_is_paddles(quantizer.formula)) return check_paddle(node, &quantizer);
+    if (qn_is_nnpi(quantizer.formula) && (quantizer.axis != QN_PER_TENSOR || !node->in[2]))
+        return qn_fail(QN_ERR_INVALID, "NNP-I's formulas need one scale and one zero point");
     if (quantizer.only_observer) return qn_fail(QN_ERR_UNSUPPORTED, "only Paddle's formulas can just observe");
     if (quantizer.type != QN_U8 && quantizer.type != QN_I8 && quantizer.type != QN_I32)
         return qn_fail(QN_ERR_UNSUPPORTED, "codes of type %s are not supported", qn_type_name(quantizer.type));

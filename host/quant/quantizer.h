@@ -12,10 +12,13 @@
 
 enum { QN_PER_TENSOR = -1 };
 
-/* How a value becomes a code; docs/paddle.md has Paddle's formulas. Those hold their codes in floats, and all but
- * STEP take as their scale a threshold: the magnitude that gets the code qmax. */
+/* How a value becomes a code; docs/nnpi.md and docs/paddle.md have the formulas. From EVEN on they are Paddle's,
+ * which hold their codes in floats, and all but STEP take as their scale a threshold: the magnitude that gets the code
+ * qmax. */
 typedef enum qn_formula {
     QN_FORMULA_ONNX,
+    QN_FORMULA_NNPI,
+    QN_FORMULA_NNPI_FLOAT,
     QN_FORMULA_EVEN,
     QN_FORMULA_AWAY,
     QN_FORMULA_E4M3,
@@ -24,6 +27,11 @@ typedef enum qn_formula {
     QN_FORMULA_GROUP,
     QN_FORMULA_UNKNOWN
 } qn_formula;
+
+static inline bool qn_is_nnpi(qn_formula formula) {
+    return formula == QN_FORMULA_NNPI || formula == QN_FORMULA_NNPI_FLOAT;
+}
+static inline bool qn_is_paddles(qn_formula formula) { return formula >= QN_FORMULA_EVEN; }
 
 typedef struct qn_quantizer {
     qn_formula formula;
@@ -36,7 +44,8 @@ typedef struct qn_quantizer {
     int64_t group_size; /* rows that share a scale, for QN_FORMULA_GROUP */
 } qn_quantizer;
 
-/* Per tensor and with a plain gradient: ONNX's over the type's whole range, or one of Paddle's of that width. */
+/* Per tensor and with a plain gradient: ONNX's over the type's whole range, or by any formula, for Paddle's at that
+ * width. */
 qn_quantizer qn_quantizer_of_type(qn_type type);
 qn_quantizer qn_quantizer_of_formula(qn_formula formula, int bits);
 qn_quantizer qn_quantizer_get(const qn_node *node);

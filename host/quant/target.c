@@ -7,7 +7,9 @@ static const qn_placement ort_placement[] = {
     {"Add", QN_ROLE_FOLLOWER},         {"Mul", QN_ROLE_FOLLOWER},
     {"AveragePool", QN_ROLE_FOLLOWER}, {"GlobalAveragePool", QN_ROLE_FOLLOWER},
     {"Sigmoid", QN_ROLE_FOLLOWER},     {"HardSigmoid", QN_ROLE_FOLLOWER},
-    {"HardSwish", QN_ROLE_FOLLOWER},   {"MaxPool", QN_ROLE_MOVER},
+    {"HardSwish", QN_ROLE_FOLLOWER},   {"Swish", QN_ROLE_FOLLOWER},
+    {"Tanh", QN_ROLE_FOLLOWER},        {"Gelu", QN_ROLE_FOLLOWER},
+    {"LeakyRelu", QN_ROLE_FOLLOWER},   {"MaxPool", QN_ROLE_MOVER},
     {"Flatten", QN_ROLE_MOVER},        {"Reshape", QN_ROLE_MOVER},
     {"Squeeze", QN_ROLE_MOVER},        {"Unsqueeze", QN_ROLE_MOVER},
     {"Transpose", QN_ROLE_MOVER},      {"Relu", QN_ROLE_CLAMP},
@@ -19,13 +21,23 @@ static const qn_placement paddle_placement[] = {
     {"BatchMatMul", QN_ROLE_HEAD}, {NULL, QN_ROLE_FLOAT},
 };
 
+static const qn_placement nnpi_placement[] = {
+    {"Gemm", QN_ROLE_LAYER},        {"Swish", QN_ROLE_TABLE},     {"Sigmoid", QN_ROLE_TABLE},
+    {"HardSigmoid", QN_ROLE_TABLE}, {"HardSwish", QN_ROLE_TABLE}, {"Tanh", QN_ROLE_TABLE},
+    {"Gelu", QN_ROLE_TABLE},        {"LeakyRelu", QN_ROLE_TABLE}, {"Flatten", QN_ROLE_MOVER},
+    {"Reshape", QN_ROLE_MOVER},     {"Squeeze", QN_ROLE_MOVER},   {"Unsqueeze", QN_ROLE_MOVER},
+    {"Transpose", QN_ROLE_MOVER},   {"Relu", QN_ROLE_CLAMP},      {"Clip", QN_ROLE_CLAMP},
+    {NULL, QN_ROLE_FLOAT},
+};
+
 static const qn_target targets[] = {
-    {.name = "ort", .activation_type = QN_U8, .allowance = 1, .placement = ort_placement},
+    {.name = "ort", .formula = QN_FORMULA_ONNX, .allowance = 1, .placement = ort_placement},
     {.name = QN_PADDLE,
-     .activation_type = QN_F32,
+     .formula = QN_FORMULA_AWAY,
      .quantizes_operands = true,
      .allowance = 1,
      .placement = paddle_placement},
+    {.name = "nnpi", .formula = QN_FORMULA_NNPI, .allowance = 2, .placement = nnpi_placement},
 };
 
 qn_status qn_target_find(const qn_target **out, const char *name) {
@@ -37,9 +49,9 @@ qn_status qn_target_find(const qn_target **out, const char *name) {
     return qn_fail(QN_ERR_UNSUPPORTED, "target '%s' is not supported", name);
 }
 
-qn_role qn_target_role(const qn_target *target, const qn_node *node) {
+qn_role qn_target_role(const qn_target *target, const char *op_type) {
     const qn_placement *row = target->placement;
-    while (row->op_type && strcmp(row->op_type, node->op_type) != 0) row++;
+    while (row->op_type && strcmp(row->op_type, op_type) != 0) row++;
     return row->role;
 }
 

@@ -9,6 +9,7 @@ typedef enum qn_role {
     QN_ROLE_LAYER,    /* has weights; its input and output are quantized */
     QN_ROLE_HEAD,     /* likewise, but its output can also stay in float */
     QN_ROLE_FOLLOWER, /* runs on integers when it lies between layers */
+    QN_ROLE_TABLE,    /* gets no quantizer of its own, so that a chain of them between layers becomes one table */
     QN_ROLE_MOVER,    /* only moves or selects values, so its output shares its input's quantizer */
     QN_ROLE_CLAMP     /* becomes the bounds of a quantizer */
 } qn_role;
@@ -20,7 +21,7 @@ typedef struct qn_placement {
 
 typedef struct qn_target {
     const char *name;
-    qn_type activation_type;
+    qn_formula formula; /* of activations. NNP-I's also packs weights with one scale and a zero point */
     /* Paddle's way: each operator gets quantized operands and gives a float result, batch norm is never folded, and
      * ranges are thresholds that the training graph itself updates. Otherwise tensors are quantized for all readers. */
     bool quantizes_operands;
@@ -32,7 +33,7 @@ typedef struct qn_target {
 
 /* NULL gives the default. */
 qn_status qn_target_find(const qn_target **out, const char *name);
-qn_role qn_target_role(const qn_target *target, const qn_node *node);
+qn_role qn_target_role(const qn_target *target, const char *op_type);
 /* Symmetric and per output channel, leaving the most negative code unused. */
 qn_quantizer qn_target_weight_quantizer(int bits);
 

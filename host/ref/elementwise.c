@@ -37,6 +37,29 @@ static float rational_sigmoid(float a) {
     return clamp(odd_part / horner(denominator, QN_COUNTOF(denominator), u) + 0.5F, 0, INFINITY);
 }
 
+/* 2^n e^r, with n ln 2 taken off in two parts, and Taylor's series for the rest. */
+static float series_exp(float a) {
+    static const float taylor[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1, 1};
+    if (isnan(a) || a < -87) return a < 0 ? 0 : a;
+    const float x = fminf(a, 89), n = ref_round_half_even(x * 1.44269502F);
+    return ldexpf(horner(taylor, QN_COUNTOF(taylor), fmaf(n, -1.42860677e-6F, fmaf(n, -0.693145752F, x))), (int)n);
+}
+
+static float series_tanh(float x) {
+    static const float taylor[] = {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1};
+    if (fabsf(x) < 0.3F) return x * horner(taylor, QN_COUNTOF(taylor), x * x);
+    return copysignf(1 - 2 / (series_exp(2 * fabsf(x)) + 1), x);
+}
+
+static float series_erf(float x) {
+    static const float taylor[] = {-1.49256503e-5F, 1.20553326e-4F, -8.54832702e-4F, 5.22397785e-3F,
+                                   -2.68661715e-2F, 0.112837918F,   -0.376126379F,   1.12837923F};
+    static const float tail[] = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
+    if (fabsf(x) < 0.75F) return x * horner(taylor, QN_COUNTOF(taylor), x * x);
+    const float t = 1 / fmaf(0.3275911F, fabsf(x), 1);
+    return copysignf(1 - horner(tail, QN_COUNTOF(tail), t) * t * series_exp(-(x * x)), x);
+}
+
 static float sigmoid_slope(float x) {
     const float s = rational_sigmoid(x);
     return s * (1 - s);
@@ -102,6 +125,10 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_TO_LEVEL: return to_level(a, b, c, p->alpha);
     case QN_MAP_FROM_LEVEL: return a == INFINITY ? c : a / p->alpha * (c - b) + b;
     case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);
+    case QN_MAP_EXP: return series_exp(a);
+    case QN_MAP_TANH: return series_tanh(a);
+    case QN_MAP_ERF: return series_erf(a);
+    case QN_MAP_LEAKY_RELU: return a < 0 ? p->alpha * a : a;
     default: return NAN;
     }
 }

@@ -114,14 +114,16 @@ static bool needs_reordering(const qn_value *value, qn_layout layout) {
 }
 
 /* Between the two layouts, each sample is a transposed matrix of channels by positions. */
-static void reorder(char *to, const char *from, const qn_value *value, qn_layout from_layout) {
-    const size_t size = qn_type_size(value->type), channels = (size_t)value->shape.dim[1];
-    const size_t positions = (size_t)qn_shape_span(&value->shape, 2, value->shape.rank);
-    const size_t rows = from_layout == QN_PLAIN ? channels : positions, columns = channels * positions / rows;
-    for (int64_t sample = 0; sample < value->shape.dim[0]; sample++, from += rows * columns * size)
+void qn_reorder(void *to, const void *from, qn_type type, const qn_shape *shape, qn_layout from_layout) {
+    const size_t size = qn_type_size(type), channels = (size_t)shape->dim[1];
+    const size_t positions = (size_t)qn_shape_span(shape, 2, shape->rank);
+    const size_t rows = from_layout == QN_PLAIN ? channels : positions,
+                 columns = from_layout == QN_PLAIN ? positions : channels;
+    char *next = to;
+    for (size_t sample = 0; sample < (size_t)shape->dim[0]; sample++)
         for (size_t column = 0; column < columns; column++)
-            for (size_t row = 0; row < rows; row++, to += size)
-                memcpy(to, from + (row * columns + column) * size, size);
+            for (size_t row = 0; row < rows; row++, next += size)
+                memcpy(next, (const char *)from + ((sample * rows + row) * columns + column) * size, size);
 }
 
 qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout) {
@@ -129,7 +131,7 @@ qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, 
     if (!needs_reordering(value, layout)) return qn_mem_upload(memory_of(plan, value), host, bytes);
     char *reordered = qn_alloc(bytes, 1);
     if (!reordered) return QN_ERR_NO_MEMORY;
-    reorder(reordered, host, value, layout);
+    qn_reorder(reordered, host, value->type, &value->shape, layout);
     const qn_status status = qn_mem_upload(memory_of(plan, value), reordered, bytes);
     qn_free(reordered);
     return status;
@@ -141,7 +143,7 @@ qn_status qn_plan_read(void *host, qn_plan *plan, const qn_value *value, qn_layo
     char *stored = qn_alloc(bytes, 1);
     if (!stored) return QN_ERR_NO_MEMORY;
     const qn_status status = qn_mem_download(stored, memory_of(plan, value), bytes);
-    if (status == QN_OK) reorder(host, stored, value, value->layout);
+    if (status == QN_OK) qn_reorder(host, stored, value->type, &value->shape, value->layout);
     qn_free(stored);
     return status;
 }

@@ -28,5 +28,7 @@ qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, 
 qn_status qn_plan_read(void *host, qn_plan *plan, const qn_value *value, qn_layout layout);
 /* In ONNX order. */
 qn_status qn_plan_read_tensor(qn_tensor **out, qn_plan *plan, const qn_value *value);
+/* Copies a host array of rank 3 or more into its other layout. */
+void qn_reorder(void *to, const void *from, qn_type type, const qn_shape *shape, qn_layout from_layout);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef QN_KERNELS_ELEMENTWISE_H
 #define QN_KERNELS_ELEMENTWISE_H
 
-#include "kernels/common.h"
+#include "kernels/functions.h"
 
 typedef struct qn_copy_job {
     qn_copy_params copy;
@@ -57,17 +57,6 @@ QN_FUNCTION float qn_sigmoid_slope(float x) {
 
 QN_FUNCTION float qn_inverse_threshold(float s) { return qn_divide(1.0F, s <= 1e-30F ? s + 1e-6F : s); }
 
-QN_FUNCTION float qn_round_half_away(float x) {
-    const float even = qn_round_half_even(x), half_step = x < 0.0F ? -0.5F : 0.5F;
-    return x - even == half_step ? x + half_step : even;
-}
-
-/* In steps of `precision` times the power of two at or below |x|. The cap keeps the step of infinity finite. */
-QN_FUNCTION float qn_round_to_float8(float x, float precision, float least_step) {
-    const float step = qn_clamp(qn_float_of(qn_bits_of(x) & 0x7F800000U) * precision, least_step, 0x1p127F);
-    return qn_round_half_even(qn_divide(x, step)) * step;
-}
-
 QN_FUNCTION float qn_to_level(float x, float from, float to, float steps) {
     const float level = qn_round_half_even(qn_divide(x - from, to - from) * steps);
     return x <= from && x <= to ? 0.0F : x > from && x > to ? QN_INFINITY : level;
@@ -100,11 +89,15 @@ QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, fl
     case QN_MAP_LEVELS_CLIPPED: return alpha * qn_inverse_threshold(b) * qn_clamp(a, -b, b);
     case QN_MAP_ROUND_EVEN: return qn_clamp(qn_round_half_even(a), alpha, beta);
     case QN_MAP_ROUND_AWAY: return qn_clamp(qn_round_half_away(a), alpha, beta);
-    case QN_MAP_ROUND_E4M3: return qn_clamp(qn_round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
-    case QN_MAP_ROUND_E5M2: return qn_clamp(qn_round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_E4M3: return qn_clamp(qn_round_to_precision(a, 0x1p-3F, 0x1p-9F), alpha, beta);
+    case QN_MAP_ROUND_E5M2: return qn_clamp(qn_round_to_precision(a, 0x1p-2F, 0x1p-16F), alpha, beta);
     case QN_MAP_TO_LEVEL: return qn_to_level(a, b, c, alpha);
     case QN_MAP_FROM_LEVEL: return a == QN_INFINITY ? c : qn_divide(a, alpha) * (c - b) + b;
     case QN_MAP_LEVEL_SLOPE: return qn_level_slope(a, b, c);
+    case QN_MAP_EXP: return qn_exact_exp(a);
+    case QN_MAP_TANH: return qn_exact_tanh(a);
+    case QN_MAP_ERF: return qn_exact_erf(a);
+    case QN_MAP_LEAKY_RELU: return a < 0.0F ? alpha * a : a;
     default: return a * b + c;
     }
 }

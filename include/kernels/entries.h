@@ -7,6 +7,7 @@
 #include "kernels/conv.h"
 #include "kernels/elementwise.h"
 #include "kernels/gemm.h"
+#include "kernels/nnpi.h"
 #include "kernels/pool.h"
 #include "kernels/qconv.h"
 #include "kernels/ranges.h"
@@ -18,6 +19,7 @@
     X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
     X(quantize) X(dequantize) X(lookup) X(qbinary)                                                                     \
     X(observe) X(update_range) X(update_threshold) X(slide_window) X(weight_scale)                                     \
+    X(nnpi_quantize) X(nnpi_requantize) X(nnpi_dequantize) X(nnpi_swish) X(nnpi_range)                                 \
     X(pool) X(pool_grad) X(qpool)                                                                                      \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
     X(softmax) X(cross_entropy)                                                                                        \

@@ -64,6 +64,10 @@ enum {
     QN_MAP_TO_LEVEL,          /* a <= b, c ? 0 : a > b, c ? infinity : (a - b) / (c - b) * alpha, with ties to even */
     QN_MAP_FROM_LEVEL,        /* a is infinity ? c : a / alpha * (c - b) + b */
     QN_MAP_LEVEL_SLOPE,       /* 1 / (c - b) where b and c differ and a is from one to the other, else 0 */
+    QN_MAP_EXP,               /* these three by the series in docs/arithmetic.md */
+    QN_MAP_TANH,
+    QN_MAP_ERF,
+    QN_MAP_LEAKY_RELU, /* a < 0 ? alpha * a : a */
     QN_MAP_COUNT
 };
 
@@ -163,6 +167,27 @@ typedef struct qn_weight_scale_params {
     int rows, length;
     float qmax, bias_limit;
 } qn_weight_scale_params;
+
+#define QN_NNPI_LONGEST_SHIFT 48
+#define QN_SWISH_KNOT_COUNT 385
+
+typedef struct qn_nnpi_quantize_params {
+    int count, in_float;
+    qn_bounds bounds;
+} qn_nnpi_quantize_params;
+
+typedef struct qn_nnpi_requantize_params {
+    int rows, columns, length; /* x is [rows, length], and the sums and outputs [rows, columns] */
+    qn_bounds bounds;
+} qn_nnpi_requantize_params;
+
+typedef struct qn_nnpi_params {
+    int count;
+} qn_nnpi_params;
+
+typedef struct qn_nnpi_range_params {
+    int packed;
+} qn_nnpi_range_params;
 
 typedef struct qn_batch_norm_params {
     int rows, channels;

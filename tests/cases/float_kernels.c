@@ -48,13 +48,19 @@ QN_DEVICE_TEST(FloatKernels, EveryMapOperation) {
         [QN_MAP_TO_LEVEL] = {3, {0, 0, 0}, NAN},
         [QN_MAP_FROM_LEVEL] = {3, {-194, 39.25, 130}, NAN},
         [QN_MAP_LEVEL_SLOPE] = {3, {0, 1 / 9.75F, 0.125}, 0},
+        [QN_MAP_EXP] = {1, {0.018315639, 2.718281828, 54.59815003}, NAN},
+        [QN_MAP_TANH] = {1, {-0.9993293, 0.76159416, 0.9993293}, NAN},
+        [QN_MAP_ERF] = {1, {-0.99999998, 0.84270079, 0.99999998}, NAN},
+        [QN_MAP_LEAKY_RELU] = {1, {-1, 1, 4}, NAN},
     };
     qn_device *device = qn_test_open_device(device_name);
     qn_map_params p = {{1, {4}, {{1}, {1}, {0}}}, 0, 0.25F, 0.5F};
     for (p.op = 0; p.op < QN_MAP_COUNT; p.op++) {
         const int operands = answers[p.op].operands;
         const double *expected = answers[p.op].y;
-        const double tolerance = p.op == QN_MAP_SIGMOID || p.op == QN_MAP_SIGMOID_GRAD ? 5e-7 : 0;
+        const bool is_series =
+            p.op == QN_MAP_SIGMOID || p.op == QN_MAP_SIGMOID_GRAD || p.op == QN_MAP_TANH || p.op == QN_MAP_ERF;
+        const double tolerance = is_series ? 5e-7 : 0;
         qn_test_launch(device, QN_KERNEL_MAP, (qn_params){.map = p},
                        (qn_test_args){y, a, operands > 1 ? b : NULL, operands > 2 ? c : NULL});
         CHECK_VALUES_NEAR(y, tolerance, expected[0], expected[1], expected[2], answers[p.op].for_nan);

@@ -10,10 +10,21 @@ typedef struct qn_finding {
     bool failed;
     char layer[QN_LAYER_NAME_SIZE]; /* empty if no single layer is at fault */
     char cause[QN_MESSAGE_SIZE];
+    bool wants_evidence;
+    qn_arrays evidence; /* of the earliest mismatch */
 } qn_finding;
 
 /* Replaces what the finding held. `layer` may be NULL. */
 void qn_finding_set(qn_finding *finding, const qn_node *layer, const char *format, ...) QN_PRINTF(3);
+
+/* What a layer's operand is called among the evidence. */
+const char *qn_operand_role(const qn_node *layer, int slot);
+qn_status qn_evidence_add(qn_arrays *evidence, const char *name, qn_type type, const qn_shape *shape,
+                          const void *values);
+/* Adds both tensors, their difference, how many elements differ, and by how much at most. */
+qn_status qn_evidence_compare(qn_arrays *evidence, const qn_tensor *output, const qn_tensor *reference);
+/* Writes "<check>.npz" if there is evidence and a folder, and says so in `details`. */
+qn_status qn_evidence_write(json_t *details, const qn_arrays *evidence, const char *folder, const char *check);
 
 typedef struct qn_verification {
     const qn_job *job;

@@ -35,6 +35,9 @@ static qn_status compare_operand(qn_finding *finding, qn_plan *prepared, qn_plan
     qn_status status = qn_plan_read_tensor(&implied, prepared, ours);
     if (status == QN_OK) status = qn_plan_read_tensor(&stored, deployed, theirs);
     if (status == QN_OK) compare_tensors(finding, layer, theirs->name, implied, stored);
+    if (status == QN_OK && finding->failed && finding->wants_evidence &&
+        qn_tensor_count(implied) == qn_tensor_count(stored))
+        status = qn_evidence_compare(&finding->evidence, implied, stored);
     qn_tensor_destroy(implied);
     qn_tensor_destroy(stored);
     return status;

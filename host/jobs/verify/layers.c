@@ -31,11 +31,12 @@ static double largest_sum(const layer_constants *c) {
     const qn_tensor *w = c->in[QN_INT_B];
     const int64_t length = qn_shape_span(&w->shape, 1, w->shape.rank),
                   zero = (int64_t)qn_tensor_get(c->in[QN_INT_A_ZERO], 0);
+    const int64_t w_zero = c->in[QN_INT_W_ZERO] ? (int64_t)qn_tensor_get(c->in[QN_INT_W_ZERO], 0) : 0;
     int64_t largest = 1;
     for (int64_t channel = 0; channel < w->shape.dim[0]; channel++) {
         const int8_t *row = (const int8_t *)w->values + channel * length;
         int64_t positive = 0, negative = 0;
-        for (int64_t i = 0; i < length; i++) *(row[i] > 0 ? &positive : &negative) += row[i];
+        for (int64_t i = 0; i < length; i++) *(row[i] > w_zero ? &positive : &negative) += row[i] - w_zero;
         const int64_t bias = c->in[QN_INT_BIAS] ? (int64_t)of_channel(c->in[QN_INT_BIAS], channel) : 0;
         const int64_t highest = bias + positive * (UINT8_MAX - zero) - negative * zero;
         const int64_t lowest = bias + negative * (UINT8_MAX - zero) - positive * zero;
@@ -46,7 +47,7 @@ static double largest_sum(const layer_constants *c) {
 
 static qn_status check_layer(qn_finding *finding, double *largest, layer_constants *c, qn_plan *plan,
                              const qn_node *node) {
-    for (int i = QN_INT_A_SCALE; i <= QN_INT_BIAS_SCALE; i++) {
+    for (int i = QN_INT_A_SCALE; i <= QN_INT_W_ZERO; i++) {
         if (!node->in[i]) continue;
         if (!qn_plan_is_constant(plan, node->in[i])) {
             qn_finding_set(finding, node, "'%s' is not a constant, so nothing can be proved of it", node->in[i]->name);

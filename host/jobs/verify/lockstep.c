@@ -57,6 +57,7 @@ qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *leader, qn_program *foll
             if (node->out[i]) QN_TRY(add_pair(l, node, node->out[i]));
     }
     l->first_bad_pair = finding->failed ? 0 : l->pair_count; /* what an earlier look found stands */
+    l->first_shown_pair = finding->wants_evidence ? l->pair_count : 0;
     size_t largest = 0;
     for (size_t i = 0; i < l->pair_count; i++) largest = QN_MAX(largest, qn_value_bytes(l->pairs[i].following));
     l->scratch = qn_alloc(largest, 1);
@@ -107,6 +108,53 @@ static void compare(qn_lockstep *l, const qn_pair *pair, const void *led, const 
     }
 }
 
+/* One sample's part of a value that lies on the host in the value's layout, in ONNX order. */
+static qn_status cut_sample(qn_tensor **out, const qn_value *value, int parts, const void *part) {
+    qn_shape shape = value->shape;
+    if (parts > 1) shape.dim[0] /= parts;
+    QN_TRY(qn_tensor_create(out, value->type, shape.rank, shape.dim, part));
+    if (value->layout == QN_CHANNELS_LAST) qn_reorder((*out)->values, part, value->type, &shape, value->layout);
+    return QN_OK;
+}
+
+/* Of the leader's operands, those that last the run are read, and the others taken from the record. */
+static qn_status show_operand(qn_lockstep *l, const qn_node *layer, int slot, int place) {
+    const qn_value *value = layer->in[slot];
+    const qn_pair *pair = l->of_leader[value->id];
+    const bool is_constant = qn_plan_is_constant(l->leader->plan, value);
+    if (!pair && value->producer && !is_constant) return QN_OK;
+    const bool per_sample = pair ? pair->per_sample : value->is_input;
+    const int parts = per_sample ? l->leader->batch : 1;
+    char *whole = pair ? NULL : qn_alloc(qn_value_bytes(value), 1);
+    qn_tensor *tensor = NULL;
+    qn_status status = pair || whole ? QN_OK : QN_ERR_NO_MEMORY;
+    if (whole) status = qn_plan_read(whole, l->leader->plan, value, value->layout);
+    const size_t offset = per_sample ? qn_value_bytes(value) / (size_t)parts * (size_t)place : 0;
+    if (status == QN_OK) status = cut_sample(&tensor, value, parts, (pair ? pair->recorded : whole) + offset);
+    if (status == QN_OK) status = qn_arrays_add(&l->finding->evidence, qn_operand_role(layer, slot), tensor);
+    qn_tensor_destroy(tensor);
+    qn_free(whole);
+    return status;
+}
+
+static qn_status show_mismatch(qn_lockstep *l, const qn_pair *pair, const void *led, const void *followed, int place,
+                               int64_t row) {
+    qn_arrays *evidence = &l->finding->evidence;
+    qn_tensor *output = NULL, *reference = NULL;
+    const int parts = pair->per_sample ? l->leader->batch : 1;
+    l->first_shown_pair = (size_t)(pair - l->pairs);
+    qn_arrays_release(evidence);
+    qn_status status = cut_sample(&output, pair->leading, parts, led);
+    if (status == QN_OK) status = cut_sample(&reference, pair->leading, parts, followed);
+    if (status == QN_OK) status = qn_evidence_compare(evidence, output, reference);
+    qn_tensor_destroy(output);
+    qn_tensor_destroy(reference);
+    QN_TRY(status);
+    for (int slot = 0; slot < QN_MIN(pair->layer->input_count, QN_INPUT_SLOTS); slot++)
+        if (pair->layer->in[slot]) QN_TRY(show_operand(l, pair->layer, slot, place));
+    return qn_evidence_add(evidence, "sample", QN_I64, &(qn_shape){0}, &row);
+}
+
 static qn_status follow(qn_lockstep *l, const qn_pair *pair, const int *places, int count) {
     const qn_layout layout = pair->leading->layout;
     const int parts = pair->per_sample ? l->follower->batch : 1;
@@ -115,12 +163,16 @@ static qn_status follow(qn_lockstep *l, const qn_pair *pair, const int *places, 
     bool differs = false;
     QN_TRY(qn_plan_read(l->scratch, l->follower->plan, pair->following, layout));
     for (int i = 0; i < QN_MIN(parts, count); i++) {
-        const char *led = pair->recorded + (size_t)(places && pair->per_sample ? places[i] : i) * bytes;
+        const int place = places && pair->per_sample ? places[i] : i;
+        const int64_t mismatches = l->mismatches;
+        const char *led = pair->recorded + (size_t)place * bytes;
         char *followed = (char *)l->scratch + (size_t)i * bytes;
         l->values += length;
         if (memcmp(led, followed, bytes) == 0) continue;
         /* A statistic of the whole batch is the leader's to say, where the two batches hold other samples. */
         if (pair->per_sample || !places) compare(l, pair, led, followed, length, l->follower->rows[i]);
+        if (l->mismatches > mismatches && (size_t)(pair - l->pairs) < l->first_shown_pair)
+            QN_TRY(show_mismatch(l, pair, led, followed, place, l->follower->rows[i]));
         memcpy(followed, led, bytes);
         differs = true;
     }

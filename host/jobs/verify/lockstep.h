@@ -21,7 +21,7 @@ typedef struct qn_lockstep {
     double largest_code_gap;
 
     struct qn_pair *pairs, **of_leader, **of_follower; /* the latter two by value id */
-    size_t pair_count, first_bad_pair;
+    size_t pair_count, first_bad_pair, first_shown_pair;
     void *scratch;
 } qn_lockstep;
 

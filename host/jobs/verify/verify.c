@@ -1,7 +1,9 @@
 /* Runs the checks, and names the first layer that any of them faults. */
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "jobs/verify/checks.h"
 #include "quant/stage.h"
@@ -43,10 +45,24 @@ static qn_status run_check(json_t *result, qn_finding *finding, int index, const
     if (checks[index].run == qn_check_freeze && !v->prepared) return QN_OK;
     json_t *details = json_pack("{sb}", "ok", true);
     QN_TRY(qn_json_set(result, checks[index].key, details));
-    QN_TRY(checks[index].run(finding, details, v));
+    const char *folder = qn_option_text(v->job->options, "dump", NULL);
+    finding->wants_evidence = folder != NULL;
+    qn_status status = checks[index].run(finding, details, v);
+    if (status == QN_OK) status = qn_evidence_write(details, &finding->evidence, folder, checks[index].key);
+    qn_arrays_release(&finding->evidence);
+    QN_TRY(status);
     QN_TRY(qn_json_set(details, "ok", json_boolean(!finding->failed)));
     QN_TRY(qn_json_set(details, "layer", qn_json_text(finding->layer[0] ? finding->layer : NULL)));
     return qn_json_set(details, "cause", qn_json_text(finding->failed ? finding->cause : NULL));
+}
+
+qn_status qn_make_dump_folder(const qn_options *options) {
+    const char *folder = qn_option_text(options, "dump", NULL);
+    struct stat status;
+    if (!folder || mkdir(folder, S_IRWXU | S_IRWXG | S_IRWXO) == 0) return QN_OK;
+    const int error = errno == EEXIST ? ENOTDIR : errno;
+    if (stat(folder, &status) == 0 && S_ISDIR(status.st_mode)) return QN_OK;
+    return qn_fail(QN_ERR_INVALID, "%s: cannot make the folder: %s", folder, strerror(error));
 }
 
 static qn_status verify(json_t **out, const qn_verification *v) {
@@ -56,6 +72,7 @@ static qn_status verify(json_t **out, const qn_verification *v) {
     if (v->prepared)
         QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
     QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
+    QN_TRY(qn_make_dump_folder(job->options));
     QN_TRY(qn_inference_create(v->deployed, job, device, v->int8, qn_job_batch(job), (qn_compile_config){0}));
     QN_TRY(qn_json_give(out, json_pack("{sbsssIsnsn}", "ok", true, "device", device->name, "samples",
                                        (json_int_t)job->samples.count, "first_difference", "freeze")));

@@ -1,0 +1,137 @@
+/* Smooth and leaky activation functions. Gradients read the input, since between quantizers there is no float output.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "ops/rules.h"
+
+#define SQRT_HALF 0.707106781F
+#define SQRT_TWO_OVER_PI 0.797884561F
+#define TWO_OVER_SQRT_PI 1.12837917F
+#define GELU_CUBIC 0.044715F
+#define LEAKY_SLOPE 0.01F
+
+static qn_status lower_function(qn_lowering *lowering, const qn_node *node) {
+    const qn_map_params params = {.op = node->op->variant, .alpha = qn_get_float(node, "alpha", LEAKY_SLOPE)};
+    qn_lower_map(lowering, params, node->out[0], node->in[0], NULL, NULL);
+    return QN_OK;
+}
+
+/* One more map on the output, in place. */
+static void then(qn_lowering *lowering, qn_value *y, int op, float alpha, float beta, qn_value *b) {
+    qn_lower_map(lowering, (qn_map_params){.op = op, .alpha = alpha, .beta = beta}, y, y, b, NULL);
+}
+
+/* x / (1 + exp(-alpha * x)) */
+static qn_status lower_swish(qn_lowering *lowering, const qn_node *node) {
+    qn_value *x = node->in[0], *y = node->out[0];
+    qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_AFFINE, .alpha = -qn_get_float(node, "alpha", 1)}, y, x, NULL,
+                 NULL);
+    then(lowering, y, QN_MAP_EXP, 0, 0, NULL);
+    then(lowering, y, QN_MAP_AFFINE, 1, 1, NULL);
+    qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_DIV}, y, x, y, NULL);
+    return QN_OK;
+}
+
+static bool uses_tanh(const qn_node *node) { return strcmp(qn_get_text(node, "approximate", "none"), "tanh") == 0; }
+
+static qn_status infer_gelu(qn_node *node) {
+    const char *form = qn_get_text(node, "approximate", "none");
+    if (!uses_tanh(node) && strcmp(form, "none") != 0)
+        return qn_fail(QN_ERR_INVALID, "unknown approximation '%s'", form);
+    return qn_infer_map(node);
+}
+
+static qn_status lower_gelu(qn_lowering *lowering, const qn_node *node) {
+    qn_value *x = node->in[0], *y = node->out[0];
+    if (uses_tanh(node)) {
+        qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_MUL}, y, x, x, NULL);
+        then(lowering, y, QN_MAP_AFFINE, SQRT_TWO_OVER_PI * GELU_CUBIC, SQRT_TWO_OVER_PI, NULL);
+        then(lowering, y, QN_MAP_MUL, 0, 0, x);
+    } else {
+        qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_AFFINE, .alpha = SQRT_HALF}, y, x, NULL, NULL);
+    }
+    then(lowering, y, uses_tanh(node) ? QN_MAP_TANH : QN_MAP_ERF, 0, 0, NULL);
+    then(lowering, y, QN_MAP_AFFINE, 0.5F, 0.5F, NULL);
+    then(lowering, y, QN_MAP_MUL, 0, 0, x);
+    return QN_OK;
+}
+
+static qn_value *tanh_slope(qn_cursor at, qn_value *tanh_x) {
+    return qn_emit_affine(at, QN_EMIT(at, mul, tanh_x, tanh_x), -1, 1);
+}
+
+static qn_value *erf_slope(qn_cursor at, qn_value *x) {
+    return qn_emit_affine(at, QN_EMIT(at, exp, qn_emit_affine(at, QN_EMIT(at, mul, x, x), -1, 0)), TWO_OVER_SQRT_PI, 0);
+}
+
+static void add_with_slope(qn_gradients *g, const qn_node *node, qn_value *dy, qn_value *slope) {
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, mul, dy, slope));
+}
+
+static void exp_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    add_with_slope(g, node, dy, QN_EMIT(g->at, exp, node->in[0]));
+}
+
+static void erf_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    add_with_slope(g, node, dy, erf_slope(g->at, node->in[0]));
+}
+
+static void tanh_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    add_with_slope(g, node, dy, tanh_slope(g->at, QN_EMIT(g->at, tanh, node->in[0])));
+}
+
+static void leaky_relu_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    const float slope = qn_get_float(node, "alpha", LEAKY_SLOPE);
+    qn_value *above_zero = QN_EMIT(g->at, clip_grad, dy, node->in[0]);
+    qn_set_float(above_zero->producer, "alpha", 0);
+    qn_set_float(above_zero->producer, "beta", INFINITY);
+    qn_value *below_zero = qn_emit_affine(g->at, QN_EMIT(g->at, sub, dy, above_zero), slope, 0);
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, add, above_zero, below_zero));
+}
+
+static void swish_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_value *t = qn_emit_affine(g->at, node->in[0], qn_get_float(node, "alpha", 1), 0);
+    add_with_slope(g, node, dy, QN_EMIT(g->at, add, QN_EMIT(g->at, sigmoid, t), QN_EMIT(g->at, sigmoid_grad, t, t)));
+}
+
+/* With y = x (1 + f(u)) / 2, the slope is (1 + f(u) + x u' f'(u)) / 2. */
+static void gelu_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    const qn_cursor at = g->at;
+    const float cubic = SQRT_TWO_OVER_PI * GELU_CUBIC;
+    qn_value *x = node->in[0], *f = NULL, *rest = NULL;
+    if (uses_tanh(node)) {
+        qn_value *square = QN_EMIT(at, mul, x, x);
+        f = QN_EMIT(at, tanh, QN_EMIT(at, mul, qn_emit_affine(at, square, cubic, SQRT_TWO_OVER_PI), x));
+        qn_value *stretch = QN_EMIT(at, mul, qn_emit_affine(at, square, 3 * cubic, SQRT_TWO_OVER_PI), x);
+        rest = QN_EMIT(at, mul, stretch, tanh_slope(at, f));
+    } else {
+        qn_value *u = qn_emit_affine(at, x, SQRT_HALF, 0);
+        f = QN_EMIT(at, erf, u);
+        rest = QN_EMIT(at, mul, erf_slope(at, u), u);
+    }
+    add_with_slope(g, node, dy, qn_emit_affine(at, QN_EMIT(at, add, f, rest), 0.5F, 0.5F));
+}
+
+#define FUNCTION                                                                                                       \
+    .min_inputs = 1, .max_inputs = 1, .max_outputs = 1, .flags = QN_OP_ELEMENTWISE, .layout = QN_TAKES_ANY,            \
+    .differentiable = QN_SLOT(0)
+#define ONE_MAP(map_op) FUNCTION, .variant = (map_op), .infer = qn_infer_map, .lower = lower_function
+
+const qn_op qn_op_exp = {.name = "Exp", ONE_MAP(QN_MAP_EXP), .gradient = exp_gradient};
+const qn_op qn_op_erf = {.name = "Erf", ONE_MAP(QN_MAP_ERF), .gradient = erf_gradient};
+const qn_op qn_op_tanh = {.name = "Tanh", ONE_MAP(QN_MAP_TANH), .gradient = tanh_gradient};
+const qn_op qn_op_leaky_relu = {
+    .name = "LeakyRelu", .attributes = "alpha:f", ONE_MAP(QN_MAP_LEAKY_RELU), .gradient = leaky_relu_gradient};
+const qn_op qn_op_swish = {.name = "Swish",
+                           .attributes = "alpha:f",
+                           FUNCTION,
+                           .infer = qn_infer_map,
+                           .gradient = swish_gradient,
+                           .lower = lower_swish};
+const qn_op qn_op_gelu = {.name = "Gelu",
+                          .attributes = "approximate:s",
+                          FUNCTION,
+                          .infer = infer_gelu,
+                          .gradient = gelu_gradient,
+                          .lower = lower_gelu};

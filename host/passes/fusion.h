@@ -1,0 +1,16 @@
+/* What the rules of fusion share. */
+#ifndef QN_PASSES_FUSION_H
+#define QN_PASSES_FUSION_H
+
+#include "ops/ops.h"
+#include "quant/quantizer.h"
+
+/* The Dequantize of uint8 activations that makes `value`, or NULL. */
+qn_node *qn_activation_dequantizer(const qn_value *value);
+/* A copy of `node` that reads `x` as its first input, with a new output 0. */
+qn_value *qn_emit_twin(qn_cursor at, const qn_node *node, qn_value *x);
+
+/* Replaces a Quantize to uint8 by a Lookup, if its input is an elementwise function of one tensor of codes. */
+void qn_fuse_table(qn_node *quantize);
+
+#endif
