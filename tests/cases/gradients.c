@@ -1,6 +1,5 @@
 /* Each operator's gradient rule against finite differences, and the quantizers' against their stated rules. */
-#include "harness/jobs.h"
-#include "jobs/program.h"
+#include "harness/compiled.h"
 
 #define STEP 0.004F /* less than any operand's distance from a kink */
 #define FINITE_DIFFERENCE_TOLERANCE 2e-3
@@ -131,8 +130,6 @@ static const qn_tensor *gradient_of(const qn_data *outputs, const char *operand)
     return gradient;
 }
 
-static void release_program(void *program) { qn_program_release(program); }
-
 static double loss_with(qn_program *program, float *element, float value) {
     const float original = *element;
     float loss = NAN;
@@ -147,7 +144,7 @@ static double loss_with(qn_program *program, float *element, float value) {
 static void check_by_finite_differences(qn_context *ref, const gradient_case *c) {
     const problem p = pose(c);
     const qn_data *outputs = qn_test_outputs(ref, p.model, p.inputs);
-    qn_program *program = qn_test_own(qn_test_alloc(1, sizeof *program), release_program);
+    qn_program *program = qn_test_program();
     CHECK_OK(qn_program_begin(program, p.model->graph, &(qn_samples){.data = p.inputs}, QN_WHOLE_ARRAYS));
     CHECK_OK(qn_program_plan(program, ref->device, (qn_compile_config){0}));
     for (const char **operand = p.operands; *operand; operand++) {

@@ -206,6 +206,26 @@ QN_DEVICE_TEST(Nnpi, UnfusedSwishDiffersAtFiveCodes) {
     check_swish_codes(codes_of(qn_test_program_tensor(qn_test_run_program(context, by_onnx, every_code(), true), "Y")));
 }
 
+static float nearest_half(double value) {
+    uint16_t half = 0;
+    CHECK_OK(qn_element_set(QN_F16, &half, 0, value));
+    return (float)qn_element_get(QN_F16, &half, 0);
+}
+
+/* Of those five, only code 225 is the interpolation's doing. */
+QN_TEST(Nnpi, IdealHalfSwishDiffersAtFourCodes) {
+    qn_context *context = qn_test_context("ref");
+    const qn_model *dequantize = qn_test_model("input q:uint8[1,256]; x = Dequantize q " X_GRID NNPI);
+    const qn_model *quantize = qn_test_model("input y[1,256]; Y = Quantize y " Y_GRID NNPI);
+    float *values = qn_test_read(context, dequantize, every_code(), "x")->values;
+    for (int i = 0; i < 256; i++) values[i] = nearest_half(swish(nearest_half(values[i])));
+    const uint8_t *codes = codes_of(qn_test_read(context, quantize, one_array("y", QN_F32, values), "Y"));
+    const char *differences = "";
+    for (int i = 0; i < 256; i++)
+        if (codes[i] != (i < 128 ? 9 : upper_codes[i - 128])) differences = qn_test_format("%s%d ", differences, i);
+    CHECK_THAT(strcmp(differences, "220 227 241 243 ") == 0, "it differs at %s", differences);
+}
+
 #define QUANTIZE "quantize @net.onnx --data @data.npz -o @out.onnx --target nnpi --batch 8 "
 
 QN_DEVICE_TEST(Nnpi, QuantizesAndVerifies) {

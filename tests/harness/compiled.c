@@ -2,8 +2,10 @@
 
 static void release_program(void *program) { qn_program_release(program); }
 
+qn_program *qn_test_program(void) { return qn_test_own(qn_test_alloc(1, sizeof(qn_program)), release_program); }
+
 qn_program *qn_test_run_program(qn_context *context, const qn_model *model, const qn_data *inputs, bool literal) {
-    qn_program *program = qn_test_own(qn_test_alloc(1, sizeof *program), release_program);
+    qn_program *program = qn_test_program();
     CHECK_OK(qn_program_begin(program, model->graph, &(qn_samples){.data = inputs}, QN_WHOLE_ARRAYS));
     CHECK_OK(qn_program_plan(program, context->device, (qn_compile_config){.literal = literal}));
     CHECK_OK(qn_program_load(program));

@@ -5,6 +5,8 @@
 #include "harness/jobs.h"
 #include "jobs/program.h"
 
+/* An empty program, released when the case ends. */
+qn_program *qn_test_program(void);
 /* Plans the model for these whole tensors, and runs it once. `literal` leaves fusion out. */
 qn_program *qn_test_run_program(qn_context *context, const qn_model *model, const qn_data *inputs, bool literal);
 const qn_tensor *qn_test_program_tensor(qn_program *program, const char *name);

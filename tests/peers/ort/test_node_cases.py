@@ -17,6 +17,7 @@ NEED_CONSTANTS += ["Unsqueeze"]
 OPERATORS = [*NEED_CONSTANTS, "Add", "AveragePool", "BatchNormalization", "Concat", "Constant", "Conv", "Div"]
 OPERATORS += ["Flatten", "Gemm", "GlobalAveragePool", "HardSigmoid", "HardSwish", "Identity", "MaxPool", "Mul"]
 OPERATORS += ["Relu", "Shape", "Sigmoid", "Softmax", "Sqrt", "Sub", "Transpose"]
+OPERATORS += ["Erf", "Exp", "Gelu", "LeakyRelu", "Swish", "Tanh"]
 ANSWERS_WITH_FOUR_DECIMALS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}
 CODE_TYPES = {TensorProto.UINT8, TensorProto.INT8}
 
