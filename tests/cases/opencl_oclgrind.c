@@ -91,7 +91,10 @@ static void check_some_cases(qn_gpu *gpu, qn_kernel kernel) {
     for (size_t i = 0; i < list->count; i++) {
         const qn_call_info info = qn_case_describe(&list->item[i]);
         int64_t largest = 0;
-        for (int arg = 0; arg < QN_MAX_ARGS; arg++) largest = QN_MAX(largest, info.arg[arg].count);
+        for (int arg = 0; arg < QN_MAX_ARGS; arg++) {
+            const bool is_table = kernel == QN_KERNEL_NNPI_SWISH && arg == QN_SWISH_KNOTS;
+            if (!is_table) largest = QN_MAX(largest, info.arg[arg].count);
+        }
         if (largest <= MOST_VALUES) list->item[small++] = list->item[i];
     }
     CHECK(small > 0);
