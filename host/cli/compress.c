@@ -22,7 +22,7 @@ static void print(const invocation *call) {
     const qn_result *result = call->result;
     const double found = qn_result_number(result, "weights");
     for (int i = 0; i < found; i++) print_weights(result, i);
-    if (found == 0) puts("found no weights to compress; those without a FakeQuantize need --weight-bits");
+    if (found == 0) puts("found no weights behind a FakeQuantize, nor float ones that --weight-bits asks for");
     printf("compressed %.0f of %.0f weight tensors; constants take %.0f bytes, from %.0f\n",
            qn_result_number(result, "compressed"), found, qn_result_number(result, "bytes_after"),
            qn_result_number(result, "bytes_before"));

@@ -47,8 +47,8 @@ static void print_checks(const qn_result *result, const char *path) {
         printf("%.0f values of %.0f samples match the reference's\n", number_at(result, "%skernels.values", path),
                number_at(result, "%skernels.samples", path));
     if (passed(result, path, "simulation")) {
-        printf("each layer within %.0f code of its float form",
-               number_at(result, "%ssimulation.largest_code_gap", path));
+        const double gap = number_at(result, "%ssimulation.largest_code_gap", path);
+        printf("each layer within %.0f %s of its float form", gap, gap == 1 ? "code" : "codes");
         end_with_loss_gap(number_at(result, "%ssimulation.loss_gap", path));
     }
     if (passed(result, path, "layers"))

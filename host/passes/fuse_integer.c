@@ -146,7 +146,9 @@ static void fuse_between_quantizers(qn_node *node, qn_node *quantize) {
         fuse_mover(node, quantize);
     } else if (integer_form(node->op) && formula_of(quantize) == QN_FORMULA_ONNX && (second || !node->in[1])) {
         qn_node *fused = emit_fused(integer_form(node->op), node, quantize);
-        if (second) set_operand(fused, QN_INT_B, second);
+        if (!second) return;
+        set_operand(fused, QN_INT_B, second);
+        qn_fuse_joined_tables(fused);
     }
 }
 

@@ -39,11 +39,14 @@ static bool collect(chain *c, const qn_value *value) {
     return true;
 }
 
-static qn_node *emit_chain(qn_cursor at, chain *c, const qn_node *quantize) {
+static qn_value *add_every_code(qn_cursor at) {
     uint8_t bytes[UINT8_MAX + 1];
     for (int code = 0; code <= UINT8_MAX; code++) bytes[code] = (uint8_t)code;
-    qn_value *every_code =
-        qn_graph_add_array(at.graph, at.stem, ".every_code", QN_U8, (qn_shape){1, {QN_COUNTOF(bytes)}}, bytes);
+    return qn_graph_add_array(at.graph, at.stem, ".every_code", QN_U8, (qn_shape){1, {QN_COUNTOF(bytes)}}, bytes);
+}
+
+static qn_node *emit_chain(qn_cursor at, chain *c, const qn_node *quantize) {
+    qn_value *every_code = add_every_code(at);
     for (int i = 0; i < c->count; i++) {
         const qn_node *node = c->node[i];
         c->twin[i] = qn_emit_twin(at, node, node->op == &qn_op_dequantize ? every_code : node->in[0]);
@@ -59,18 +62,35 @@ static qn_node *emit_chain(qn_cursor at, chain *c, const qn_node *quantize) {
     return table;
 }
 
+/* `table` computes for every code what `node` computes for `codes`. */
+static void replace_by_lookups(qn_node *node, qn_node *table, qn_value *codes, const char *name) {
+    const qn_cursor at = qn_before(node);
+    qn_node_set_output(table, QN_OUT_SEEN, node->out[QN_OUT_SEEN]);
+    for (int slot = QN_OUT_PASS; slot >= QN_OUT_Y; slot--) {
+        if (!node->out[slot]) continue;
+        qn_node *lookup = QN_EMIT_NODE(at, lookup, codes, qn_node_need_output(table, slot, ".pass"));
+        lookup->name = name;
+        qn_node_set_output(lookup, 0, node->out[slot]);
+    }
+    qn_node_remove(node);
+}
+
 void qn_fuse_table(qn_node *quantize) {
     const qn_value *x = quantize->in[QN_IN_X];
     chain c = {0};
     if (!collect(&c, x) || !c.codes || c.codes->data || !qn_shape_equal(&c.codes->shape, &x->shape)) return;
-    const qn_cursor at = qn_before(quantize);
-    qn_node *table = emit_chain(at, &c, quantize);
-    qn_node_set_output(table, QN_OUT_SEEN, quantize->out[QN_OUT_SEEN]);
-    for (int slot = QN_OUT_PASS; slot >= QN_OUT_Y; slot--) {
-        if (!quantize->out[slot]) continue;
-        qn_node *lookup = QN_EMIT_NODE(at, lookup, c.codes, qn_node_need_output(table, slot, ".pass"));
-        lookup->name = qn_node_label(x->producer->op == &qn_op_dequantize ? quantize : x->producer);
-        qn_node_set_output(lookup, 0, quantize->out[slot]);
-    }
-    qn_node_remove(quantize);
+    const char *name = qn_node_label(x->producer->op == &qn_op_dequantize ? quantize : x->producer);
+    replace_by_lookups(quantize, emit_chain(qn_before(quantize), &c, quantize), c.codes, name);
+}
+
+void qn_fuse_joined_tables(qn_node *join) {
+    const qn_node *a = qn_value_made_by(join->in[QN_INT_A], &qn_op_lookup);
+    const qn_node *b = qn_value_made_by(join->in[QN_INT_B], &qn_op_lookup);
+    qn_value *codes = a ? a->in[0] : join->in[QN_INT_A];
+    if ((!a && !b) || codes != (b ? b->in[0] : join->in[QN_INT_B])) return;
+    const qn_cursor at = qn_before(join);
+    qn_node *table = qn_emit_twin(at, join, join->in[0])->producer;
+    qn_node_set_input(table, QN_INT_A, a ? a->in[1] : add_every_code(at));
+    qn_node_set_input(table, QN_INT_B, b ? b->in[1] : add_every_code(at));
+    replace_by_lookups(join, table, codes, qn_node_label(join));
 }

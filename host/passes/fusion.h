@@ -12,5 +12,8 @@ qn_value *qn_emit_twin(qn_cursor at, const qn_node *node, qn_value *x);
 
 /* Replaces a Quantize to uint8 by a Lookup, if its input is an elementwise function of one tensor of codes. */
 void qn_fuse_table(qn_node *quantize);
+/* Replaces an integer Add or Mul by a Lookup, if its operands are one tensor of codes and a table of it, or two tables.
+ */
+void qn_fuse_joined_tables(qn_node *join);
 
 #endif

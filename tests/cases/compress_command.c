@@ -86,7 +86,7 @@ QN_TEST(CompressCommand, ListsWhatBecameOfEachTensor) {
 
 QN_TEST(CompressCommand, SaysWhatIsWrong) {
     qn_test_write_small_job(4);
-    CHECK_CONTAINS(qn_test_quench(0, "compress @net.onnx -o @out.onnx").out, "need --weight-bits");
+    CHECK_CONTAINS(qn_test_quench(0, "compress @net.onnx -o @out.onnx").out, "that --weight-bits asks for");
     CHECK(qn_test_same_file(qn_test_temp_path("out.onnx"), qn_test_temp_path("net.onnx")));
     CHECK_CONTAINS(qn_test_quench(2, "compress @net.onnx -o @out.onnx --weight-bits 5").err, "8 or 4");
     CHECK_CONTAINS(qn_test_quench(2, "compress @net.onnx -o @out.onnx --group-size 8").err, "needs weight-bits");

@@ -53,6 +53,26 @@ QN_DEVICE_TEST(Tables, EqualTheFloatChainOnEveryCode) {
     }
 }
 
+/* As the ort target exports x * sigmoid(x). With two inputs, the same kernels run one after the other. */
+QN_DEVICE_TEST(Tables, JoinQuantizedBranches) {
+    static const char *const joins[] = {"Mul x s", "Mul s x", "Add s x"};
+    qn_context *context = qn_test_context(device_name), *ref = qn_test_context("ref");
+    qn_data *codes = every_code(), *twice = every_code();
+    CHECK_OK(qn_data_add(twice, "copy", qn_data_find(codes, "q")));
+    for (int i = 0; i < 5 * QN_COUNTOF(joins); i++) {
+        const char *rest = qn_test_format("g = Sigmoid again; gq = QuantizeLinear g sg[]{0.00390625} zg:uint8[]{0};"
+                                          "s = DequantizeLinear gq sg zg; y = %s",
+                                          joins[i % QN_COUNTOF(joins)]);
+        const char *of_one = qn_test_format("again = DequantizeLinear q sx zx; %s", rest);
+        const char *of_two = qn_test_format("input copy:uint8[1,256]; again = DequantizeLinear copy sx zx; %s", rest);
+        qn_program *fused = qn_test_run_program(context, between_quantizers(of_one, (uint64_t)i), codes, false),
+                   *apart = qn_test_run_program(ref, between_quantizers(of_two, (uint64_t)i), twice, false);
+        CHECK_THAT(strcmp(qn_test_program_ops(fused), "Lookup") == 0, "it runs as %s", qn_test_program_ops(fused));
+        CHECK_CONTAINS(qn_test_program_ops(apart), "Lookup Q");
+        CHECK(qn_tensor_equal(qn_test_program_tensor(fused, "codes"), qn_test_program_tensor(apart, "codes")));
+    }
+}
+
 QN_TEST(Tables, AreNotMadeOfTwoTensorsOrOfValuesThatDifferByPlace) {
     static const char *const chains[] = {"s = Sigmoid x; y = Mul s gains[256]", "y = Softmax x",
                                          "y = Sub x offsets[2,1]",
