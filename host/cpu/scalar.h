@@ -15,6 +15,9 @@ QN_FUNCTION float qn_fma(float a, float b, float c) { return fmaf(a, b, c); }
 QN_FUNCTION float qn_round_half_even(float x) { return rintf(x); }
 QN_FUNCTION float qn_abs(float x) { return fabsf(x); }
 
+/* NaN gives `low`. */
+QN_FUNCTION float qn_saturate(float x, float low, float high) { return fminf(x > low ? x : low, high); }
+
 /* NaN passes through. */
 QN_FUNCTION float qn_clamp(float x, float low, float high) {
     const float raised = low > x ? low : x;

@@ -35,7 +35,7 @@ void qn_ref_nnpi_requantize(const qn_nnpi_requantize_params *p, void *const *arg
                   *w_zero = arg[QN_REQUANTIZE_W_ZERO];
     const float *x_scale = arg[QN_REQUANTIZE_X_SCALE], *w_scale = arg[QN_REQUANTIZE_W_SCALE];
     const ref_stage stage = qn_ref_stage_begin(arg, p->bounds, QN_CODE_U8);
-    const double m = fminf(*x_scale * *w_scale / stage.scale, 0x1p23F);
+    const double m = ref_saturate(*x_scale * *w_scale / stage.scale, 0, 0x1p23F);
     const int shift = (int)fmin(fmax(floor(log2(255 / m)), 0), QN_NNPI_LONGEST_SHIFT);
     const int64_t factor = (int64_t)ldexp(m, shift), half = shift ? (int64_t)1 << (shift - 1) : 0;
     for (int row = 0; row < p->rows; row++) {

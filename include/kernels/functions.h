@@ -87,7 +87,7 @@ typedef struct qn_nnpi_multiplier {
 } qn_nnpi_multiplier;
 
 QN_FUNCTION qn_nnpi_multiplier qn_nnpi_multiplier_of(float x_scale, float w_scale, float scale) {
-    float m = qn_clamp(qn_divide(x_scale * w_scale, scale), 0.0F, 0x1p23F);
+    float m = qn_saturate(qn_divide(x_scale * w_scale, scale), 0.0F, 0x1p23F);
     qn_nnpi_multiplier multiplier = {0, 0};
     for (; multiplier.shift < QN_NNPI_LONGEST_SHIFT && 2.0F * m <= 255.0F; multiplier.shift++) m *= 2.0F;
     multiplier.factor = (int)m;
@@ -121,7 +121,7 @@ QN_FUNCTION qn_nnpi_grid qn_nnpi_grid_of(float low, float high, int packed) {
         width < 0x1p127F ? quotient + qn_divide(qn_fma(-quotient, 255.0F, width) + lost, 255.0F) : 0x1p120F;
     const float packed_step = step < 0x1p-126F ? 0.1F : step;
     qn_nnpi_grid grid = {packed ? packed_step : qn_clamp(qn_to_half(step), 0x1p-14F, 65504.0F), 0};
-    grid.zero = (int)qn_clamp(qn_round_half_even(qn_divide(-low, grid.scale)), 0.0F, 255.0F) - (packed ? 128 : 0);
+    grid.zero = (int)qn_saturate(qn_round_half_even(qn_divide(-low, grid.scale)), 0.0F, 255.0F) - (packed ? 128 : 0);
     if (packed && grid.scale < 6.1e-5F) grid.scale = 6.1e-5F;
     return grid;
 }

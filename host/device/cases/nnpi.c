@@ -1,5 +1,6 @@
 /* Cases for the kernels of NNP-I's arithmetic. */
 #include <float.h>
+#include <math.h>
 
 #include "device/cases/build.h"
 
@@ -15,8 +16,9 @@ void qn_cases_of_nnpi_quantize(qn_case_list *list) {
 
 void qn_cases_of_nnpi_requantize(qn_case_list *list) {
     static const int sizes[][3] = {{1, 1, 1}, {1, 257, 33}, {17, 15, 1}, {3, 1025, 5}, {130, 7, 31}, {1031, 65, 67}};
-    /* Usual multipliers, one that ties, one above 255, and one too small to shift for. */
-    const qn_fill w_scales[] = {qn_uniform(0.001, 0.01), qn_always(0.25), qn_uniform(2000, 3000), qn_always(1e-20)};
+    /* Usual multipliers, one that ties, one above 255, one too small to shift for, and two that count as 0. */
+    const qn_fill w_scales[] = {qn_uniform(0.001, 0.01), qn_always(0.25), qn_uniform(2000, 3000),
+                                qn_always(1e-20),        qn_always(NAN),  qn_always(-1)};
     for (int i = 0; i < QN_COUNTOF(w_scales) * QN_COUNTOF(sizes); i++) {
         const int *size = sizes[i / QN_COUNTOF(w_scales)], kind = i % QN_COUNTOF(w_scales);
         qn_case c = {
