@@ -92,12 +92,18 @@ static qn_status differentiate(qn_graph *graph, const qn_options *options) {
     return graph->status;
 }
 
+static bool has_batch_norm(const qn_graph *graph) {
+    QN_EACH_NODE (node, graph)
+        if (node->op == &qn_op_batch_norm) return true;
+    return false;
+}
+
 static qn_status fold_batch_norm(qn_graph *graph) {
     if (qn_quantizes_operands(graph))
         return qn_fail(QN_ERR_UNSUPPORTED, "the target '" QN_PADDLE "' never folds batch norm");
     if (qn_stage_of(graph) == QN_STAGE_FLOAT) {
         QN_TRY(qn_simplify(graph));
-        QN_TRY(qn_normalize_layers(graph));
+        if (has_batch_norm(graph)) QN_TRY(qn_normalize_layers(graph));
     }
     return qn_fold_batch_norm(graph);
 }
