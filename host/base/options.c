@@ -26,7 +26,7 @@ static const option_rule rules[] = {
     {"seed", WHOLE, 0, 0x1p63, NULL},
     {"labels", TEXT, 0, 0, NULL},
     {"limit", WHOLE, 1, MANY, NULL},
-    {"target", CHOICE, 0, 0, "ort|paddle|nnpi"},
+    {"target", CHOICE, 0, 0, "ort|tensorrt|openvino|paddle|nnpi"},
     {"weight-bits", WHOLE, 2, 16, NULL},
     {"act-bits", WHOLE, 2, 16, NULL},
     {"weight-range", CHOICE, 0, 0, ACTIVATION_RANGES "|channel_wise_abs_max"},
@@ -44,6 +44,8 @@ static const option_rule rules[] = {
     {"max-drop", REAL, -1, 1, NULL},
     {"reduce-range", CHOICE, 0, 0, "true|false"},
     {"calib-samples", WHOLE, 1, MANY, NULL},
+    {"calibrator", CHOICE, 0, 0, "minmax|kl|percentile|mse|avg|emd"},
+    {"percentile", REAL, 50, 100, NULL},
     {"save-prepared", TEXT, 0, 0, NULL},
     {"steps", WHOLE, 0, 1e9, NULL},
     {"epochs", WHOLE, 0, 1e6, NULL},
@@ -64,6 +66,8 @@ static const option_rule rules[] = {
     {"compare", CHOICE, 0, 0, "operators|values|exact"},
     {"from", TEXT, 0, 0, NULL},
     {"mode", CHOICE, 0, 0, "qat|float|int8"},
+    {"profile", CHOICE, 0, 0, "true|false"},
+    {"backward", CHOICE, 0, 0, "bf16|fp32"},
 };
 
 struct qn_options {

@@ -4,6 +4,7 @@
 
 #include "kernels/params.h"
 #include "ops/op.h"
+#include "ops/plan_ops.h"
 
 /* clang-format off */
 /* Operators that a file may hold: ONNX's, OpenVINO's, then those of our domain, which docs/formats.md describes. */
@@ -21,11 +22,6 @@
     X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
     X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
     X(max_pool_grad) X(average_pool_grad) X(global_average_pool_grad) X(live_batch_norm_grad)
-
-/* Operators that exist only between compiling and planning. */
-#define QN_PLAN_OPS(X) \
-    X(relayout) X(observe) X(update_range) X(optimizer) \
-    X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup) X(requantize) X(half_swish)
 /* clang-format on */
 
 #define QN_DECLARE_OP(name) extern const qn_op qn_op_##name;
