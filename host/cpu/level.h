@@ -110,6 +110,11 @@ typedef struct qn_cpu_level {
     void (*combine_codes)(const qn_cpu_stage *stage, ptrdiff_t first, int count, const uint8_t *a, const uint8_t *b,
                           const qn_cpu_binary *binary);
     void (*observe)(qn_cpu_extremes *extremes, const float *x, int count);
+    /* The histogram bin of each value, or QN_HISTOGRAM_BINS for one that is not finite. */
+    void (*find_bins)(int32_t *bins, const float *x, int count, qn_cpu_extremes range);
+    /* scale_grad's sum over `count` elements of one row. */
+    float (*sum_slopes)(const float *dy, const uint8_t *codes, const uint8_t *pass, int count, int32_t zero,
+                        const qn_scale_grad_params *params);
 
     void (*map)(float *y, const float *const operand[3], int count, const qn_map_params *params);
     void (*mask)(float *y, const float *x, const uint8_t *pass, int count);

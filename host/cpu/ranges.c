@@ -73,12 +73,13 @@ static void weight_scale_share(const qn_cpu_job *job, const void *context, qn_cp
     (void)context;
     const qn_weight_scale_params *p = &job->params->weight_scale;
     const float *w = job->arg[QN_WEIGHT_SCALE_W], *bias = job->arg[QN_WEIGHT_SCALE_BIAS];
-    const float *x_scale = job->arg[QN_WEIGHT_SCALE_X_SCALE];
+    const float *x_scale = job->arg[QN_WEIGHT_SCALE_X_SCALE], *shares = job->arg[QN_WEIGHT_SCALE_SHARE];
     float *scales = job->arg[QN_WEIGHT_SCALE_SCALE];
     for (ptrdiff_t row = share.begin; row < share.end; row++) {
         qn_cpu_extremes seen = {0, 0};
         job->level->observe(&seen, w + row * p->length, p->length);
-        const float for_weights = fmaxf(fmaxf(-seen.least, seen.greatest) / p->qmax, QN_SMALLEST_SCALE);
+        const float for_weights =
+            fmaxf(fmaxf(-seen.least, seen.greatest) * (shares ? shares[row] : 1) / p->qmax, QN_SMALLEST_SCALE);
         const float for_bias = bias ? fabsf(bias[row]) / (*x_scale * p->bias_limit) : 0;
         scales[row] = isfinite(for_bias) && for_bias > for_weights ? for_bias : for_weights;
     }

@@ -108,18 +108,32 @@ static void describe_conv_grad_weight(description *d, const qn_conv_params *p) {
     set(d, QN_CONV_GRAD_WEIGHT_X_ZERO, "x_zero", QN_I32, 1, IN | OPTIONAL);
 }
 
-static void describe_qconv(description *d, const qn_qconv_params *p) {
-    const qn_conv_params *conv = &p->conv;
-    const int64_t count = outputs(&conv->window, conv->out_channels);
+/* The results of an integer product, which may leave out the stage and give floats. */
+static void set_product_stage(description *d, int64_t count) {
     set_stage(d, has(d, QN_STAGE_SCALE) ? QN_U8 : QN_F32, count, 1);
     d->info.arg[QN_STAGE_SCALE].optional = d->info.arg[QN_STAGE_ZERO].optional = true;
     set(d, QN_QCONV_SUMS, "sums", QN_I32, count, OUT | OPTIONAL);
+}
+
+static void describe_qconv(description *d, const qn_qconv_params *p) {
+    const qn_conv_params *conv = &p->conv;
+    set_product_stage(d, outputs(&conv->window, conv->out_channels));
     set(d, QN_QCONV_X, "x", QN_U8, inputs(&conv->window, conv->in_channels), IN);
     set(d, QN_QCONV_X_SCALE, "x_scale", QN_F32, 1, IN);
     set(d, QN_QCONV_X_ZERO, "x_zero", QN_I32, 1, IN);
     set(d, QN_QCONV_W, "w", QN_I8, weights(conv), IN);
     set(d, QN_QCONV_W_SCALE, "w_scale", QN_F32, p->per_channel ? conv->out_channels : 1, IN);
     set(d, QN_QCONV_BIAS, "bias", QN_I32, conv->out_channels, IN | OPTIONAL);
+}
+
+static void describe_qmatmul(description *d, const qn_qmatmul_params *p) {
+    set_product_stage(d, (int64_t)p->products * p->m * p->n);
+    set(d, QN_QMATMUL_A, "a", QN_U8, (int64_t)(p->shares_a ? 1 : p->products) * p->m * p->k, IN);
+    set(d, QN_QMATMUL_A_SCALE, "a_scale", QN_F32, 1, IN);
+    set(d, QN_QMATMUL_A_ZERO, "a_zero", QN_I32, 1, IN);
+    set(d, QN_QMATMUL_B, "b", QN_U8, (int64_t)(p->shares_b ? 1 : p->products) * p->k * p->n, IN);
+    set(d, QN_QMATMUL_B_SCALE, "b_scale", QN_F32, 1, IN);
+    set(d, QN_QMATMUL_B_ZERO, "b_zero", QN_I32, 1, IN);
 }
 
 static void describe_pool(description *d, const qn_pool_params *p) {
@@ -175,6 +189,22 @@ static void describe_observe(description *d, const qn_observe_params *p) {
     set(d, QN_OBSERVE_X, "x", QN_F32, p->count, IN);
 }
 
+static void describe_histogram(description *d, const qn_histogram_params *p) {
+    set(d, QN_HISTOGRAM_COUNTS, "counts", QN_I32, QN_HISTOGRAM_BINS, OUT);
+    set(d, QN_HISTOGRAM_X, "x", QN_F32, (int64_t)p->samples * p->length, IN);
+    set(d, QN_HISTOGRAM_RANGE, "range", QN_F32, 2, IN);
+    set(d, QN_HISTOGRAM_USED, "used", QN_I32, 1, IN);
+}
+
+static void describe_scale_grad(description *d, const qn_scale_grad_params *p) {
+    const int64_t count = (int64_t)p->rows * p->length;
+    set(d, QN_SCALE_GRAD_Y, "y", QN_F32, p->rows, OUT | CLOSE);
+    set(d, QN_SCALE_GRAD_DY, "dy", QN_F32, count, IN);
+    set(d, QN_SCALE_GRAD_CODES, "codes", p->is_signed ? QN_I8 : QN_U8, count, IN);
+    set(d, QN_SCALE_GRAD_PASS, "pass", QN_U8, count, IN);
+    set(d, QN_SCALE_GRAD_ZERO, "zero", QN_I32, 1, IN | OPTIONAL);
+}
+
 static void describe_update_range(description *d, const qn_update_range_params *p) {
     (void)p;
     set(d, QN_UPDATE_RANGE_STATE, "state", QN_F32, 2, IN_OUT);
@@ -196,6 +226,7 @@ static void describe_weight_scale(description *d, const qn_weight_scale_params *
     set(d, QN_WEIGHT_SCALE_W, "w", QN_F32, (int64_t)p->rows * p->length, IN);
     set(d, QN_WEIGHT_SCALE_BIAS, "bias", QN_F32, p->rows, IN | OPTIONAL);
     set(d, QN_WEIGHT_SCALE_X_SCALE, "x_scale", QN_F32, 1, IN | OPTIONAL);
+    set(d, QN_WEIGHT_SCALE_SHARE, "share", QN_F32, p->rows, IN | OPTIONAL);
 }
 
 static void describe_nnpi_quantize(description *d, const qn_nnpi_quantize_params *p) {

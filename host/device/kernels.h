@@ -12,7 +12,8 @@
  * formula gives `steps`, the unrounded value in units of s, and `rounded`, the code before clamping. Then
  *     low  = min(max(rne(b.clip_min / s) + z, b.qmin), b.qmax), and `high` likewise from b.clip_max
  *     y    = min(max(rounded, low), high), clamped as a float; NaN gives low
- *     pass = max(b.qmin - z - 0.5, b.clip_min / s) < steps < min(b.qmax - z + 0.5, b.clip_max / s), a byte, 1 or 0
+ *     pass = 0 unless max(b.qmin - z - 0.5, b.clip_min / s) < steps < min(b.qmax - z + 0.5, b.clip_max / s);
+ *            else the residue as a byte from 1 to 255: (rne(steps) - steps) * 254 + 128.5, truncated
  *     range = {min(0, least finite steps) * s, max(0, greatest finite steps) * s}, overwritten by each launch
  * Either rounded = rne(steps) + z ("z after"), or the formula gives t, rounded = rne(t), steps = t - z ("z before").
  * Such kernels share the slots QN_STAGE_*. */
@@ -72,6 +73,18 @@ enum {
     QN_QCONV_BIAS
 };
 
+/* qmatmul, exact: products of two stacks of uint8 codes, with [sums] in int32. It ends as qconv does.
+ *     sums = sum of (a - a_zero) * (b - b_zero), modulo 2^32;  unit = a_scale * b_scale */
+enum {
+    QN_QMATMUL_SUMS = QN_STAGE_ARGS,
+    QN_QMATMUL_A,
+    QN_QMATMUL_A_SCALE,
+    QN_QMATMUL_A_ZERO,
+    QN_QMATMUL_B,
+    QN_QMATMUL_B_SCALE,
+    QN_QMATMUL_B_ZERO
+};
+
 /* pool, close (exact for the maximum). Padding never wins a maximum; which value wins beside a NaN is unspecified. */
 enum { QN_POOL_Y, QN_POOL_X };
 
@@ -109,6 +122,17 @@ enum { QN_LOOKUP_Y, QN_LOOKUP_X, QN_LOOKUP_TABLE };
 /* observe, exact: range = {min(0, least finite x), max(0, greatest finite x)}. */
 enum { QN_OBSERVE_RANGE, QN_OBSERVE_X };
 
+/* histogram, exact: counts (int32, QN_HISTOGRAM_BINS, overwritten) the finite values of the first `used` (int32) of
+ * the `samples` rows of x. With range = {low, high}, which holds 0, v = min(max(x, low), high) and t = max(-low, high):
+ *     v == 0 goes to the middle bin, QN_HISTOGRAM_SIDE
+ *     others go 1 + min(floor(|v| / t * QN_HISTOGRAM_SIDE), QN_HISTOGRAM_SIDE - 1) bins to their side of it */
+enum { QN_HISTOGRAM_COUNTS, QN_HISTOGRAM_X, QN_HISTOGRAM_RANGE, QN_HISTOGRAM_USED };
+
+/* scale_grad, close: for each row, the gradient of a quantizer's scale, from that of its dequantized values, its codes
+ * and its pass bytes. y = the sum of dy * slope, where slope is the residue if pass is not 0, else code - [zero] (one
+ * int32) for a code at qmin or qmax, else 0. */
+enum { QN_SCALE_GRAD_Y, QN_SCALE_GRAD_DY, QN_SCALE_GRAD_CODES, QN_SCALE_GRAD_PASS, QN_SCALE_GRAD_ZERO };
+
 /* update_range, exact: moves state = {low, high} toward `seen`, a range, and derives the quantizer from it.
  *     l = min(clip(seen[0]), 0);  h = max(clip(seen[1]), 0), where clip(x) = min(max(x, clip_min), clip_max)
  *     rate == 0: low = min(low, l), high = max(high, h);  else low = low + rate * (l - low), and high likewise
@@ -127,10 +151,10 @@ enum { QN_UPDATE_RANGE_STATE, QN_UPDATE_RANGE_SCALE, QN_UPDATE_RANGE_ZERO, QN_UP
  *               entries of history */
 enum { QN_UPDATE_THRESHOLD_S, QN_UPDATE_THRESHOLD_SEEN, QN_UPDATE_THRESHOLD_HISTORY, QN_UPDATE_THRESHOLD_TALLY };
 
-/* weight_scale, exact: for each row of w, scale = max(greatest finite |w| / qmax, QN_SMALLEST_SCALE). With [bias] and
- * [x_scale], which come together, it is raised to |bias| / (x_scale * bias_limit) if that is finite and greater, so
- * that the bias's code leaves room in int32 for the sum. */
-enum { QN_WEIGHT_SCALE_SCALE, QN_WEIGHT_SCALE_W, QN_WEIGHT_SCALE_BIAS, QN_WEIGHT_SCALE_X_SCALE };
+/* weight_scale, exact: for each row of w, scale = max(greatest finite |w| * [share[row]] / qmax, QN_SMALLEST_SCALE).
+ * With [bias] and [x_scale], which come together, it is raised to |bias| / (x_scale * bias_limit) if that is finite
+ * and greater, so that the bias's code leaves room in int32 for the sum. */
+enum { QN_WEIGHT_SCALE_SCALE, QN_WEIGHT_SCALE_W, QN_WEIGHT_SCALE_BIAS, QN_WEIGHT_SCALE_X_SCALE, QN_WEIGHT_SCALE_SHARE };
 
 /* NNP-I's arithmetic; all exact. h rounds to half precision, fma16(a, b, c) = h(a * b + c) rounds once, and rna rounds
  * ties away from zero. The first two give a whole number n, and then steps = (n * s) / s, z after, to uint8.
@@ -215,6 +239,7 @@ enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMI
     X(CONV_GRAD_INPUT, conv_grad_input, conv)                                                                          \
     X(CONV_GRAD_WEIGHT, conv_grad_weight, conv)                                                                        \
     X(QCONV, qconv, qconv)                                                                                             \
+    X(QMATMUL, qmatmul, qmatmul)                                                                                       \
     X(POOL, pool, pool)                                                                                                \
     X(POOL_GRAD, pool_grad, pool)                                                                                      \
     X(QPOOL, qpool, qpool)                                                                                             \
@@ -223,6 +248,8 @@ enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMI
     X(DEQUANTIZE, dequantize, quantize)                                                                                \
     X(LOOKUP, lookup, lookup)                                                                                          \
     X(OBSERVE, observe, observe)                                                                                       \
+    X(HISTOGRAM, histogram, histogram)                                                                                 \
+    X(SCALE_GRAD, scale_grad, scale_grad)                                                                              \
     X(UPDATE_RANGE, update_range, update_range)                                                                        \
     X(UPDATE_THRESHOLD, update_threshold, update_threshold)                                                            \
     X(WEIGHT_SCALE, weight_scale, weight_scale)                                                                        \
@@ -252,12 +279,15 @@ typedef union qn_params {
     qn_gemm_params gemm;
     qn_conv_params conv;
     qn_qconv_params qconv;
+    qn_qmatmul_params qmatmul;
     qn_pool_params pool;
     qn_qpool_params qpool;
     qn_qbinary_params qbinary;
     qn_quantize_params quantize;
     qn_lookup_params lookup;
     qn_observe_params observe;
+    qn_histogram_params histogram;
+    qn_scale_grad_params scale_grad;
     qn_update_range_params update_range;
     qn_update_threshold_params update_threshold;
     qn_weight_scale_params weight_scale;

@@ -62,10 +62,11 @@ void qn_ref_update_threshold(const qn_update_threshold_params *p, void *const *a
 void qn_ref_weight_scale(const qn_weight_scale_params *p, void *const *arg) {
     float *scale = arg[QN_WEIGHT_SCALE_SCALE];
     const float *w = arg[QN_WEIGHT_SCALE_W], *bias = arg[QN_WEIGHT_SCALE_BIAS], *x_scale = arg[QN_WEIGHT_SCALE_X_SCALE];
+    const float *share = arg[QN_WEIGHT_SCALE_SHARE];
     for (int row = 0; row < p->rows; row++) {
         float magnitudes[2] = {0, 0};
         for (int i = 0; i < p->length; i++) ref_widen_range(magnitudes, fabsf(w[row * p->length + i]));
-        scale[row] = fmaxf(magnitudes[1] / p->qmax, QN_SMALLEST_SCALE);
+        scale[row] = fmaxf(magnitudes[1] * (share ? share[row] : 1) / p->qmax, QN_SMALLEST_SCALE);
         if (!bias) continue;
         const float scale_for_bias = fabsf(bias[row]) / (*x_scale * p->bias_limit);
         if (isfinite(scale_for_bias) && scale_for_bias > scale[row]) scale[row] = scale_for_bias;

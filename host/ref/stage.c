@@ -28,6 +28,10 @@ void qn_ref_stage_select(ref_stage *stage, int channel) {
 /* The float nearest to INT32_MAX is 2^31, which int32 cannot hold. */
 static int32_t code_to_int32(float code) { return code >= 0x1p31F ? INT32_MAX : (int32_t)code; }
 
+static uint8_t residue_byte(float steps) {
+    return (uint8_t)((ref_round_half_even(steps) - steps) * QN_RESIDUE_LEVELS + (QN_RESIDUE_ZERO + 0.5F));
+}
+
 static void emit(const ref_stage *stage, int64_t index, float steps, float rounded) {
     const float code = ref_saturate(rounded, stage->low_code, stage->high_code);
     if (stage->code_type == QN_CODE_U8)
@@ -36,7 +40,8 @@ static void emit(const ref_stage *stage, int64_t index, float steps, float round
         ((int8_t *)stage->y)[index] = (int8_t)code;
     else
         ((int32_t *)stage->y)[index] = code_to_int32(code);
-    if (stage->pass) stage->pass[index] = stage->pass_above < steps && steps < stage->pass_below;
+    if (stage->pass)
+        stage->pass[index] = stage->pass_above < steps && steps < stage->pass_below ? residue_byte(steps) : 0;
     if (stage->range) ref_widen_range(stage->range, steps);
 }
 

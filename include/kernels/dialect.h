@@ -12,6 +12,7 @@
  *     qn_multiply_add, qn_exp, qn_log                as the device likes: not for exact kernels
  *     qn_bits_of(float), qn_float_of(qn_u32)
  *     qn_dot4(a, b, sum)                             adds the products of four signed bytes, modulo 2^32
+ *     qn_increment(counter)                          adds 1 to a qn_u32 in local memory, atomically
  * and, where there are warps, QN_WARP, qn_shuffle_xor and qn_mma. No dialect fuses operations on its own.
  *
  * Every kernel runs in groups of QN_GROUP threads, and gives the same results for any number of groups. */

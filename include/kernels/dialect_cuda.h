@@ -36,6 +36,8 @@
 
 QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) { return (qn_u32)__dp4a((int)a, (int)b, (int)sum); }
 
+QN_FUNCTION void qn_increment(qn_u32 *counter) { atomicAdd(counter, 1U); }
+
 /* The value of the lane whose number differs by the bits of `distance`. All 32 lanes must take part. */
 QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
     return __shfl_xor_sync(0xFFFFFFFFU, value, (int)distance);

@@ -59,6 +59,8 @@
 #define qn_sqrt qn_soft_sqrt
 #endif
 
+QN_FUNCTION void qn_increment(QN_LOCAL qn_u32 *counter) { atomic_inc(counter); }
+
 QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
     const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
     return sum + (qn_u32)(products.x + products.y + products.z + products.w);

@@ -4,15 +4,14 @@
 
 #include "kernels/batch_norm.h"
 #include "kernels/codes.h"
-#include "kernels/conv.h"
 #include "kernels/elementwise.h"
-#include "kernels/gemm.h"
 #include "kernels/nnpi.h"
 #include "kernels/pool.h"
-#include "kernels/qconv.h"
+#include "kernels/products.h"
 #include "kernels/ranges.h"
 #include "kernels/reduce.h"
 #include "kernels/softmax.h"
+#include "kernels/statistics.h"
 
 /* clang-format off */
 #define QN_ENTRIES(X)                                                                                                  \
@@ -23,10 +22,8 @@
     X(pool) X(pool_grad) X(qpool)                                                                                      \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
     X(softmax) X(cross_entropy)                                                                                        \
-    X(gemm) X(pattern) X(compare)                                                                                      \
-    X(conv_tiled) X(conv_direct) X(grad_input_tiled) X(grad_input_direct)                                              \
-    X(grad_weight_tiled) X(grad_weight_direct) X(unfold) X(fold)                                                       \
-    X(pack_weights) X(qconv_tiled) X(qconv_direct) X(unfold_codes) X(requantize)
+    X(histogram) X(join_counts) X(scale_grad)                                                                          \
+    QN_PRODUCT_ENTRIES(X)
 /* clang-format on */
 
 #endif

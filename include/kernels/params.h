@@ -107,6 +107,13 @@ typedef struct qn_qconv_params {
     qn_bounds bounds;
 } qn_qconv_params;
 
+/* `products` products of [m, k] and [k, n] matrices. */
+typedef struct qn_qmatmul_params {
+    int products, m, n, k;
+    int shares_a, shares_b; /* one matrix serves all products */
+    qn_bounds bounds;
+} qn_qmatmul_params;
+
 /* What a mean divides by: the taps inside the image, or the taps inside the image and its padding. */
 enum { QN_POOL_MAX, QN_POOL_MEAN, QN_POOL_MEAN_WITH_PADDING };
 
@@ -144,6 +151,24 @@ typedef struct qn_lookup_params {
 typedef struct qn_observe_params {
     int count;
 } qn_observe_params;
+
+/* Bins on each side of zero. Zero itself has one between them. */
+#define QN_HISTOGRAM_SIDE 2048
+#define QN_HISTOGRAM_BINS (2 * QN_HISTOGRAM_SIDE + 1)
+
+typedef struct qn_histogram_params {
+    int samples, length;
+} qn_histogram_params;
+
+/* A pass byte p that is not 0 stands for the rounding residue (p - QN_RESIDUE_ZERO) / QN_RESIDUE_LEVELS. */
+#define QN_RESIDUE_ZERO 128.0f
+#define QN_RESIDUE_LEVELS 254.0f
+
+typedef struct qn_scale_grad_params {
+    int rows, length;
+    int is_signed; /* the codes are int8, not uint8 */
+    qn_bounds bounds;
+} qn_scale_grad_params;
 
 typedef struct qn_update_range_params {
     qn_bounds bounds;

@@ -21,7 +21,9 @@ typedef struct qn_weight_scale_job {
     OUT(float, s)                                                                                                      \
     IN(float, seen) OUT(float, history) OUT(qn_u32, tally) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_update_threshold_params)
 #define QN_ARGS_weight_scale(OUT, IN, LOCAL, PARAMS)                                                                   \
-    OUT(float, scale) IN(float, w) IN(float, bias) IN(float, x_scale) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_weight_scale_job)
+    OUT(float, scale)                                                                                                  \
+    IN(float, w) IN(float, bias) IN(float, x_scale) IN(float, shares) QN_SCRATCH_ARG(LOCAL)                            \
+        PARAMS(qn_weight_scale_job)
 
 #ifdef QN_DEVICE_CODE
 
@@ -85,7 +87,8 @@ QN_KERNEL(weight_scale) {
         QN_FOR_EACH_ITEM (item, share) qn_widen(&magnitudes, qn_abs(w[share.column * p.columns.length + item]));
         const float greatest = qn_column_max(scratch, magnitudes.greatest, p.columns.width);
         if (share.leads) {
-            const float for_weights = qn_max(qn_divide(greatest, p.weights.qmax), QN_SMALLEST_SCALE);
+            const float for_weights =
+                qn_max(qn_divide(greatest * (shares ? shares[share.column] : 1.0F), p.weights.qmax), QN_SMALLEST_SCALE);
             const float for_bias = bias ? qn_divide(qn_abs(bias[share.column]), *x_scale * p.weights.bias_limit) : 0.0F;
             scale[share.column] = qn_is_finite(for_bias) ? qn_max(for_bias, for_weights) : for_weights;
         }

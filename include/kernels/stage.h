@@ -47,7 +47,8 @@ QN_FUNCTION qn_stage qn_stage_of(qn_bounds bounds, float scale, int zero) {
 QN_FUNCTION float qn_stage_code(const qn_stage *stage, qn_range *range, QN_GLOBAL qn_u8 *pass, qn_index i, float steps,
                                 float rounded) {
     qn_widen(range, steps);
-    if (pass) pass[i] = stage->pass_above < steps && steps < stage->pass_below ? 1 : 0;
+    const float residue = (qn_round_half_even(steps) - steps) * QN_RESIDUE_LEVELS + (QN_RESIDUE_ZERO + 0.5F);
+    if (pass) pass[i] = (qn_u8)(stage->pass_above < steps && steps < stage->pass_below ? residue : 0.0F);
     return qn_saturate(rounded, stage->low, stage->high);
 }
 

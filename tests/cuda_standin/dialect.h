@@ -54,6 +54,8 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
                           signed_byte(a, 2) * signed_byte(b, 2) + signed_byte(a, 3) * signed_byte(b, 3));
 }
 
+QN_FUNCTION void qn_increment(qn_u32 *counter) { ++*counter; }
+
 QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
     return standin_exchange((standin_lane){{value}})[(qn_thread() ^ distance) % QN_WARP].word[0];
 }

@@ -84,7 +84,10 @@ INLINE unclamped evaluate(const source *from, source_kind kind, const quantizer 
     return zero_before(q, v_fma(v_to_float(a), v_splat(op->a_ratio), from_b));
 }
 
-INLINE vint passes(const quantizer *q, vfloat steps) { return (steps > q->pass_above) & (steps < q->pass_below) & 1; }
+INLINE vint passes(const quantizer *q, vfloat steps) {
+    const vfloat residue = (v_round_half_even(steps) - steps) * QN_RESIDUE_LEVELS + (QN_RESIDUE_ZERO + 0.5F);
+    return v_to_int(v_keep((steps > q->pass_above) & (steps < q->pass_below), residue));
+}
 
 /* One vector, in any code type. */
 static void emit_vector(const qn_cpu_stage *stage, const quantizer *q, ptrdiff_t at, const unclamped *value, int n) {

@@ -176,10 +176,11 @@ void qn_cases_of_weight_scale(qn_case_list *list) {
         const int *size = sizes[i / QN_COUNTOF(weights)];
         const qn_case c = {
             .params.weight_scale = {size[0], size[1], i % 5 ? 127 : 7, 0x1p30F},
-            .omitted = i % 3 ? 0 : no_bias,
+            .omitted = (i % 3 ? 0 : no_bias) | (i % 7 < 3 ? 0 : QN_ARG_BIT(QN_WEIGHT_SCALE_SHARE)),
             .fill = {[QN_WEIGHT_SCALE_W] = weights[i % QN_COUNTOF(weights)],
                      [QN_WEIGHT_SCALE_BIAS] = qn_mixed(qn_uniform(-5, 5), QN_MIX_ALL),
-                     [QN_WEIGHT_SCALE_X_SCALE] = qn_uniform(0.01, 0.5)},
+                     [QN_WEIGHT_SCALE_X_SCALE] = qn_uniform(0.01, 0.5),
+                     [QN_WEIGHT_SCALE_SHARE] = qn_uniform(0.3, 1.2)},
         };
         qn_cases_add(list, &c, "%d rows of %d", size[0], size[1]);
     }

@@ -52,7 +52,7 @@ void qn_gpu_lower_weight_scale(qn_script *script, const qn_call *call) {
     const qn_weight_scale_job job = {*p, qn_gpu_columns(script, (size_t)p->rows, (size_t)p->length, 0)};
     QN_LAUNCH(script, weight_scale, qn_groups_for_columns(script, &job.columns), .scale = arg[QN_WEIGHT_SCALE_SCALE],
               .w = arg[QN_WEIGHT_SCALE_W], .bias = arg[QN_WEIGHT_SCALE_BIAS], .x_scale = arg[QN_WEIGHT_SCALE_X_SCALE],
-              .p = job);
+              .shares = arg[QN_WEIGHT_SCALE_SHARE], .p = job);
 }
 
 void qn_gpu_lower_quantize(qn_script *script, const qn_call *call) {

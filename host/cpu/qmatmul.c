@@ -1,0 +1,141 @@
+/* qmatmul. b is packed less 128, which makes it int8 like a layer's weights; each row of a then makes up for the rest
+ * of b's zero point, through its own sum. */
+#include <string.h>
+
+#include "cpu/panels.h"
+#include "cpu/stage.h"
+
+enum { BLOCK_ROWS = 2 * QN_CPU_TILE_MULTIPLE, MIDDLE = 128 };
+
+typedef struct qmatmul_plan {
+    qn_cpu_panels panels;
+    int steps, depth, blocks; /* depth is k, padded to whole steps; blocks of rows in one product */
+    int row_at[BLOCK_ROWS], *step_at;
+    qn_cpu_split split; /* of the blocks of all products */
+    qn_cpu_scratch packed, initial, rows, sums;
+} qmatmul_plan;
+
+static qn_status prepare_qmatmul(qn_cpu_setup *setup) {
+    const qn_qmatmul_params *p = &setup->call->params.qmatmul;
+    const int per_step = setup->level->codes_per_word;
+    qmatmul_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = p->n}));
+    plan->steps = qn_cpu_ceil_div(p->k, per_step);
+    plan->depth = plan->steps * per_step;
+    plan->blocks = qn_cpu_ceil_div(p->m, BLOCK_ROWS);
+    plan->step_at = qn_pool_alloc(setup->pool, (size_t)plan->steps, sizeof(int));
+    if (!plan->step_at) return QN_ERR_NO_MEMORY;
+    const int rows = QN_MIN(BLOCK_ROWS, p->m);
+    for (int i = 0; i < rows; i++) plan->row_at[i] = i * plan->depth;
+    for (int step = 0; step < plan->steps; step++) plan->step_at[step] = step * per_step;
+    plan->split = qn_cpu_divide(setup->threads, p->products * plan->blocks, 1, (double)rows * p->n * p->k / 16);
+    const int shares = plan->split.shares;
+    plan->packed = qn_cpu_reserve(setup, shares, plan->panels.padded * (size_t)plan->steps * sizeof(uint32_t));
+    plan->initial = qn_cpu_reserve(setup, shares, (size_t)p->n * sizeof(uint32_t));
+    plan->rows = qn_cpu_reserve(setup, shares, (size_t)rows * (size_t)plan->steps * sizeof(uint32_t));
+    plan->sums = qn_cpu_reserve(setup, shares, (size_t)rows * (size_t)p->n * sizeof(uint32_t));
+    return QN_OK;
+}
+
+static uint32_t *packed_panel(const qn_cpu_job *job, qn_cpu_share share, const qn_cpu_panel *panel) {
+    const qmatmul_plan *plan = job->plan;
+    return (uint32_t *)qn_cpu_slot(job, plan->packed, share.index) + (size_t)panel->padded_first * plan->steps;
+}
+
+/* Bytes are multiplied as they are, so a's zero point leaves through the sum of each column of b. */
+static void pack_b(const qn_cpu_job *job, qn_cpu_share share, const uint8_t *b) {
+    const qn_qmatmul_params *p = &job->params->qmatmul;
+    const qmatmul_plan *plan = job->plan;
+    const int per_step = job->level->codes_per_word, bits = 32 / per_step;
+    const uint32_t a_zero = per_step == 4 ? (uint32_t)qn_cpu_int_arg(job, QN_QMATMUL_A_ZERO) : 0;
+    const uint32_t field = (1U << bits) - 1;
+    uint32_t *initial = qn_cpu_slot(job, plan->initial, share.index);
+    memset(initial, 0, (size_t)p->n * sizeof *initial);
+    memset(qn_cpu_slot(job, plan->packed, share.index), 0, plan->packed.slot_bytes);
+    for (int k = 0; k < p->k; k++, b += p->n) {
+        for (int j = 0; a_zero && j < p->n; j++) initial[j] -= a_zero * (uint32_t)(b[j] - MIDDLE);
+        for (const qn_cpu_panel *panel = plan->panels.at; panel < plan->panels.at + plan->panels.count; panel++) {
+            uint32_t *words = packed_panel(job, share, panel) + (ptrdiff_t)(k / per_step) * panel->padded;
+            const int shift = k % per_step * bits, width = panel->width;
+            const uint8_t *codes = b + panel->first;
+            for (int j = 0; j < width; j++) words[j] |= ((uint32_t)(codes[j] - MIDDLE) & field) << shift;
+        }
+    }
+}
+
+/* What a row's padding holds meets zeros in b. */
+static void stage_rows(const qn_cpu_job *job, void *staged, const uint8_t *a, int rows) {
+    const int k = job->params->qmatmul.k, depth = ((const qmatmul_plan *)job->plan)->depth;
+    const int32_t a_zero = qn_cpu_int_arg(job, QN_QMATMUL_A_ZERO);
+    for (ptrdiff_t row = 0; row < rows; row++) {
+        if (job->level->codes_per_word == 4)
+            memcpy((uint8_t *)staged + row * depth, a + row * k, (size_t)k);
+        else
+            job->level->center_int16((int16_t *)staged + row * depth, a + row * k, k, a_zero);
+    }
+}
+
+static void add_row_terms(const qn_cpu_job *job, uint32_t *sums, const uint8_t *a, int rows) {
+    const int k = job->params->qmatmul.k, n = job->params->qmatmul.n;
+    const uint32_t rest = (uint32_t)(MIDDLE - qn_cpu_int_arg(job, QN_QMATMUL_B_ZERO));
+    for (int row = 0; rest && row < rows; row++, a += k, sums += n) {
+        uint32_t sum = 0U - (uint32_t)k * (uint32_t)qn_cpu_int_arg(job, QN_QMATMUL_A_ZERO);
+        for (int i = 0; i < k; i++) sum += a[i];
+        for (int j = 0; j < n; j++) sums[j] += rest * sum;
+    }
+}
+
+static void multiply_block(const qn_cpu_job *job, qn_cpu_share share, uint32_t *sums, const uint8_t *a, int rows) {
+    const qmatmul_plan *plan = job->plan;
+    void *staged = qn_cpu_slot(job, plan->rows, share.index);
+    stage_rows(job, staged, a, rows);
+    for (const qn_cpu_panel *panel = plan->panels.at; panel < plan->panels.at + plan->panels.count; panel++)
+        job->level->multiply_codes(&(qn_cpu_product){
+            .a = staged,
+            .b = packed_panel(job, share, panel),
+            .row_at = plan->row_at,
+            .step_at = plan->step_at,
+            .initial = (const uint32_t *)qn_cpu_slot(job, plan->initial, share.index) + panel->first,
+            .c = sums + panel->first,
+            .c_stride = job->params->qmatmul.n,
+            .rows = rows,
+            .steps = plan->steps,
+            .width = panel->width,
+        });
+    add_row_terms(job, sums, a, rows);
+}
+
+static void qmatmul_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    const qn_qmatmul_params *p = &job->params->qmatmul;
+    const qmatmul_plan *plan = job->plan;
+    const qn_cpu_cycle multipliers = {context, QN_CPU_GROUP};
+    uint32_t *all_sums = job->arg[QN_QMATMUL_SUMS];
+    const uint8_t *packed = NULL;
+    for (int i = share.begin; i < share.end; i++) {
+        const ptrdiff_t product = i / plan->blocks, row = (ptrdiff_t)(i % plan->blocks) * BLOCK_ROWS;
+        const ptrdiff_t at = (product * p->m + row) * p->n;
+        const uint8_t *a = (const uint8_t *)job->arg[QN_QMATMUL_A] + ((p->shares_a ? 0 : product) * p->m + row) * p->k;
+        const uint8_t *b = (const uint8_t *)job->arg[QN_QMATMUL_B] + (p->shares_b ? 0 : product) * p->k * p->n;
+        const int rows = (int)QN_MIN(BLOCK_ROWS, p->m - row);
+        uint32_t *sums = all_sums ? all_sums + at : qn_cpu_slot(job, plan->sums, share.index);
+        if (b != packed) pack_b(job, share, packed = b);
+        multiply_block(job, share, sums, a, rows);
+        if (job->arg[QN_STAGE_SCALE]) {
+            const qn_cpu_stage stage = qn_cpu_stage_of(job, p->bounds, share);
+            job->level->requantize(&stage, at, rows * p->n, (const int32_t *)sums, multipliers);
+        } else {
+            job->level->scale_sums((float *)job->arg[QN_STAGE_Y] + at, (const int32_t *)sums, rows * p->n, multipliers);
+        }
+    }
+}
+
+static void run_qmatmul(const qn_cpu_job *job) {
+    const float unit = qn_cpu_float_arg(job, QN_QMATMUL_A_SCALE) * qn_cpu_float_arg(job, QN_QMATMUL_B_SCALE);
+    float multipliers[2 * QN_CPU_GROUP];
+    for (int i = 0; i < QN_COUNTOF(multipliers); i++)
+        multipliers[i] = unit / (job->arg[QN_STAGE_SCALE] ? qn_cpu_float_arg(job, QN_STAGE_SCALE) : 1);
+    qn_cpu_write_range(job, qn_cpu_run(job, ((const qmatmul_plan *)job->plan)->split, qmatmul_share, multipliers));
+}
+
+const qn_cpu_kernel qn_cpu_qmatmul = {prepare_qmatmul, run_qmatmul};

@@ -1,0 +1,18 @@
+/* The entry points that multiply matrices, or serve those that do. */
+#ifndef QN_KERNELS_PRODUCTS_H
+#define QN_KERNELS_PRODUCTS_H
+
+#include "kernels/conv.h"
+#include "kernels/gemm.h"
+#include "kernels/qconv.h"
+#include "kernels/qmatmul.h"
+
+/* clang-format off */
+#define QN_PRODUCT_ENTRIES(X)                                                                                          \
+    X(gemm) X(pattern) X(compare)                                                                                      \
+    X(conv_tiled) X(conv_direct) X(grad_input_tiled) X(grad_input_direct)                                              \
+    X(grad_weight_tiled) X(grad_weight_direct) X(unfold) X(fold)                                                       \
+    X(pack_weights) X(qconv_tiled) X(qconv_direct) X(unfold_codes) X(requantize) X(qmatmul)
+/* clang-format on */
+
+#endif
