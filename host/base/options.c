@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/parse.h"
 
-typedef enum option_type { TEXT, LIST, CHOICE, WHOLE, REAL } option_type;
+typedef enum option_type { TEXT, LIST, CHOICE, WHOLE, REAL, SIZE, PER_CHANNEL } option_type;
 
 typedef struct option_rule {
     const char *key;
@@ -26,6 +26,12 @@ static const option_rule rules[] = {
     {"seed", WHOLE, 0, 0x1p63, NULL},
     {"labels", TEXT, 0, 0, NULL},
     {"limit", WHOLE, 1, MANY, NULL},
+    {"preprocess", CHOICE, 0, 0, "imagenet"},
+    {"resize", SIZE, 1, 16384, NULL},
+    {"crop", SIZE, 1, 16384, NULL},
+    {"filter", CHOICE, 0, 0, "bilinear|bicubic|lanczos"},
+    {"mean", PER_CHANNEL, 0, 1, NULL},
+    {"std", PER_CHANNEL, 1e-6, 10, NULL},
     {"target", CHOICE, 0, 0, "ort|tensorrt|openvino|paddle|nnpi"},
     {"weight-bits", WHOLE, 2, 16, NULL},
     {"act-bits", WHOLE, 2, 16, NULL},
@@ -89,9 +95,37 @@ static bool is_among(const char *value, const char *words) {
     return false;
 }
 
+/* Returns how many numbers there are, or 0 if the text is anything else. */
+static int parse_numbers(double *numbers, option_type type, const char *text) {
+    for (int count = 0; count < QN_MOST_OPTION_NUMBERS;) {
+        int64_t whole = 0;
+        text = type == SIZE ? qn_parse_int(&whole, text) : qn_parse_real(&numbers[count], text);
+        if (!text) return 0;
+        if (type == SIZE) numbers[count] = (double)whole;
+        count++;
+        const size_t gap = strspn(text, type == SIZE ? " ,xX" : " ,");
+        if (!text[gap]) return count;
+        if (gap == 0) return 0;
+        text += gap;
+    }
+    return 0;
+}
+
+static qn_status check_numbers(const option_rule *rule, const char *value) {
+    double numbers[QN_MOST_OPTION_NUMBERS];
+    const int count = parse_numbers(numbers, rule->type, value);
+    bool is_good = count == 1 || count == (rule->type == SIZE ? 2 : 3);
+    for (int i = 0; i < count; i++) is_good = is_good && numbers[i] >= rule->least && numbers[i] <= rule->most;
+    if (is_good) return QN_OK;
+    return qn_fail(QN_ERR_INVALID, "%s: '%s' is not %s from %g to %g%s", rule->key, value,
+                   rule->type == SIZE ? "N or HEIGHTxWIDTH, with whole numbers" : "one number or three", rule->least,
+                   rule->most, rule->type == SIZE ? "" : ", on a scale where white is 1");
+}
+
 static qn_status check_value(const option_rule *rule, const char *value) {
     if (rule->type == LIST || is_among(value, rule->words)) return QN_OK;
     if (rule->type == TEXT) return value[0] ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: the value is empty", rule->key);
+    if (rule->type == SIZE || rule->type == PER_CHANNEL) return check_numbers(rule, value);
     if (rule->type == CHOICE)
         return qn_fail(QN_ERR_INVALID, "%s: '%s' is not one of %s", rule->key, value, rule->words);
     int64_t whole = 0;
@@ -139,6 +173,11 @@ int64_t qn_option_int(const qn_options *options, const char *key, int64_t fallba
 double qn_option_real(const qn_options *options, const char *key, double fallback) {
     double value = 0;
     return qn_parse_real(&value, qn_option_text(options, key, "")) ? value : fallback;
+}
+
+int qn_option_numbers(double *numbers, const qn_options *options, const char *key) {
+    const char *text = qn_option_text(options, key, NULL);
+    return text ? parse_numbers(numbers, rules[find_rule(key)].type, text) : 0;
 }
 
 bool qn_option_is(const qn_options *options, const char *key, const char *value) {

@@ -7,6 +7,9 @@
 const char *qn_option_text(const qn_options *options, const char *key, const char *fallback);
 int64_t qn_option_int(const qn_options *options, const char *key, int64_t fallback);
 double qn_option_real(const qn_options *options, const char *key, double fallback);
+enum { QN_MOST_OPTION_NUMBERS = 3 };
+/* The numbers of a size, or of a value for each channel. Returns how many there are: 0 if the option is not set. */
+int qn_option_numbers(double *numbers, const qn_options *options, const char *key);
 /* Whether the option is set to that very value. */
 bool qn_option_is(const qn_options *options, const char *key, const char *value);
 

@@ -10,7 +10,7 @@
 
 #include "cli/cli.h"
 
-typedef enum flag_kind { OPTION, SKIP_OPTION, EVAL_OPTION, FIELD, REQUIRED_FIELD, SWITCH } flag_kind;
+typedef enum flag_kind { OPTION, DATA_OPTION, SKIP_OPTION, EVAL_OPTION, FIELD, REQUIRED_FIELD, SWITCH } flag_kind;
 
 typedef struct flag {
     const char *name, *value; /* `value` is NULL for a flag that takes none */
@@ -24,13 +24,20 @@ typedef struct flag {
 
 static const flag flags[] = {
     {"output", "FILE", FLAGS_OUTPUT, REQUIRED_FIELD, AT(output), "where to write; also -o"},
-    {"data", "FILE", FLAGS_DATA, REQUIRED_FIELD, AT(data_path), "IDX images (gzipped or not), .npy or .npz"},
-    {"labels", "FILE", FLAGS_DATA, OPTION, 0, "its labels, unless they are inside it or beside it"},
-    {"limit", "N", FLAGS_DATA, OPTION, 0, "use only its first N samples"},
+    {"data", "FILE", FLAGS_DATA, REQUIRED_FIELD, AT(data_path),
+     "a folder or list of images, IDX, .npy, .npz or data.bin"},
+    {"labels", "FILE", FLAGS_DATA, DATA_OPTION, 0, "its labels, unless they are inside it or beside it"},
+    {"limit", "N", FLAGS_DATA, DATA_OPTION, 0, "use only its first N samples"},
     {"eval-data", "FILE", FLAGS_QUANTIZE, FIELD, AT(eval_data_path),
      "to evaluate and verify on (a tenth of --data, 1,000 at most)"},
     {"eval-labels", "FILE", FLAGS_QUANTIZE, EVAL_OPTION, 0, "its labels"},
     {"eval-limit", "N", FLAGS_QUANTIZE, EVAL_OPTION, 0, "use only its first N samples"},
+    {"preprocess", "imagenet", FLAGS_DATA, OPTION, 0, "images: resize 256, crop 224, ImageNet's mean and deviation"},
+    {"resize", "N|HxW", FLAGS_DATA, OPTION, 0, "images: bring the short side to N, or both sides to HxW"},
+    {"crop", "N|HxW", FLAGS_DATA, OPTION, 0, "images: then keep the centre (the model's size)"},
+    {"filter", "NAME", FLAGS_DATA, OPTION, 0, "images: resize with bilinear, bicubic or lanczos (bilinear)"},
+    {"mean", "R,G,B", FLAGS_DATA, OPTION, 0, "images: subtract this from pixels of 0 to 1 (0)"},
+    {"std", "R,G,B", FLAGS_DATA, OPTION, 0, "images: then divide by this (1)"},
     {"inputs", "FILE", FLAGS_RUN, REQUIRED_FIELD, AT(inputs_path), ".npz keyed by the model's input names"},
     {"save-prepared", "FILE", FLAGS_QUANTIZE, OPTION, 0, "also write the prepared model, for 'quench verify'"},
     {"max-drop", "X", FLAGS_QUANTIZE, OPTION, 0, "exit with 1 if top-1 falls by more than this fraction (0.01)"},
@@ -77,7 +84,7 @@ static const flag flags[] = {
     {"dump", "DIR", FLAGS_VERIFY, OPTION, 0, "write the first mismatch of each failed check there, as .npz"},
     {"tolerance", "X", FLAGS_VERIFY, OPTION, 0, "for mean losses that need not be equal (0.005)"},
     {"device", "NAME", 0, OPTION, 0, "auto, cuda[:N], opencl[:N], cpu or ref (auto)"},
-    {"threads", "N", 0, OPTION, 0, "for cpu (all cores)"},
+    {"threads", "N", 0, OPTION, 0, "for cpu, and for decoding images (all cores)"},
     {"batch", "N", 0, OPTION, 0, "samples at a time (128)"},
     {"seed", "N", 0, OPTION, 0, "for the order of samples (0)"},
     {"json", NULL, 0, SWITCH, AT(json), "print the result as one JSON object"},
@@ -130,7 +137,9 @@ static bool store(invocation *call, const flag *f, const char *value) {
     if (f->kind == SKIP_OPTION) return add_skip_pattern(call, value ? value : "");
     if (f->kind == SWITCH) *(bool *)((char *)call + f->field) = true;
     if (f->kind == FIELD || f->kind == REQUIRED_FIELD) *text_field(call, f) = value;
-    if (f->kind == OPTION && qn_options_set(call->options, f->name, value ? value : "true") != QN_OK)
+    if (!value) value = "true";
+    if (((f->kind == OPTION || f->kind == DATA_OPTION) && qn_options_set(call->options, f->name, value) != QN_OK) ||
+        (f->kind == OPTION && qn_options_set(call->eval_options, f->name, value) != QN_OK))
         return refuse("--%s", qn_last_error());
     if (f->kind != EVAL_OPTION) return true;
     call->eval_flag = f->name;

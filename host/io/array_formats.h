@@ -28,8 +28,6 @@ qn_status qn_array_stream_read(qn_array_stream *stream, void *to, size_t size, c
 /* Reads the values, which must be all that is left. Allocates nothing if the stream cannot hold them. */
 qn_status qn_array_stream_values(qn_tensor **out, qn_array_stream *stream, const qn_array_layout *layout);
 
-enum { QN_ARRAY_MAGIC_BYTES = 4 };
-
 bool qn_idx_has_magic(const uint8_t *start);
 bool qn_npy_has_magic(const uint8_t *start);
 bool qn_npz_has_magic(const uint8_t *start);

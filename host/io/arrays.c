@@ -46,6 +46,11 @@ static qn_status read_file(size_t *got, void *file, void *to, size_t size) {
     return QN_OK;
 }
 
+bool qn_arrays_have_magic(const uint8_t *start) {
+    return qn_idx_has_magic(start) || qn_npy_has_magic(start) || qn_npz_has_magic(start) ||
+           memcmp(start, "\x1F\x8B", 2) == 0;
+}
+
 static qn_status detect_format(qn_array_format *format, gzFile file) {
     uint8_t start[QN_ARRAY_MAGIC_BYTES] = {0};
     size_t got = 0;

@@ -22,6 +22,10 @@ void qn_arrays_release(qn_arrays *arrays);
 
 typedef enum qn_array_format { QN_FORMAT_IDX, QN_FORMAT_NPY, QN_FORMAT_NPZ } qn_array_format;
 
+enum { QN_ARRAY_MAGIC_BYTES = 4 };
+
+/* Whether a file that starts so is IDX, .npy, .npz or gzip. */
+bool qn_arrays_have_magic(const uint8_t *start);
 /* Tells the format from the contents, not from the name. IDX, gzipped or not, and .npy give one array named "".
  * Arrays come back row-major, in the host's byte order, with the file's element type. On failure the list is empty. */
 qn_status qn_arrays_read(qn_arrays *out, qn_array_format *format, const char *path);

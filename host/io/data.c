@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "base/options.h"
 #include "base/random.h"
+#include "io/images/loader.h"
 
 qn_status qn_data_create(qn_data **out) {
     *out = qn_alloc(1, sizeof **out);
@@ -14,6 +14,9 @@ qn_status qn_data_create(qn_data **out) {
 void qn_data_destroy(qn_data *data) {
     if (!data) return;
     qn_arrays_release(&data->arrays);
+    qn_images_destroy(data->images);
+    qn_tensor_destroy(data->decoded);
+    qn_free(data->warning);
     qn_free(data->source);
     qn_free(data);
 }
@@ -22,67 +25,72 @@ qn_status qn_data_add(qn_data *data, const char *name, const qn_tensor *tensor) 
     return qn_arrays_add(&data->arrays, name, tensor);
 }
 
-const qn_tensor *qn_data_find(const qn_data *data, const char *name) { return qn_arrays_find(&data->arrays, name); }
-
-qn_status qn_data_save(const qn_data *data, const char *path) { return qn_arrays_write(&data->arrays, path); }
-
-static qn_status read_labels(qn_data *data, const char *path) {
-    qn_arrays file = {0};
-    qn_array_format format;
-    if (qn_data_find(data, QN_LABELS))
-        return qn_fail(QN_ERR_INVALID, "%s: it has labels of its own, so those of %s cannot apply", data->source, path);
-    QN_TRY(qn_arrays_read(&file, &format, path));
-    const qn_tensor *labels = file.count == 1 ? file.item[0].tensor : qn_arrays_find(&file, QN_LABELS);
-    const qn_status status = labels ? qn_data_add(data, QN_LABELS, labels)
-                                    : qn_fail(QN_ERR_INVALID, "%s: no array is named '" QN_LABELS "'", path);
-    qn_arrays_release(&file);
-    return status;
-}
-
-static qn_status keep_first(qn_data *data, int64_t limit) {
-    qn_samples all;
-    QN_TRY(qn_samples_all(&all, data));
-    for (size_t i = 0; i < data->arrays.count && limit < all.count; i++) {
-        qn_tensor *whole = data->arrays.item[i].tensor, *part = NULL;
-        qn_shape shape = whole->shape;
-        shape.dim[0] = limit;
-        QN_TRY(qn_tensor_create(&part, whole->type, shape.rank, shape.dim, whole->values));
-        data->arrays.item[i].tensor = part;
-        qn_tensor_destroy(whole);
-    }
-    return QN_OK;
-}
-
-static qn_status read_data(qn_data *data, const char *path, const qn_options *options) {
-    qn_array_format format;
-    data->source = qn_copy_text(path);
-    if (!data->source) return QN_ERR_NO_MEMORY;
-    QN_TRY(qn_arrays_read(&data->arrays, &format, path));
-    data->holds_pixels = format == QN_FORMAT_IDX && data->arrays.item[0].tensor->type == QN_U8;
-    const char *labels = qn_option_text(options, "labels", NULL);
-    char *beside = NULL;
-    if (!labels && format == QN_FORMAT_IDX) QN_TRY(qn_idx_find_labels(&beside, path));
-    const qn_status status = labels || beside ? read_labels(data, labels ? labels : beside) : QN_OK;
-    qn_free(beside);
-    const int64_t limit = qn_option_int(options, "limit", 0);
-    return status == QN_OK && limit ? keep_first(data, limit) : status;
-}
-
-qn_status qn_data_load(qn_data **out, const char *path, const qn_options *options) {
-    QN_TRY(qn_data_create(out));
-    const qn_status status = read_data(*out, path, options);
+static qn_status decode_images(qn_tensor **out, const qn_images *images) {
+    qn_recipe recipe;
+    qn_loader *loader = NULL;
+    QN_TRY(qn_recipe_create(&recipe, images, NULL, QN_F32));
+    const qn_shape shape = qn_recipe_shape(&recipe, (int64_t)images->count);
+    QN_TRY(qn_tensor_zeros(out, QN_F32, &shape));
+    qn_status status = qn_loader_create(&loader, images, &recipe, images->count);
+    if (status == QN_OK) status = qn_loader_read((*out)->values, loader, NULL);
+    qn_loader_destroy(loader);
     if (status == QN_OK) return QN_OK;
-    qn_data_destroy(*out);
+    qn_tensor_destroy(*out);
     *out = NULL;
     return status;
 }
 
+/* Reads the whole array into memory, where it stays. Gives NULL if there is none of that name. */
+static qn_status fetch(const qn_tensor **out, const qn_data *data, const char *name) {
+    qn_data *cache = (qn_data *)data;
+    *out = qn_arrays_find(&data->arrays, name);
+    if (*out || !data->images || name[0]) return QN_OK;
+    const qn_status status = data->decoded ? QN_OK : decode_images(&cache->decoded, data->images);
+    *out = data->decoded;
+    return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", qn_data_name(data));
+}
+
+const qn_tensor *qn_data_find(const qn_data *data, const char *name) {
+    const qn_tensor *tensor = NULL;
+    return fetch(&tensor, data, name) == QN_OK ? tensor : NULL;
+}
+
+static qn_status fetch_into(qn_arrays *arrays, const qn_data *data, const char *name) {
+    const qn_tensor *tensor = NULL;
+    QN_TRY(fetch(&tensor, data, name));
+    return qn_arrays_add(arrays, name, tensor);
+}
+
+qn_status qn_data_save(const qn_data *data, const char *path) {
+    qn_arrays all = {0};
+    qn_status status = data->images ? fetch_into(&all, data, "") : QN_OK;
+    for (size_t i = 0; i < data->arrays.count && status == QN_OK; i++)
+        status = fetch_into(&all, data, data->arrays.item[i].name);
+    if (status == QN_OK) status = qn_arrays_write(&all, path);
+    qn_arrays_release(&all);
+    return status;
+}
+
+qn_sample_text qn_data_sample_name(const qn_data *data, int64_t row) {
+    qn_sample_text out;
+    const int length = snprintf(out.text, sizeof out.text, "sample %" PRId64, row);
+    if (data->images && (size_t)row < data->images->count)
+        snprintf(out.text + length, sizeof out.text - (size_t)length, " (%s)", data->images->file[row].path);
+    return out;
+}
+
+char *qn_data_take_warning(const qn_data *data) {
+    char *warning = data->warning;
+    if (warning) ((qn_data *)data)->warning = NULL;
+    return warning;
+}
+
 qn_status qn_samples_all(qn_samples *out, const qn_data *data) {
-    *out = (qn_samples){.data = data};
+    *out = (qn_samples){.data = data, .count = data->images ? (int64_t)data->images->count : 0};
     for (size_t i = 0; i < data->arrays.count; i++) {
         const qn_named_array *array = &data->arrays.item[i];
         const int64_t count = array->tensor->shape.rank ? array->tensor->shape.dim[0] : 0;
-        if (i > 0 && count != out->count)
+        if ((i > 0 || data->images) && count != out->count)
             return qn_fail(QN_ERR_INVALID, "%s: there are %" PRId64 " samples, but %" PRId64 " in '%s'",
                            qn_data_name(data), out->count, count, array->name);
         out->count = count;

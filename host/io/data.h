@@ -3,17 +3,30 @@
 #define QN_IO_DATA_H
 
 #include "io/arrays.h"
+#include "io/images/images.h"
 
 #define QN_LABELS "labels"
 
 struct qn_data {
     qn_arrays arrays;
-    char *source;      /* the path it was read from, or NULL */
-    bool holds_pixels; /* its unnamed array is an IDX file's bytes, which stand for byte / 255 */
+    qn_images *images;  /* the unnamed array, if it is image files */
+    qn_tensor *decoded; /* all of those, once qn_data_find was asked for them */
+    char *warning;      /* for the first job that uses it to give */
+    char *source;       /* the path it was read from, or NULL */
+    bool holds_pixels;  /* its unnamed array is an IDX file's bytes, which stand for byte / 255 */
 };
 
 /* What messages call it. */
 static inline const char *qn_data_name(const qn_data *data) { return data->source ? data->source : "the data"; }
+
+/* "sample 7", or "sample 7 (PATH)" for an image. */
+typedef struct qn_sample_text {
+    char text[QN_MESSAGE_SIZE / 2];
+} qn_sample_text;
+
+qn_sample_text qn_data_sample_name(const qn_data *data, int64_t row);
+/* What the user should know about how it was read, or NULL. Gives it only once; the caller frees it with qn_free. */
+char *qn_data_take_warning(const qn_data *data);
 
 /* Some of a data set's samples, in their order. */
 typedef struct qn_samples {

@@ -4,12 +4,15 @@
 
 #include "graph/graph.h"
 #include "io/data.h"
+#include "io/images/loader.h"
 
 typedef struct qn_feed {
     const qn_value *input;
     const qn_data *data;
-    const qn_tensor *source;
+    const qn_tensor *source; /* NULL for images */
     bool is_pixels;
+    qn_recipe recipe;
+    qn_loader *loader;
 } qn_feed;
 
 /* Finds the array for an input, and gives the port the array's shape, as the model spells it, for its example. The
@@ -19,6 +22,12 @@ qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, con
 qn_status qn_feed_match_labels(qn_feed *feed, const qn_value *input, const qn_data *data);
 /* Fails unless every label is a whole number below `classes`. */
 qn_status qn_feed_check_labels(const qn_feed *feed, int64_t classes);
+
+/* Gets ready for batches of that size, or with 0 for the whole array. Only a feed that was opened needs closing. */
+qn_status qn_feed_open(qn_feed *feed, int batch);
+void qn_feed_close(qn_feed *feed);
+/* A hint: these rows are the next to be gathered. */
+void qn_feed_read_ahead(const qn_feed *feed, const int64_t *rows);
 /* Converts `count` rows, or with NULL `rows` the whole array, to the input's type. Refuses NaN. */
 qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, int count);
 

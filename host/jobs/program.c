@@ -58,6 +58,14 @@ static qn_status check_labels(const qn_program *program, const qn_node *loss) {
                           qn_fail_at(qn_fail(QN_ERR_UNSUPPORTED, "its labels are not an input of the model"), loss));
 }
 
+static qn_status open_feeds(qn_program *program, qn_device *device) {
+    char *warning = qn_data_take_warning(program->samples.data);
+    if (warning) qn_device_note(device, "%s: %s", qn_data_name(program->samples.data), warning);
+    qn_free(warning);
+    for (size_t i = 0; i < program->feed_count; i++) QN_TRY(qn_feed_open(&program->feeds[i], program->batch));
+    return QN_OK;
+}
+
 qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_config config) {
     qn_graph *graph = program->graph;
     QN_TRY(qn_graph_blame(graph, qn_compile(graph, config)));
@@ -68,14 +76,17 @@ qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_con
     for (size_t i = 0; i < program->feed_count; i++) largest = QN_MAX(largest, qn_value_bytes(program->feeds[i].input));
     program->staging = qn_alloc(largest, 1);
     program->rows = qn_alloc((size_t)program->batch, sizeof *program->rows);
-    return program->staging && program->rows ? QN_OK : QN_ERR_NO_MEMORY;
+    program->later_rows = qn_alloc((size_t)program->batch, sizeof *program->later_rows);
+    return program->staging && program->rows && program->later_rows ? open_feeds(program, device) : QN_ERR_NO_MEMORY;
 }
 
 void qn_program_release(qn_program *program) {
     qn_plan_destroy(program->plan);
     qn_graph_destroy(program->graph);
+    for (size_t i = 0; program->feeds && i < program->feed_count; i++) qn_feed_close(&program->feeds[i]);
     qn_free(program->feeds);
     qn_free(program->rows);
+    qn_free(program->later_rows);
     qn_free(program->staging);
     *program = (qn_program){0};
 }
@@ -89,11 +100,23 @@ qn_status qn_program_load(qn_program *program) {
     return QN_OK;
 }
 
+void qn_program_read_ahead(qn_program *program) {
+    for (size_t i = 0; i < program->feed_count; i++) qn_feed_read_ahead(&program->feeds[i], program->later_rows);
+}
+
+static void list_rows(int64_t *rows, const qn_program *program, int64_t first) {
+    for (int i = 0; i < program->batch; i++)
+        rows[i] = qn_samples_row(&program->samples, QN_MIN(first + i, program->samples.count - 1));
+}
+
 qn_status qn_program_load_from(qn_program *program, int64_t first, int *count) {
     *count = (int)QN_MIN(program->batch, program->samples.count - first);
-    for (int i = 0; i < program->batch; i++)
-        program->rows[i] = qn_samples_row(&program->samples, first + QN_MIN(i, *count - 1));
-    return qn_program_load(program);
+    list_rows(program->rows, program, first);
+    QN_TRY(qn_program_load(program));
+    if (first + *count == program->samples.count) return QN_OK;
+    list_rows(program->later_rows, program, first + *count);
+    qn_program_read_ahead(program);
+    return QN_OK;
 }
 
 qn_status qn_program_store_state(qn_program *program, qn_graph *model) {

@@ -17,7 +17,8 @@ typedef struct qn_program {
     int batch;
     qn_feed *feeds;
     size_t feed_count;
-    int64_t *rows; /* of the next batch */
+    int64_t *rows;       /* of the batch to load */
+    int64_t *later_rows; /* of the one after it, for qn_program_read_ahead */
     void *staging;
     const qn_node *loss; /* of an inference program with labels */
 } qn_program;
@@ -34,7 +35,10 @@ void qn_program_release(qn_program *program);
 
 /* Uploads the batch in program->rows. */
 qn_status qn_program_load(qn_program *program);
-/* Uploads the samples from `first` on, and returns in *count how many there were; the last is repeated to fill up. */
+/* A hint, given after a load: the batch in program->later_rows is next, so its images may be decoded meanwhile. */
+void qn_program_read_ahead(qn_program *program);
+/* Uploads the samples from `first` on, and returns in *count how many there were; the last is repeated to fill up.
+ * Reads ahead those that follow. */
 qn_status qn_program_load_from(qn_program *program, int64_t first, int *count);
 /* Copies the state that runs have updated into the model's initializers of the same names. */
 qn_status qn_program_store_state(qn_program *program, qn_graph *model);

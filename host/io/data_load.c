@@ -1,0 +1,119 @@
+/* Loading a data set: telling what a path holds, finding its labels, and keeping its first samples. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/options.h"
+#include "io/data.h"
+
+static qn_status warn(qn_data *data, const char *message) {
+    data->warning = qn_copy_text(message);
+    return data->warning ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+static qn_status read_labels(qn_data *data, const char *path) {
+    qn_arrays file = {0};
+    qn_array_format format;
+    if (qn_data_find(data, QN_LABELS))
+        return qn_fail(QN_ERR_INVALID, "%s: it has labels of its own, so those of %s cannot apply", data->source, path);
+    QN_TRY(qn_arrays_read(&file, &format, path));
+    const qn_tensor *labels = file.count == 1 ? file.item[0].tensor : qn_arrays_find(&file, QN_LABELS);
+    const qn_status status = labels ? qn_data_add(data, QN_LABELS, labels)
+                                    : qn_fail(QN_ERR_INVALID, "%s: no array is named '" QN_LABELS "'", path);
+    qn_arrays_release(&file);
+    return status;
+}
+
+static qn_status keep_first(qn_data *data, int64_t limit) {
+    qn_samples all;
+    QN_TRY(qn_samples_all(&all, data));
+    if (data->images) data->images->count = (size_t)QN_MIN(limit, all.count);
+    for (size_t i = 0; i < data->arrays.count && limit < all.count; i++) {
+        qn_tensor *whole = data->arrays.item[i].tensor, *part = NULL;
+        qn_shape shape = whole->shape;
+        shape.dim[0] = limit;
+        QN_TRY(qn_tensor_create(&part, whole->type, shape.rank, shape.dim, whole->values));
+        data->arrays.item[i].tensor = part;
+        qn_tensor_destroy(whole);
+    }
+    return QN_OK;
+}
+
+static qn_status add_image_labels(qn_data *data) {
+    const qn_images *images = data->images;
+    qn_tensor *labels = NULL;
+    QN_TRY(qn_tensor_zeros(&labels, QN_I64, &(qn_shape){1, {(int64_t)images->count}}));
+    for (size_t i = 0; i < images->count; i++) ((int64_t *)labels->values)[i] = images->file[i].label;
+    const qn_status status = qn_data_add(data, QN_LABELS, labels);
+    qn_tensor_destroy(labels);
+    return status;
+}
+
+typedef enum data_kind { ARRAYS, FOLDER, ONE_IMAGE, PERHAPS_A_LIST } data_kind;
+
+/* A file that cannot be read is left to the reader of arrays, which says why. */
+static data_kind kind_of(const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0) return ARRAYS;
+    if (S_ISDIR(info.st_mode)) return FOLDER;
+    FILE *file = S_ISREG(info.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file) return ARRAYS;
+    uint8_t start[QN_ARRAY_MAGIC_BYTES] = {0};
+    const size_t got = fread(start, 1, sizeof start, file);
+    fclose(file);
+    if (got == 0 || qn_arrays_have_magic(start)) return ARRAYS;
+    return qn_picture_has_magic(start) ? ONE_IMAGE : PERHAPS_A_LIST;
+}
+
+static qn_status read_images(qn_data *data, data_kind kind, const qn_options *options) {
+    const char *path = data->source;
+    QN_TRY(qn_images_create(&data->images, options));
+    qn_images *images = data->images;
+    if (kind == FOLDER) QN_TRY(qn_images_read_folder(images, path));
+    if (kind == ONE_IMAGE) QN_TRY(qn_images_add(images, path, QN_NO_LABEL));
+    if (kind == PERHAPS_A_LIST)
+        QN_TRY(qn_images_read_list(images, path, (size_t)qn_option_int(options, "limit", INT64_MAX)));
+    if (images->count == 0)
+        return qn_fail(QN_ERR_INVALID, "not IDX, .npy, .npz or Paddle's data.bin, nor an image or a list of images");
+    if (images->warning[0]) QN_TRY(warn(data, images->warning));
+    return images->file[0].label == QN_NO_LABEL ? QN_OK : add_image_labels(data);
+}
+
+static qn_status read_arrays(qn_data *data, const qn_options *options) {
+    qn_array_format format;
+    QN_TRY(qn_arrays_read(&data->arrays, &format, data->source));
+    data->holds_pixels = format == QN_FORMAT_IDX && data->arrays.item[0].tensor->type == QN_U8;
+    if (qn_preprocessing_option(options)) {
+        char message[QN_MESSAGE_SIZE];
+        snprintf(message, sizeof message, "its arrays are used as they are: %s applies only to JPEG and PNG images",
+                 qn_preprocessing_option(options));
+        QN_TRY(warn(data, message));
+    }
+    if (format != QN_FORMAT_IDX || qn_option_text(options, "labels", NULL)) return QN_OK;
+    char *beside = NULL;
+    QN_TRY(qn_idx_find_labels(&beside, data->source));
+    const qn_status status = beside ? read_labels(data, beside) : QN_OK;
+    qn_free(beside);
+    return status;
+}
+
+static qn_status read_data(qn_data *data, const char *path, const qn_options *options) {
+    data->source = qn_copy_text(path);
+    if (!data->source) return QN_ERR_NO_MEMORY;
+    const data_kind kind = kind_of(path);
+    const qn_status status = kind == ARRAYS ? read_arrays(data, options) : read_images(data, kind, options);
+    if (status != QN_OK) return kind == ARRAYS ? status : qn_fail_in(status, "%s", path);
+    const char *labels = qn_option_text(options, "labels", NULL);
+    if (labels) QN_TRY(read_labels(data, labels));
+    const int64_t limit = qn_option_int(options, "limit", 0);
+    return limit ? keep_first(data, limit) : QN_OK;
+}
+
+qn_status qn_data_load(qn_data **out, const char *path, const qn_options *options) {
+    QN_TRY(qn_data_create(out));
+    const qn_status status = read_data(*out, path, options);
+    if (status == QN_OK) return QN_OK;
+    qn_data_destroy(*out);
+    *out = NULL;
+    return status;
+}

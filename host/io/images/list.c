@@ -1,0 +1,150 @@
+/* Lists of images: on each line a path and, after spaces, a tab, a comma or a semicolon, perhaps a class number. */
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/parse.h"
+#include "io/images/images.h"
+
+#define BLANKS " \t"
+#define SEPARATORS BLANKS ",;"
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
+enum { LONGEST_LINE = QN_PATH_SIZE, MOST_HEADINGS = 3 };
+
+typedef struct list_reader {
+    qn_images *images;
+    FILE *file;
+    const char *path;
+    size_t checked;
+    long line_number, first_image_line;
+    int headings;
+    bool is_no_list;
+} list_reader;
+
+/* A line ends with LF, CRLF or CR. */
+static qn_status read_line(char *line, list_reader *r) {
+    size_t length = 0;
+    int c = 0;
+    r->line_number++;
+    while ((c = getc_unlocked(r->file)) != EOF && c != '\n' && c != '\r') {
+        if (c == 0 || length == LONGEST_LINE) r->is_no_list = r->images->count == 0;
+        if (c == 0) return qn_fail(QN_ERR_INVALID, "it holds a zero byte, which no path does");
+        if (length == LONGEST_LINE)
+            return qn_fail(QN_ERR_INVALID, "it is longer than the limit of %d bytes", LONGEST_LINE);
+        line[length++] = (char)c;
+    }
+    line[length] = 0;
+    if (c == '\r' && (c = getc_unlocked(r->file)) != '\n') ungetc(c, r->file);
+    return ferror(r->file) ? qn_fail(QN_ERR_SYSTEM, "cannot read: %s", strerror(errno)) : QN_OK;
+}
+
+static void trim_end(char *text, const char *unwanted) {
+    for (size_t length = strlen(text); length > 0 && strchr(unwanted, text[length - 1]);) text[--length] = 0;
+}
+
+/* In place. Between the quotes a doubled one stands for itself, as in CSV. */
+static char *unquote(char *text) {
+    const size_t length = strlen(text);
+    const char quote = text[0];
+    if (length < 2 || (quote != '"' && quote != '\'') || text[length - 1] != quote) return text;
+    char *to = text;
+    for (const char *from = text + 1; from < text + length - 1; from++) {
+        *to++ = *from;
+        from += from[0] == quote && from[1] == quote;
+    }
+    *to = 0;
+    return text;
+}
+
+/* Cuts the last field off the line if it is a number. */
+static qn_status take_label(int32_t *label, char *line) {
+    char *field = line + strlen(line);
+    while (field > line && !strchr(SEPARATORS, field[-1])) field--;
+    const char *digits = field + strspn(field, "\"'");
+    double number = 0;
+    const char *end = field > line ? qn_parse_real(&number, digits) : NULL;
+    *label = QN_NO_LABEL;
+    if (!end || end[strspn(end, "\"'")]) return QN_OK;
+    if (!(number >= 0 && number <= INT32_MAX && number == floor(number)))
+        return qn_fail(QN_ERR_INVALID, "the label %s is not a class number", field);
+    *label = (int32_t)number;
+    *field = 0;
+    trim_end(line, SEPARATORS);
+    return QN_OK;
+}
+
+/* A backslash is taken for Windows' separator unless a file has it in its name. */
+static qn_status locate(char *path, const list_reader *r, const char *entry) {
+    const char *slash = strrchr(r->path, '/');
+    const int folder_length = slash && entry[0] != '/' ? (int)(slash - r->path) + 1 : 0;
+    if (snprintf(path, QN_PATH_SIZE, "%.*s%s", folder_length, r->path, entry) >= QN_PATH_SIZE)
+        return qn_fail(QN_ERR_INVALID, "the path is longer than the limit of %d bytes", QN_PATH_SIZE - 1);
+    struct stat info;
+    if (strchr(entry, '\\') && stat(path, &info) != 0)
+        for (char *at = strchr(path + folder_length, '\\'); at; at = strchr(at, '\\')) *at = '/';
+    if (r->images->count >= r->checked) return QN_OK;
+    if (stat(path, &info) == 0) return S_ISREG(info.st_mode) ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: not a file", path);
+    return qn_fail(QN_ERR_INVALID, "%s: cannot open: %s%s", path, strerror(errno),
+                   qn_has_extension(entry, QN_IMAGE_EXTENSIONS) ? ""
+                                                                : "; a line is a path, then perhaps a class number");
+}
+
+static bool mentions_image(const char *line) {
+    char word[LONGEST_LINE + 1];
+    for (size_t length = 0; *line; line += length + (line[length] != 0)) {
+        length = strcspn(line, SEPARATORS "\"'");
+        snprintf(word, sizeof word, "%.*s", (int)length, line);
+        if (qn_has_extension(word, QN_IMAGE_EXTENSIONS)) return true;
+    }
+    return false;
+}
+
+static qn_status add_entry(list_reader *r, char *line) {
+    char path[QN_PATH_SIZE];
+    int32_t label = QN_NO_LABEL;
+    QN_TRY(take_label(&label, line));
+    QN_TRY(locate(path, r, unquote(line)));
+    if (r->images->count == 0)
+        r->first_image_line = r->line_number;
+    else if ((label == QN_NO_LABEL) != (r->images->file[0].label == QN_NO_LABEL))
+        return qn_fail(QN_ERR_INVALID, "it has %s label, unlike line %ld", label == QN_NO_LABEL ? "no" : "a",
+                       r->first_image_line);
+    return qn_images_add(r->images, path, label);
+}
+
+/* Lines before the first image that name no file, such as "path,label", are headings. */
+static qn_status take_line(list_reader *r, char *line) {
+    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) line += strlen(BYTE_ORDER_MARK);
+    line += strspn(line, BLANKS);
+    trim_end(line, SEPARATORS);
+    if (!line[0] || line[0] == '#') return QN_OK;
+    const bool may_be_heading = r->images->count == 0 && !mentions_image(line) && !strchr(line, '/');
+    const qn_status status = add_entry(r, line);
+    if (status != QN_ERR_INVALID || !may_be_heading) return status;
+    r->is_no_list = ++r->headings > MOST_HEADINGS;
+    return QN_OK;
+}
+
+static qn_status read_lines(list_reader *r) {
+    char line[LONGEST_LINE + 1];
+    const int first = getc_unlocked(r->file), second = getc_unlocked(r->file);
+    if ((first == 0xFF && second == 0xFE) || (first == 0xFE && second == 0xFF))
+        return qn_fail(QN_ERR_UNSUPPORTED, "the text is UTF-16; save it as UTF-8");
+    rewind(r->file);
+    while (!feof(r->file) && !r->is_no_list) {
+        qn_status status = read_line(line, r);
+        if (status == QN_OK) status = take_line(r, line);
+        if (status != QN_OK && !r->is_no_list) return qn_fail_in(status, "line %ld", r->line_number);
+    }
+    return QN_OK;
+}
+
+qn_status qn_images_read_list(qn_images *images, const char *path, size_t checked) {
+    list_reader reader = {.images = images, .file = fopen(path, "rbe"), .path = path, .checked = checked};
+    if (!reader.file) return qn_fail(QN_ERR_INVALID, "cannot open: %s", strerror(errno));
+    const qn_status status = read_lines(&reader);
+    fclose(reader.file);
+    return status;
+}

@@ -1,0 +1,47 @@
+#include "io/images/picture.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static bool is_jpeg(const uint8_t *start) { return memcmp(start, "\xFF\xD8\xFF", QN_IMAGE_MAGIC_BYTES) == 0; }
+static bool is_png(const uint8_t *start) { return memcmp(start, "\x89PN", QN_IMAGE_MAGIC_BYTES) == 0; }
+
+bool qn_picture_has_magic(const uint8_t *start) { return is_jpeg(start) || is_png(start); }
+
+qn_status qn_picture_allocate(qn_picture *out, uint32_t height, uint32_t width) {
+    if (QN_MAX(height, width) > QN_LONGEST_IMAGE_SIDE || (uint64_t)height * width > QN_MOST_IMAGE_PIXELS)
+        return qn_fail(QN_ERR_UNSUPPORTED,
+                       "the image is %" PRIu32 " high and %" PRIu32 " wide; the limits are %d a side and %d pixels",
+                       height, width, QN_LONGEST_IMAGE_SIDE, QN_MOST_IMAGE_PIXELS);
+    *out = (qn_picture){{(int)height, (int)width}, QN_RGB, qn_alloc((size_t)height * width, QN_RGB)};
+    return out->pixels ? QN_OK : QN_ERR_NO_MEMORY;
+}
+
+static qn_status decode(qn_picture *out, FILE *file) {
+    uint8_t start[QN_IMAGE_MAGIC_BYTES] = {0};
+    const size_t got = fread(start, 1, sizeof start, file);
+    if (ferror(file) || fseek(file, 0, SEEK_SET) != 0)
+        return qn_fail(QN_ERR_SYSTEM, "cannot read: %s", strerror(errno));
+    if (is_jpeg(start)) return qn_jpeg_decode(out, file);
+    if (is_png(start)) return qn_png_decode(out, file);
+    return qn_fail(QN_ERR_INVALID, "%s", got ? "not a JPEG or PNG image" : "the file is empty");
+}
+
+qn_status qn_picture_read(qn_picture *out, const char *path) {
+    *out = (qn_picture){0};
+    FILE *file = fopen(path, "rbe");
+    if (!file) return qn_fail(QN_ERR_INVALID, "cannot open: %s", strerror(errno));
+    const qn_status status = decode(out, file);
+    fclose(file);
+    return status;
+}
+
+void qn_picture_make_grey(qn_picture *picture) {
+    const uint8_t *rgb = picture->pixels;
+    for (size_t i = 0, count = qn_extent_area(picture->size); i < count; i++, rgb += QN_RGB)
+        picture->pixels[i] = (uint8_t)((rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16);
+    picture->channels = 1;
+}

@@ -1,0 +1,34 @@
+/* One decoded image. Errors leave out the path; a damaged file is QN_ERR_INVALID. */
+#ifndef QN_IO_IMAGES_PICTURE_H
+#define QN_IO_IMAGES_PICTURE_H
+
+#include <stdio.h>
+
+#include "base/status.h"
+
+enum { QN_LONGEST_IMAGE_SIDE = 65500, QN_MOST_IMAGE_PIXELS = 1 << 26, QN_IMAGE_MAGIC_BYTES = 3, QN_RGB = 3 };
+
+typedef struct qn_extent {
+    int height, width;
+} qn_extent;
+
+typedef struct qn_picture {
+    qn_extent size;
+    int channels;
+    uint8_t *pixels; /* [height, width, channels] */
+} qn_picture;
+
+static inline size_t qn_extent_area(qn_extent size) { return (size_t)size.height * (size_t)size.width; }
+
+/* Tells JPEG from PNG by the contents, and gives RGB. The caller frees the pixels with qn_free, even on failure. */
+qn_status qn_picture_read(qn_picture *out, const char *path);
+/* RGB to luma, in place, as Pillow's convert("L") rounds it. */
+void qn_picture_make_grey(qn_picture *picture);
+bool qn_picture_has_magic(const uint8_t *start);
+
+/* For the decoders. Refuses a size above the limits. */
+qn_status qn_picture_allocate(qn_picture *out, uint32_t height, uint32_t width);
+qn_status qn_jpeg_decode(qn_picture *out, FILE *file);
+qn_status qn_png_decode(qn_picture *out, FILE *file);
+
+#endif

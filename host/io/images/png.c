@@ -1,0 +1,66 @@
+/* PNG, through libpng. Its error handler must not return, so a failure jumps back to decode_guarded. */
+#include <png.h>
+
+#include "base/memory.h"
+#include "io/images/picture.h"
+
+typedef struct decoder {
+    png_structp png;
+    png_infop info;
+    FILE *file;
+    bool lacked_memory;
+} decoder;
+
+static void on_error(png_structp png, const char *cause) {
+    const decoder *d = png_get_error_ptr(png);
+    if (feof(d->file))
+        qn_set_error("the PNG data is truncated");
+    else
+        qn_set_error("cannot decode the PNG data: %s", cause);
+    png_longjmp(png, 1);
+}
+
+static void ignore_warning(png_structp png, const char *message) { (void)png, (void)message; }
+
+static void *allocate(png_structp png, png_alloc_size_t size) {
+    decoder *d = png_get_mem_ptr(png);
+    void *block = qn_alloc(size, 1);
+    if (!block) d->lacked_memory = true;
+    return block;
+}
+
+static void release(png_structp png, void *block) { (void)png, qn_free(block); }
+
+static qn_status decode(qn_picture *out, const decoder *d) {
+    png_structp png = d->png;
+    png_init_io(png, d->file);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);         /* ours have a clearer message */
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1); /* no text or profile is unpacked */
+    png_read_info(png, d->info);
+    QN_TRY(qn_picture_allocate(out, png_get_image_height(png, d->info), png_get_image_width(png, d->info)));
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    png_set_gray_to_rgb(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, d->info);
+    for (int pass = 0; pass < passes; pass++)
+        for (int y = 0; y < out->size.height; y++)
+            png_read_row(png, out->pixels + (size_t)y * (size_t)out->size.width * QN_RGB, NULL);
+    png_read_end(png, NULL);
+    return QN_OK;
+}
+
+static qn_status decode_guarded(qn_picture *out, const decoder *d) {
+    if (setjmp(png_jmpbuf(d->png))) return d->lacked_memory ? qn_fail_no_memory() : QN_ERR_INVALID;
+    return decode(out, d);
+}
+
+qn_status qn_png_decode(qn_picture *out, FILE *file) {
+    decoder d = {.file = file};
+    d.png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &d, on_error, ignore_warning, &d, allocate, release);
+    if (d.png) d.info = png_create_info_struct(d.png);
+    const qn_status status = d.info ? decode_guarded(out, &d) : qn_fail_no_memory();
+    png_destroy_read_struct(&d.png, &d.info, NULL);
+    return status;
+}
