@@ -29,10 +29,21 @@ typedef struct qn_call {
     qn_mem arg[QN_MAX_ARGS];
     /* Bit i: argument i keeps the contents it has at the first launch, so the back end may pack it once. */
     uint32_t constant_args;
+    /* Bit i: no later call of a sequence, and nothing after it, reads what argument i now holds. */
+    uint32_t spent_args;
     /* Set by prepare. */
     size_t workspace_bytes;
     void *state;
 } qn_call;
+
+/* Prepared calls that always run together and in order. A device may merge, fuse and reorder them, so long as all that
+ * is not spent ends up as it would call by call. */
+typedef struct qn_sequence {
+    const qn_call **calls;
+    size_t count;
+    qn_mem workspace; /* enough for any one of them */
+    void *state;      /* set by record */
+} qn_sequence;
 
 typedef struct qn_device_ops {
     void (*destroy)(qn_device *device);
@@ -51,6 +62,11 @@ typedef struct qn_device_ops {
     /* Never allocates or waits. `workspace` is aligned scratch memory that all calls share. */
     qn_status (*launch)(qn_device *device, const qn_call *call, qn_mem workspace);
     void (*discard)(qn_device *device, qn_call *call);
+    /* A back end has all three of these or none. They are to a sequence what the last three are to a call, except that
+     * constant arguments already hold their contents. */
+    qn_status (*record)(qn_device *device, qn_sequence *sequence);
+    qn_status (*replay)(qn_device *device, const qn_sequence *sequence);
+    void (*forget)(qn_device *device, qn_sequence *sequence);
 } qn_device_ops;
 
 typedef void qn_note_fn(const char *message, void *user);
@@ -59,6 +75,8 @@ typedef struct qn_device_config {
     int threads;      /* 0 takes every core that the process may use */
     qn_note_fn *note; /* told what the user should know, such as a fast path that was given up; may be NULL */
     void *note_user;
+    /* The gradients of convolutions may round their operands to bf16, and sum in float. Read by prepare and record. */
+    bool bf16_backward;
 } qn_device_config;
 
 /* A back end's device struct starts with this one. Its open function fills in the first group. */
@@ -69,6 +87,8 @@ struct qn_device {
     bool is_gpu;
     bool is_simulated;     /* a stand-in or a checker: its timings mean nothing */
     bool separate_buffers; /* give each tensor its own buffer, so that a checker sees overruns */
+    bool merges_calls;     /* a sequence runs small calls of many layers as one, unless they reuse memory */
+    bool has_bf16;         /* it makes use of bf16_backward */
 
     char name[24]; /* "cpu", "cuda:0" */
     qn_device_config config;

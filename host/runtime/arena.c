@@ -44,6 +44,13 @@ qn_status qn_arenas_take(qn_block *out, qn_arenas *arenas, size_t bytes) {
     return QN_OK;
 }
 
+static void give_up_smallest_gap(qn_arenas *arenas) {
+    size_t smallest = 0;
+    for (size_t i = 1; i < arenas->gap_count; i++)
+        if (arenas->gaps[i].bytes < arenas->gaps[smallest].bytes) smallest = i;
+    remove_gap(arenas, smallest);
+}
+
 qn_status qn_arenas_give_back(qn_arenas *arenas, qn_block block) {
     if (arenas->limit == 0) return QN_OK;
     for (size_t i = arenas->gap_count; i-- > 0;) {
@@ -55,6 +62,7 @@ qn_status qn_arenas_give_back(qn_arenas *arenas, qn_block block) {
     }
     QN_TRY(qn_reserve(&arenas->gaps, &arenas->gap_capacity, arenas->gap_count + 1, sizeof block));
     arenas->gaps[arenas->gap_count++] = block;
+    if (arenas->gap_count > QN_MAX_GAPS) give_up_smallest_gap(arenas);
     return QN_OK;
 }
 

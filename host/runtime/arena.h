@@ -8,6 +8,9 @@ typedef struct qn_block {
     size_t arena, offset, bytes;
 } qn_block;
 
+/* Beyond this many gaps the smallest is given up, so that planning stays linear in the number of blocks. */
+enum { QN_MAX_GAPS = 256 };
+
 /* Zero it, then set `limit`. */
 typedef struct qn_arenas {
     size_t limit; /* the most that one arena may hold; 0 gives each block its own, of its exact size */

@@ -11,6 +11,9 @@ struct qn_plan {
     qn_buffer **arenas;
     qn_buffer *workspace;
     size_t prepared_steps;
+    qn_sequence sequence; /* one run, if it has a state */
+    char *reordered;      /* room for any input that the host gives in the other layout */
+    size_t reordered_bytes;
 };
 
 static qn_mem memory_of(const qn_plan *plan, const qn_value *value) {
@@ -42,27 +45,61 @@ static qn_status prepare_steps(qn_plan *plan) {
     return qn_buffer_create(&plan->workspace, plan->device, workspace_bytes);
 }
 
+static qn_status launch_step(qn_plan *plan, const qn_scheduled_node *scheduled, size_t step) {
+    const qn_call *call = &plan->schedule.lowering.steps[step].call;
+    const qn_status status = plan->device->ops->launch(plan->device, call, (qn_mem){plan->workspace, 0});
+    return status == QN_OK ? QN_OK : qn_fail_at(status, scheduled->node);
+}
+
 static qn_status launch_node(qn_plan *plan, const qn_scheduled_node *scheduled) {
-    for (size_t i = scheduled->first_step; i < scheduled->end_step; i++) {
-        const qn_call *call = &plan->schedule.lowering.steps[i].call;
-        const qn_status status = plan->device->ops->launch(plan->device, call, (qn_mem){plan->workspace, 0});
-        if (status != QN_OK) return qn_fail_at(status, scheduled->node);
-    }
+    for (size_t i = scheduled->first_step; i < scheduled->end_step; i++) QN_TRY(launch_step(plan, scheduled, i));
     return QN_OK;
+}
+
+static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
+    return &plan->schedule.nodes[plan->schedule.constant_nodes + index];
+}
+
+static qn_status record_run(qn_plan *plan) {
+    const qn_lowering *lowering = &plan->schedule.lowering;
+    const size_t first = qn_plan_node_count(plan) ? node_of_run(plan, 0)->first_step : lowering->count;
+    if (!plan->device->ops->record || first == lowering->count) return QN_OK;
+    qn_sequence *sequence = &plan->sequence;
+    *sequence = (qn_sequence){.count = lowering->count - first, .workspace = {plan->workspace, 0}};
+    sequence->calls = qn_alloc(sequence->count, sizeof(qn_call *));
+    if (!sequence->calls) return QN_ERR_NO_MEMORY;
+    for (size_t i = 0; i < sequence->count; i++) sequence->calls[i] = &lowering->steps[first + i].call;
+    return plan->device->ops->record(plan->device, sequence);
+}
+
+static bool needs_reordering(const qn_value *value, qn_layout layout) {
+    const qn_shape *shape = &value->shape;
+    return layout != value->layout && shape->rank > 2 && shape->dim[1] > 1 && qn_shape_span(shape, 2, shape->rank) > 1;
+}
+
+static qn_status make_room_to_reorder(qn_plan *plan, const qn_graph *graph) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const qn_value *input = graph->inputs.port[i].value;
+        if (needs_reordering(input, QN_PLAIN))
+            plan->reordered_bytes = QN_MAX(plan->reordered_bytes, qn_value_bytes(input));
+    }
+    plan->reordered = qn_alloc(plan->reordered_bytes, 1);
+    return plan->reordered ? QN_OK : QN_ERR_NO_MEMORY;
 }
 
 static qn_status build(qn_plan *plan, const qn_graph *graph) {
     qn_schedule *schedule = &plan->schedule;
-    QN_TRY(qn_schedule_build(schedule, graph, plan->device->separate_buffers ? 0 : plan->device->max_buffer_bytes));
+    QN_TRY(qn_schedule_build(schedule, graph, plan->device));
     plan->arenas = qn_alloc(schedule->arenas.count, sizeof(qn_buffer *));
     if (!plan->arenas) return QN_ERR_NO_MEMORY;
     for (size_t i = 0; i < schedule->arenas.count; i++)
         QN_TRY(qn_buffer_create(&plan->arenas[i], plan->device, schedule->arenas.size[i]));
     QN_TRY(prepare_steps(plan));
+    QN_TRY(make_room_to_reorder(plan, graph));
     QN_EACH_VALUE (value, graph)
         if (qn_value_is_initializer(value)) QN_TRY(qn_plan_write(plan, value, value->data->values, QN_PLAIN));
     for (size_t n = 0; n < schedule->constant_nodes; n++) QN_TRY(launch_node(plan, &schedule->nodes[n]));
-    return QN_OK;
+    return record_run(plan);
 }
 
 qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph) {
@@ -80,6 +117,9 @@ qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph
 
 void qn_plan_destroy(qn_plan *plan) {
     if (!plan) return;
+    if (plan->sequence.state) plan->device->ops->forget(plan->device, &plan->sequence);
+    qn_free(plan->sequence.calls);
+    qn_free(plan->reordered);
     for (size_t i = 0; i < plan->prepared_steps; i++)
         plan->device->ops->discard(plan->device, &plan->schedule.lowering.steps[i].call);
     for (size_t i = 0; plan->arenas && i < plan->schedule.arenas.count; i++) qn_buffer_destroy(plan->arenas[i]);
@@ -91,15 +131,24 @@ void qn_plan_destroy(qn_plan *plan) {
 
 size_t qn_plan_node_count(const qn_plan *plan) { return plan->schedule.node_count - plan->schedule.constant_nodes; }
 
-const qn_node *qn_plan_node(const qn_plan *plan, size_t index) {
-    return plan->schedule.nodes[plan->schedule.constant_nodes + index].node;
+const qn_node *qn_plan_node(const qn_plan *plan, size_t index) { return node_of_run(plan, index)->node; }
+
+qn_status qn_plan_run_node(qn_plan *plan, size_t index) { return launch_node(plan, node_of_run(plan, index)); }
+
+size_t qn_plan_call_count(const qn_plan *plan, size_t node) {
+    return node_of_run(plan, node)->end_step - node_of_run(plan, node)->first_step;
 }
 
-qn_status qn_plan_run_node(qn_plan *plan, size_t index) {
-    return launch_node(plan, &plan->schedule.nodes[plan->schedule.constant_nodes + index]);
+const qn_call *qn_plan_call(const qn_plan *plan, size_t node, size_t index) {
+    return &plan->schedule.lowering.steps[node_of_run(plan, node)->first_step + index].call;
+}
+
+qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index) {
+    return launch_step(plan, node_of_run(plan, node), node_of_run(plan, node)->first_step + index);
 }
 
 qn_status qn_plan_run(qn_plan *plan) {
+    if (plan->sequence.state) return plan->device->ops->replay(plan->device, &plan->sequence);
     for (size_t i = 0; i < qn_plan_node_count(plan); i++) QN_TRY(qn_plan_run_node(plan, i));
     return QN_OK;
 }
@@ -108,9 +157,18 @@ bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value) {
     return plan->schedule.values[value->id].is_constant;
 }
 
-static bool needs_reordering(const qn_value *value, qn_layout layout) {
-    const qn_shape *shape = &value->shape;
-    return layout != value->layout && shape->rank > 2 && shape->dim[1] > 1 && qn_shape_span(shape, 2, shape->rank) > 1;
+/* Inlined, so that a constant size makes each copy one move. The inner loop takes the longer side, in blocks that stay
+ * in the cache. */
+static inline void transpose(char *to, const char *from, size_t rows, size_t columns, size_t size) {
+    enum { BLOCK = 256 };
+    const bool is_wide = columns >= rows;
+    const size_t length = is_wide ? columns : rows, lines = is_wide ? rows : columns;
+    const size_t to_step = (is_wide ? rows : 1) * size, from_step = (is_wide ? 1 : columns) * size;
+    const size_t to_line = (is_wide ? 1 : rows) * size, from_line = (is_wide ? columns : 1) * size;
+    for (size_t first = 0; first < length; first += BLOCK)
+        for (size_t line = 0; line < lines; line++)
+            for (size_t i = first; i < QN_MIN(first + BLOCK, length); i++)
+                memcpy(to + line * to_line + i * to_step, from + line * from_line + i * from_step, size);
 }
 
 /* Between the two layouts, each sample is a transposed matrix of channels by positions. */
@@ -119,21 +177,24 @@ void qn_reorder(void *to, const void *from, qn_type type, const qn_shape *shape,
     const size_t positions = (size_t)qn_shape_span(shape, 2, shape->rank);
     const size_t rows = from_layout == QN_PLAIN ? channels : positions,
                  columns = from_layout == QN_PLAIN ? positions : channels;
-    char *next = to;
-    for (size_t sample = 0; sample < (size_t)shape->dim[0]; sample++)
-        for (size_t column = 0; column < columns; column++)
-            for (size_t row = 0; row < rows; row++, next += size)
-                memcpy(next, (const char *)from + ((sample * rows + row) * columns + column) * size, size);
+    for (size_t sample = 0; sample < (size_t)shape->dim[0]; sample++) {
+        const size_t at = sample * rows * columns * size;
+        switch (size) {
+        case 1: transpose((char *)to + at, (const char *)from + at, rows, columns, 1); break;
+        case 4: transpose((char *)to + at, (const char *)from + at, rows, columns, 4); break;
+        default: transpose((char *)to + at, (const char *)from + at, rows, columns, size);
+        }
+    }
 }
 
 qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout) {
     const size_t bytes = qn_value_bytes(value);
     if (!needs_reordering(value, layout)) return qn_mem_upload(memory_of(plan, value), host, bytes);
-    char *reordered = qn_alloc(bytes, 1);
+    char *reordered = bytes <= plan->reordered_bytes ? plan->reordered : qn_alloc(bytes, 1);
     if (!reordered) return QN_ERR_NO_MEMORY;
     qn_reorder(reordered, host, value->type, &value->shape, layout);
     const qn_status status = qn_mem_upload(memory_of(plan, value), reordered, bytes);
-    qn_free(reordered);
+    if (reordered != plan->reordered) qn_free(reordered);
     return status;
 }
 

@@ -15,12 +15,16 @@ typedef struct qn_plan qn_plan;
 qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph);
 void qn_plan_destroy(qn_plan *plan);
 
-/* Queues one run. */
+/* Queues one run, as a recorded sequence where the device has those. */
 qn_status qn_plan_run(qn_plan *plan);
 /* A run can also go node by node, from 0 to the count. Nodes that compute constants are not among these. */
 size_t qn_plan_node_count(const qn_plan *plan);
 const qn_node *qn_plan_node(const qn_plan *plan, size_t index);
 qn_status qn_plan_run_node(qn_plan *plan, size_t index);
+/* Or call by call: the kernels of that node, from 0 to their count, which may be 0. */
+size_t qn_plan_call_count(const qn_plan *plan, size_t node);
+const qn_call *qn_plan_call(const qn_plan *plan, size_t node, size_t index);
+qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index);
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
 
 /* `layout` is that of the host's array. Reading waits for the device. */

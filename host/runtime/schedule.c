@@ -8,6 +8,12 @@ static bool computes_constant(const qn_schedule *schedule, const qn_node *node) 
     return !node->op->updates;
 }
 
+static bool reads_only_state(const qn_schedule *schedule, const qn_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i] && !schedule->values[node->in[i]->id].follows_from_state) return false;
+    return true;
+}
+
 static qn_status check_state(const qn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && qn_slot_in(node->op->updates, i) && !qn_value_is_initializer(node->in[i]))
@@ -23,8 +29,12 @@ static qn_status lower_nodes(qn_schedule *schedule, const qn_graph *graph, bool 
         QN_TRY(check_state(node));
         QN_TRY(qn_lower_node(lowering, node));
         schedule->nodes[schedule->node_count++] = (qn_scheduled_node){node, first_step, lowering->count};
-        for (int i = 0; i < node->output_count; i++)
-            if (node->out[i]) schedule->values[node->out[i]->id].is_constant = constant;
+        const bool follows_from_state = reads_only_state(schedule, node);
+        for (int i = 0; i < node->output_count; i++) {
+            if (!node->out[i]) continue;
+            schedule->values[node->out[i]->id].is_constant = constant;
+            schedule->values[node->out[i]->id].follows_from_state = follows_from_state;
+        }
         if (lowering->view_of && node->out[0])
             schedule->values[node->out[0]->id].owner = schedule->values[lowering->view_of->id].owner;
     }
@@ -42,16 +52,8 @@ static bool dies_at(const qn_placed_value *owner, size_t step) {
     return !owner->is_lasting && owner->last_step == step;
 }
 
-static qn_status place_step(qn_schedule *schedule, size_t index) {
+static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
     const qn_step *step = &schedule->lowering.steps[index];
-    qn_placed_value *result = qn_schedule_owner(schedule, step->arg[0]);
-    qn_placed_value *spent = step->may_overwrite ? qn_schedule_owner(schedule, step->may_overwrite) : NULL;
-    if (spent && !result->is_placed && dies_at(spent, index)) {
-        result->block = spent->block;
-        result->is_placed = spent->is_lasting = true; /* the block is now the result's to give back */
-    }
-    for (int i = 0; i < QN_MAX_ARGS; i++)
-        if (step->arg[i]) QN_TRY(place(schedule, step->arg[i]));
     for (int i = 0; i < QN_MAX_ARGS; i++) {
         qn_placed_value *owner = step->arg[i] ? qn_schedule_owner(schedule, step->arg[i]) : NULL;
         if (!owner || !dies_at(owner, index)) continue;
@@ -61,10 +63,36 @@ static qn_status place_step(qn_schedule *schedule, size_t index) {
     return QN_OK;
 }
 
+/* A device may add a residual within the convolution before it, so the sum must not take the memory of its inputs. */
+static bool may_fuse_with_next(const qn_schedule *schedule, size_t index) {
+    const qn_step *step = &schedule->lowering.steps[index];
+    return schedule->device->ops->record && index + 1 < schedule->lowering.count &&
+           step[0].call.kernel == QN_KERNEL_QCONV && step[1].call.kernel == QN_KERNEL_QBINARY;
+}
+
+static qn_status place_step(qn_schedule *schedule, size_t index) {
+    qn_step *step = &schedule->lowering.steps[index];
+    for (int i = 0; i < QN_MAX_ARGS; i++)
+        if (step->arg[i] && dies_at(qn_schedule_owner(schedule, step->arg[i]), index)) step->call.spent_args |= 1U << i;
+    qn_placed_value *result = qn_schedule_owner(schedule, step->arg[0]);
+    qn_placed_value *spent = step->may_overwrite ? qn_schedule_owner(schedule, step->may_overwrite) : NULL;
+    if (spent && !result->is_placed && dies_at(spent, index)) {
+        result->block = spent->block;
+        result->is_placed = spent->is_lasting = true; /* the block is now the result's to give back */
+    }
+    for (int i = 0; i < QN_MAX_ARGS; i++)
+        if (step->arg[i]) QN_TRY(place(schedule, step->arg[i]));
+    if (index > 0 && may_fuse_with_next(schedule, index - 1)) QN_TRY(give_back_spent(schedule, index - 1));
+    return may_fuse_with_next(schedule, index) ? QN_OK : give_back_spent(schedule, index);
+}
+
 /* What must survive from one run to the next is placed first; the rest shares memory by lifetime. */
 static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
     QN_EACH_VALUE (value, graph) {
-        const bool survives = !value->producer || schedule->values[value->id].is_constant;
+        const qn_placed_value *placed = &schedule->values[value->id];
+        /* With memory of its own, such a value can be computed for all layers at once, when a run starts. */
+        const bool comes_early = placed->follows_from_state && schedule->device->merges_calls;
+        const bool survives = !value->producer || placed->is_constant || comes_early;
         if (survives || value->is_output || value->is_kept) qn_schedule_owner(schedule, value)->is_lasting = true;
         if (survives || qn_value_bytes(value) == 0) QN_TRY(place(schedule, value));
     }
@@ -77,16 +105,19 @@ static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
     return QN_OK;
 }
 
-qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, size_t arena_limit) {
+qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, const qn_device *device) {
     size_t nodes = 0;
     QN_EACH_NODE (node, graph) nodes++;
-    schedule->arenas.limit = arena_limit;
+    schedule->device = device;
+    schedule->arenas.limit = device->separate_buffers ? 0 : device->max_buffer_bytes;
     schedule->nodes = qn_alloc(nodes, sizeof *schedule->nodes);
     schedule->values = qn_alloc((size_t)graph->value_count, sizeof *schedule->values);
     if (!schedule->nodes || !schedule->values) return QN_ERR_NO_MEMORY;
     QN_EACH_VALUE (value, graph)
-        schedule->values[value->id] = (qn_placed_value){
-            .owner = value, .is_constant = qn_value_is_initializer(value) && !qn_value_is_updated(value)};
+        schedule->values[value->id] =
+            (qn_placed_value){.owner = value,
+                              .is_constant = qn_value_is_initializer(value) && !qn_value_is_updated(value),
+                              .follows_from_state = qn_value_is_initializer(value)};
     QN_TRY(lower_nodes(schedule, graph, true));
     schedule->constant_nodes = schedule->node_count;
     QN_TRY(lower_nodes(schedule, graph, false));

@@ -8,6 +8,7 @@
 typedef struct qn_placed_value {
     const qn_value *owner; /* whose memory it uses: itself, unless it is a view */
     bool is_constant;
+    bool follows_from_state; /* it is computed from initializers alone, as the codes of weights are */
     /* The rest holds for owners only. */
     bool is_placed, is_lasting;
     size_t last_step;
@@ -20,6 +21,7 @@ typedef struct qn_scheduled_node {
 } qn_scheduled_node;
 
 typedef struct qn_schedule {
+    const qn_device *device;
     qn_lowering lowering;
     qn_scheduled_node *nodes; /* first those that compute constants */
     size_t constant_nodes, node_count;
@@ -27,8 +29,8 @@ typedef struct qn_schedule {
     qn_arenas arenas;
 } qn_schedule;
 
-/* `schedule` starts zeroed, and is released even after a failure. For `arena_limit` see qn_arenas. */
-qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, size_t arena_limit);
+/* `schedule` starts zeroed, and is released even after a failure. */
+qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, const qn_device *device);
 void qn_schedule_release(qn_schedule *schedule);
 
 static inline qn_placed_value *qn_schedule_owner(const qn_schedule *schedule, const qn_value *value) {

@@ -56,6 +56,16 @@ QN_TEST(Arena, LiveBlocksNeverOverlapOrPassTheLimit) {
     CHECK(arenas->count > 1 && arenas->count < SLOTS / 2);
 }
 
+QN_TEST(Arena, SearchesABoundedNumberOfGapsAndKeepsTheLargest) {
+    enum { BLOCKS = 4 * QN_MAX_GAPS };
+    qn_arenas *arenas = arenas_of(SIZE_MAX / 2);
+    qn_block *blocks = qn_test_alloc(BLOCKS, sizeof *blocks);
+    for (int i = 0; i < BLOCKS; i++) blocks[i] = take(arenas, i == 0 ? 9 * UNIT : UNIT);
+    for (int i = 0; i < BLOCKS; i += 2) CHECK_OK(qn_arenas_give_back(arenas, blocks[i]));
+    CHECK_EQ(arenas->gap_count, QN_MAX_GAPS);
+    CHECK_EQ(take(arenas, 9 * UNIT).offset, 0);
+}
+
 static size_t peak_of_chain(int length) {
     qn_context *context = qn_test_context("ref");
     const char *text = "input x0[?,4096]";
@@ -99,7 +109,7 @@ QN_DEVICE_TEST(Plan, AStepOnlyUploadsAndLaunches) {
     qn_device *device = context->device;
     qn_trainer *trainer = plan_step(context, "batch-norm=live");
     const qn_device_ops *all = device->ops;
-    qn_device_ops allowed = {.upload = all->upload, .launch = all->launch}; /* any other call crashes the case */
+    qn_device_ops allowed = {.upload = all->upload, .launch = all->launch, .replay = all->replay}; /* others crash */
     const long allocations = qn_test_allocations();
     qn_status status = QN_OK;
     device->ops = &allowed;

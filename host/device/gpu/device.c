@@ -67,7 +67,8 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
 }
 
 qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
-    static const qn_device_ops ops = {destroy, allocate, release, upload, download, finish, prepare, launch, discard};
+    static const qn_device_ops ops = {destroy, allocate, release,           upload, download, finish,
+                                      prepare, launch,   .discard = discard};
     *out = NULL;
     qn_gpu *gpu = qn_alloc(1, sizeof *gpu);
     if (!gpu) return QN_ERR_NO_MEMORY;
