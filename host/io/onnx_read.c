@@ -1,12 +1,13 @@
+#include <dirent.h>
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "io/onnx.h"
+#include "io/onnx_external.h"
 #include "onnx.pb-c.h"
 #include "ops/op.h"
-
-enum { EXTERNAL_LOCATION = 1 };
 
 static const char *or_empty(const char *text) { return text ? text : ""; }
 
@@ -29,21 +30,36 @@ static void find_elements(const void **items, size_t *count, size_t *item_size, 
 #undef ELEMENTS
 }
 
-/* The low half of an item's first byte is one element, and the high half the next. */
+/* The low half of an item's first byte is one element, and the high half the next. Works in place too. */
 static void unpack_4_bit(qn_tensor *tensor, const uint8_t *items, size_t item_size) {
-    for (size_t i = 0, count = qn_tensor_bytes(tensor); i < count; i++) {
+    for (size_t i = qn_tensor_bytes(tensor); i-- > 0;) {
         const int bits = items[i / 2 * item_size] >> (i % 2 * 4) & 15;
         ((int8_t *)tensor->values)[i] = (int8_t)(tensor->type == QN_I4 && bits > 7 ? bits - 16 : bits);
     }
 }
 
-static qn_status read_tensor(qn_tensor **out, const QnOnnx__Tensor *proto) {
+static const char *external_entry(const QnOnnx__Tensor *proto, const char *key) {
+    for (size_t i = 0; i < proto->n_external; i++)
+        if (strcmp(or_empty(proto->external[i]->key), key) == 0) return proto->external[i]->value;
+    return NULL;
+}
+
+static qn_status read_external_tensor(qn_tensor **out, const qn_graph *graph, const QnOnnx__Tensor *proto,
+                                      const qn_shape *shape) {
+    const qn_external_place place = {external_entry(proto, "location"), external_entry(proto, "offset"),
+                                     external_entry(proto, "length")};
+    QN_TRY(qn_external_read(out, graph->header.source, place, (qn_type)proto->type, shape));
+    if (qn_type_is_4_bit((*out)->type)) unpack_4_bit(*out, (*out)->values, 1);
+    return QN_OK;
+}
+
+static qn_status read_tensor(qn_tensor **out, const qn_graph *graph, const QnOnnx__Tensor *proto) {
     const qn_type type = (qn_type)proto->type;
     const size_t size = qn_type_size(type);
     qn_shape shape;
     if (!size) return qn_fail(QN_ERR_UNSUPPORTED, "element type %d is not supported", proto->type);
-    if (proto->location == EXTERNAL_LOCATION) return qn_fail(QN_ERR_UNSUPPORTED, "external data is not supported");
     QN_TRY(qn_shape_init(&shape, (int64_t)proto->n_dims, proto->dims));
+    if (proto->location == QN_ONNX_EXTERNAL) return read_external_tensor(out, graph, proto, &shape);
     const void *items = NULL;
     size_t count = 0, item_size = 0;
     find_elements(&items, &count, &item_size, proto);
@@ -78,7 +94,7 @@ static qn_status read_initializer(qn_graph *graph, const QnOnnx__Tensor *proto) 
     qn_tensor *tensor = NULL;
     QN_TRY(define(&value, graph, proto->name));
     qn_status status = read_properties(graph, &value->metadata, proto->metadata, proto->n_metadata);
-    if (status == QN_OK) status = read_tensor(&tensor, proto);
+    if (status == QN_OK) status = read_tensor(&tensor, graph, proto);
     if (status != QN_OK) return qn_fail_in(status, "initializer '%s'", value->name);
     qn_value_set_data(value, tensor);
     qn_tensor_destroy(tensor);
@@ -134,7 +150,8 @@ static qn_status read_attribute(qn_node *node, const QnOnnx__Attribute *proto) {
     if (attribute.type == QN_ATTRIBUTE_INTS) attribute.integers = proto->integers, attribute.count = proto->n_integers;
     if (attribute.type == QN_ATTRIBUTE_FLOATS) attribute.reals = proto->reals, attribute.count = proto->n_reals;
     if (attribute.type == QN_ATTRIBUTE_TENSOR) {
-        const qn_status status = proto->tensor ? read_tensor(&tensor, proto->tensor) : qn_fail(QN_ERR_INVALID, "empty");
+        const qn_status status =
+            proto->tensor ? read_tensor(&tensor, node->graph, proto->tensor) : qn_fail(QN_ERR_INVALID, "empty");
         if (status != QN_OK) return qn_fail_in(status, "attribute '%s'", attribute.name);
         attribute.tensor = tensor;
     }
@@ -224,6 +241,37 @@ static void release_block(void *ran_out, void *block) {
     qn_free(block);
 }
 
+static bool ends_with(const char *text, const char *end) {
+    return strlen(text) >= strlen(end) && strcasecmp(text + strlen(text) - strlen(end), end) == 0;
+}
+
+static bool has_paddle_name(const char *path) {
+    static const char *const ends[] = {"__model__", "__params__", ".pdmodel", ".pdiparams", ".pdparams"};
+    for (int i = 0; i < QN_COUNTOF(ends); i++)
+        if (ends_with(path, ends[i])) return true;
+    return false;
+}
+
+/* Paddle 3 writes a program as JSON that starts with its "base_code". */
+static bool is_paddle_file(const char *path, const uint8_t *bytes, size_t size) {
+    char start[256] = "";
+    if (size > 0) memcpy(start, bytes, QN_MIN(size, sizeof start - 1));
+    return has_paddle_name(path) || strstr(start, "\"base_code\"");
+}
+
+static bool is_paddle_folder(const char *path) {
+    DIR *folder = opendir(path);
+    bool found = false;
+    for (const struct dirent *entry = NULL; folder && !found && (entry = readdir(folder));)
+        found = has_paddle_name(entry->d_name);
+    if (folder) closedir(folder);
+    return found;
+}
+
+static qn_status refuse_paddle_model(void) {
+    return qn_fail(QN_ERR_UNSUPPORTED, "this is a PaddlePaddle model; convert it to ONNX with paddle2onnx");
+}
+
 static qn_status parse(qn_graph *graph, const uint8_t *bytes, size_t size) {
     bool ran_out = false;
     ProtobufCAllocator allocator = {allocate_noting_failure, release_block, &ran_out};
@@ -231,6 +279,8 @@ static qn_status parse(qn_graph *graph, const uint8_t *bytes, size_t size) {
     qn_status status = QN_ERR_NO_MEMORY;
     if (model && model->graph)
         status = read_model(graph, model);
+    else if (!ran_out && is_paddle_file(graph->header.source, bytes, size))
+        status = refuse_paddle_model();
     else if (!ran_out)
         status = qn_fail(QN_ERR_INVALID, size ? "not an ONNX model, or one that is cut short" : "the file is empty");
     if (model) qn_onnx__model__free_unpacked(model, &allocator);
@@ -242,6 +292,7 @@ qn_status qn_onnx_read(qn_graph **out, const char *path) {
     size_t size = 0;
     qn_graph *graph = NULL;
     *out = NULL;
+    if (is_paddle_folder(path)) return qn_fail_in(refuse_paddle_model(), "%s", path);
     QN_TRY(qn_file_read(&bytes, &size, path, INT32_MAX));
     qn_status status = qn_graph_create(&graph, 0);
     if (status == QN_OK) {

@@ -1,9 +1,14 @@
+#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "io/onnx.h"
+#include "io/onnx_external.h"
 #include "onnx.pb-c.h"
 #include "ops/op.h"
+
+/* Smaller tensors stay in the model, where shape inference reads them. Runtimes map the others by pages. */
+enum { SMALLEST_EXTERNAL_BYTES = 1024, EXTERNAL_ALIGNMENT = 4096 };
 
 /* Builds the messages, which point into the graph wherever they can. Like a graph, it remembers its first failure. */
 typedef struct writer {
@@ -216,15 +221,77 @@ static QnOnnx__Model *write_model(writer *w, const qn_graph *graph) {
     return proto;
 }
 
-qn_status qn_onnx_write(const qn_graph *graph, const char *path) {
+static bool goes_outside(const QnOnnx__Tensor *tensor) { return tensor && tensor->raw.len >= SMALLEST_EXTERNAL_BYTES; }
+
+/* The initializers and attributes that are worth moving out, or NULL. */
+static QnOnnx__Tensor **list_large_tensors(writer *w, size_t *count, const QnOnnx__Graph *graph) {
+    size_t most = graph->n_initializers;
+    for (size_t i = 0; i < graph->n_nodes; i++) most += graph->nodes[i]->n_attributes;
+    QnOnnx__Tensor **list = allocate(w, most, sizeof(void *));
+    for (size_t i = 0; list && i < graph->n_initializers; i++)
+        if (goes_outside(graph->initializers[i])) list[(*count)++] = graph->initializers[i];
+    for (size_t i = 0; list && i < graph->n_nodes; i++)
+        for (size_t k = 0; k < graph->nodes[i]->n_attributes; k++)
+            if (goes_outside(graph->nodes[i]->attributes[k]->tensor))
+                list[(*count)++] = graph->nodes[i]->attributes[k]->tensor;
+    return list;
+}
+
+static const char *number_text(writer *w, size_t number) {
+    enum { ROOM = 24 };
+    char *text = allocate(w, ROOM, 1);
+    if (text) snprintf(text, ROOM, "%zu", number);
+    return text;
+}
+
+static void point_outside(writer *w, QnOnnx__Tensor *tensor, const char *file_name, size_t offset) {
+    qn_property entries[] = {{"location", file_name, &entries[1]},
+                             {"offset", number_text(w, offset), &entries[2]},
+                             {"length", number_text(w, tensor->raw.len), NULL}};
+    tensor->external = write_properties(w, &tensor->n_external, entries);
+    tensor->has_location = true;
+    tensor->location = QN_ONNX_EXTERNAL;
+    tensor->has_raw = false;
+}
+
+static size_t room_for(const QnOnnx__Tensor *tensor) { return qn_round_up(tensor->raw.len, EXTERNAL_ALIGNMENT); }
+
+static qn_status move_tensors_outside(writer *w, qn_external_file *file, QnOnnx__Graph *graph, const char *path) {
+    size_t count = 0, size = 0;
+    QnOnnx__Tensor **tensors = list_large_tensors(w, &count, graph);
+    for (size_t i = 0; i < count; i++) size += room_for(tensors[i]);
+    uint8_t *bytes = allocate(w, size, 1);
+    if (!bytes) return qn_fail_in(w->status, "%s", path);
+    for (size_t i = 0, offset = 0; i < count; offset += room_for(tensors[i++]))
+        memcpy(bytes + offset, tensors[i]->raw.data, tensors[i]->raw.len);
+    QN_TRY(qn_external_write(file, path, bytes, size));
+    for (size_t i = 0, offset = 0; i < count; offset += room_for(tensors[i++]))
+        point_outside(w, tensors[i], file->name, offset);
+    return QN_OK;
+}
+
+static qn_status pack_into_file(writer *w, const QnOnnx__Model *model, const char *path) {
+    const size_t size = w->status == QN_OK ? qn_onnx__model__get_packed_size(model) : 0;
+    if (size > INT32_MAX) w->status = qn_fail(QN_ERR_UNSUPPORTED, "even without its weights, the model is over 2 GiB");
+    uint8_t *bytes = allocate(w, size, 1);
+    if (!bytes) return qn_fail_in(w->status, "%s", path);
+    qn_onnx__model__pack(model, bytes);
+    return qn_file_write(path, bytes, size);
+}
+
+qn_status qn_onnx_write_within(const qn_graph *graph, const char *path, size_t largest_file) {
     writer w = {.status = graph->status == QN_OK ? qn_graph_check_supported(graph) : graph->status};
-    const QnOnnx__Model *model = write_model(&w, graph);
-    const size_t size = w.status == QN_OK ? qn_onnx__model__get_packed_size(model) : 0;
-    if (size > INT32_MAX)
-        w.status = qn_fail(QN_ERR_UNSUPPORTED, "the model is over the 2 GiB that one ONNX file holds");
-    uint8_t *bytes = allocate(&w, size, 1);
-    if (bytes) qn_onnx__model__pack(model, bytes);
-    const qn_status status = bytes ? qn_file_write(path, bytes, size) : qn_fail_in(w.status, "%s", path);
+    QnOnnx__Model *model = write_model(&w, graph);
+    qn_external_file external = {0};
+    qn_status status = QN_OK;
+    if (w.status == QN_OK && qn_onnx__model__get_packed_size(model) > largest_file)
+        status = move_tensors_outside(&w, &external, model->graph, path);
+    if (status == QN_OK) status = pack_into_file(&w, model, path);
+    qn_external_finish(&external, status == QN_OK);
     qn_pool_release(&w.pool);
     return status;
+}
+
+qn_status qn_onnx_write(const qn_graph *graph, const char *path) {
+    return qn_onnx_write_within(graph, path, INT32_MAX);
 }
