@@ -1,14 +1,14 @@
 /* Times whole steps on random data, loading of the batch included. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/random.h"
 #include "jobs/inference.h"
+#include "jobs/profile.h"
 #include "jobs/trainer.h"
 #include "quant/stage.h"
 
-enum { WARM_UP_STEPS = 3, LEAST_STEPS = 5, MOST_STEPS = 10000 };
+enum { WARM_UP_STEPS = 3, LEAST_STEPS = 5, MOST_STEPS = 10000, MOST_PROFILED_STEPS = 100, GPU_STEPS_BETWEEN_WAITS = 4 };
 #define DEFAULT_SECONDS 2.0
 
 typedef struct benchmark {
@@ -16,6 +16,7 @@ typedef struct benchmark {
     const char *mode;
     qn_data *data;
     qn_trainer trainer; /* in int8 mode only its program is used */
+    int64_t steps_queued;
     double *seconds;
 } benchmark;
 
@@ -71,24 +72,31 @@ static qn_status plan(benchmark *b, qn_graph *model) {
                                (qn_compile_config){0});
 }
 
-static qn_status time_step(double *seconds, benchmark *b, int64_t step) {
+static qn_status queue_step(benchmark *b) {
+    int count = 0;
+    if (b->trainer.rates) return qn_trainer_step(&b->trainer, b->steps_queued++);
+    QN_TRY(qn_program_load_from(&b->trainer.program, 0, &count));
+    return qn_plan_run(b->trainer.program.plan);
+}
+
+/* A GPU runs one step while the host loads the next, so it is waited for only after several. */
+static int steps_between_waits(const qn_device *device) { return device->is_gpu ? GPU_STEPS_BETWEEN_WAITS : 1; }
+
+static qn_status time_step(double *seconds, benchmark *b) {
     qn_device *device = b->job.context->device;
     const double start = qn_seconds();
-    int count = 0;
-    if (b->trainer.rates) {
-        QN_TRY(qn_trainer_step(&b->trainer, step));
-    } else {
-        QN_TRY(qn_program_load_from(&b->trainer.program, 0, &count));
-        QN_TRY(qn_plan_run(b->trainer.program.plan));
-    }
+    for (int i = 0; i < steps_between_waits(device); i++) QN_TRY(queue_step(b));
     QN_TRY(device->ops->finish(device));
-    *seconds = qn_seconds() - start;
+    *seconds = (qn_seconds() - start) / steps_between_waits(device);
     return QN_OK;
 }
 
-static int ascending(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
+static qn_status add_profile(json_t *result, benchmark *b, int64_t steps) {
+    json_t *profile = NULL;
+    if (!qn_option_is(b->job.options, "profile", "true")) return QN_OK;
+    QN_TRY(qn_profile(&profile, b->trainer.program.plan, b->job.context->device,
+                      (size_t)QN_MIN(steps, MOST_PROFILED_STEPS)));
+    return qn_json_set(result, "profile", profile);
 }
 
 static qn_status bench(json_t **out, benchmark *b, qn_graph *model) {
@@ -99,21 +107,23 @@ static qn_status bench(json_t **out, benchmark *b, qn_graph *model) {
                   most = asked ? asked : MOST_STEPS;
     b->seconds = qn_alloc((size_t)most, sizeof(double));
     if (!b->seconds) return QN_ERR_NO_MEMORY;
+    const double start = qn_seconds();
     QN_TRY(plan(b, model));
-    b->trainer.settings.steps = WARM_UP_STEPS + most;
-    for (int step = 0; step < WARM_UP_STEPS; step++) QN_TRY(time_step(b->seconds, b, step));
+    const double planning = qn_seconds() - start;
+    b->trainer.settings.steps = (WARM_UP_STEPS + most) * steps_between_waits(device);
+    for (int step = 0; step < WARM_UP_STEPS; step++) QN_TRY(time_step(b->seconds, b));
     int64_t steps = 0;
     for (double total = 0; steps < most && (asked || steps < LEAST_STEPS || total < DEFAULT_SECONDS); steps++) {
-        QN_TRY(time_step(&b->seconds[steps], b, WARM_UP_STEPS + steps));
-        total += b->seconds[steps];
+        QN_TRY(time_step(&b->seconds[steps], b));
+        total += b->seconds[steps] * steps_between_waits(device);
     }
-    qsort(b->seconds, (size_t)steps, sizeof(double), ascending);
-    const double median = (b->seconds[(steps - 1) / 2] + b->seconds[steps / 2]) / 2;
-    return qn_json_give(out, json_pack("{sssosssisIsfsfsfsI}", "device", device->name, "hardware",
-                                       qn_json_text(device->description), "mode", b->mode, "batch",
-                                       b->trainer.program.batch, "steps", (json_int_t)steps, "ms_per_step",
-                                       1e3 * median, "ms_fastest", 1e3 * b->seconds[0], "ms_slowest",
-                                       1e3 * b->seconds[steps - 1], "peak_bytes", (json_int_t)device->peak_bytes));
+    const double median = qn_median(b->seconds, (size_t)steps);
+    QN_TRY(qn_json_give(
+        out, json_pack("{sssosssisIsfsfsfsfsI}", "device", device->name, "hardware", qn_json_text(device->description),
+                       "mode", b->mode, "batch", b->trainer.program.batch, "steps", (json_int_t)steps, "ms_per_step",
+                       1e3 * median, "ms_fastest", 1e3 * b->seconds[0], "ms_slowest", 1e3 * b->seconds[steps - 1],
+                       "ms_to_plan", 1e3 * planning, "peak_bytes", (json_int_t)device->peak_bytes)));
+    return add_profile(*out, b, steps);
 }
 
 qn_status qn_job_bench(json_t **out, const qn_context *context, qn_graph *model, const qn_options *options) {
