@@ -7,7 +7,7 @@
 
 enum { MAX_TILE_ROWS = 8 };
 
-typedef enum product_kind { FLOATS, CODES, FLOAT_LANES, CODE_LANES } product_kind;
+typedef enum product_kind { FLOATS, CODES, NARROW_CODES, FLOAT_LANES, CODE_LANES } product_kind;
 
 /* Sums of floats and of codes are kept apart, or the compiler copies them from type to type at every step. */
 typedef struct tile {
@@ -16,12 +16,15 @@ typedef struct tile {
 } tile;
 
 INLINE bool on_floats(product_kind kind) { return kind == FLOATS || kind == FLOAT_LANES; }
-INLINE ptrdiff_t element_bytes(product_kind kind) { return kind == CODES ? 4 / CODES_PER_WORD : 4; }
+INLINE ptrdiff_t element_bytes(product_kind kind) {
+    return kind == NARROW_CODES ? 1 : kind == CODES ? 4 / CODES_PER_WORD : 4;
+}
 
 INLINE int tile_rows(product_kind kind, int vectors) {
     if (vectors == 1 || VECTOR_REGISTERS > 16) return MAX_TILE_ROWS;
     if (vectors == 2) return 6;
-    return kind == CODES && CODES_PER_WORD == 2 ? 3 : 4; /* without VNNI, a product needs a register of its own */
+    /* Without VNNI, a product needs a register of its own. */
+    return (kind == CODES || kind == NARROW_CODES) && CODES_PER_WORD == 2 ? 3 : 4;
 }
 
 INLINE vfloat load_factor(const char *a, int vector, product_kind kind) {
@@ -35,6 +38,8 @@ INLINE vfloat load_factor(const char *a, int vector, product_kind kind) {
 INLINE vword add_code_products(vword sum, vword a, vword b, product_kind kind) {
 #if CODES_PER_WORD == 4
     if (kind == CODES) return v_dot_bytes(sum, a, b);
+#elif defined(HAS_NARROW_PRODUCTS)
+    if (kind == NARROW_CODES) return v_dot_narrow(sum, a, b);
 #endif
     (void)kind;
     return v_dot_halves(sum, a, b);

@@ -68,6 +68,20 @@ INLINE vword v_dot_bytes(vword sum, vword a, vword b) {
 INLINE vword v_dot_halves(vword sum, vword a, vword b) {
     return sum + (vword)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
+
+INLINE vword v_load_u8_halves(const uint8_t *from) {
+    return (vword)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
+}
+
+#define HAS_NARROW_PRODUCTS
+
+/* The ones stay in memory, where no compiler would leave them, because a tile needs every register. */
+INLINE vword v_dot_narrow(vword sum, vword a, vword b) {
+    static const vword ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    __asm__("vpmaddwd %2, %0, %0\n\tvpaddd %0, %1, %1" : "+x"(pairs), "+x"(sum) : "m"(ones));
+    return sum;
+}
 #endif
 
 #endif

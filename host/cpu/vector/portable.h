@@ -55,6 +55,12 @@ INLINE void v_store_u8x4(uint8_t *to, const vint x[4]) {
     for (int i = 0; i < 4 * LANES; i++) to[i] = (uint8_t)values[i];
 }
 
+INLINE vword v_load_u8_halves(const uint8_t *from) {
+    uint16_t halves[2 * LANES];
+    for (int i = 0; i < 2 * LANES; i++) halves[i] = from[i];
+    return (vword)v_load(halves);
+}
+
 INLINE vint lower_halves(vword x) { return (vint)(x << 16) >> 16; }
 INLINE vint upper_halves(vword x) { return (vint)x >> 16; }
 

@@ -8,7 +8,9 @@
  *     v_load_u8, v_load_u8_part   bytes, widened
  *     v_store_u8x4                four vectors of values from 0 to 255, as bytes
  *     v_dot_halves(sum, a, b)     sum + the two products of each word's int16 halves
- *     v_dot_bytes(sum, a, b)      with CODES_PER_WORD 4: sum + the four products of a's uint8 and b's int8 */
+ *     v_dot_bytes(sum, a, b)      with CODES_PER_WORD 4: sum + the four products of a's uint8 and b's int8
+ *     v_dot_narrow(sum, a, b)     with HAS_NARROW_PRODUCTS: the same, if each two products add up within 16 bits
+ *     v_load_u8_halves            with CODES_PER_WORD 2: bytes, widened to 16 bits */
 #ifndef QN_CPU_VECTOR_TYPES_H
 #define QN_CPU_VECTOR_TYPES_H
 

@@ -1,0 +1,69 @@
+/* The inner loops of a level that let a convolution do less than its contract spells out. */
+#ifndef QN_CPU_CONV_ROUTINES_H
+#define QN_CPU_CONV_ROUTINES_H
+
+#include "cpu/level.h"
+
+/* Winograd's F(4 x 4, 3 x 3). A tile of 6 x 6 inputs, a filter, or a tile of 4 x 4 output gradients is spread over 36
+ * planes, in each of which the convolution is a plain product. The products are then collected. */
+enum { QN_CPU_TILE = 4, QN_CPU_PATCH = 6, QN_CPU_PLANES = 36, QN_CPU_TAPS = 9 };
+
+/* On codes the results are exact as long as they stay below this in magnitude. */
+#define QN_CPU_WINOGRAD_LIMIT (INT32_C(1) << 25)
+
+/* Some tiles side by side in an image, and their places in the planes. Pitches are in elements. Whatever lies outside
+ * the image reads as 0, and is not written. */
+typedef struct qn_cpu_tiles {
+    int height, width;
+    int top, left, count;
+    int channels; /* a multiple of two vectors */
+    ptrdiff_t pixel_pitch, tile_pitch, plane_pitch;
+} qn_cpu_tiles;
+
+/* The codes from `low` to `low` + QN_CPU_BAND_WIDTH. Less `low`, two of them times any weights fit in 16 bits. */
+enum { QN_CPU_BAND_WIDTH = 128 };
+
+/* How far the four codes that one row reads at one step lie outside their band. */
+typedef struct qn_cpu_excess {
+    int sums_at, step;
+    uint32_t above, below;
+} qn_cpu_excess;
+
+typedef struct qn_cpu_weight_survey {
+    int largest;         /* magnitude of a weight */
+    int64_t largest_sum; /* of the magnitudes of one filter's weights of one sign */
+} qn_cpu_weight_survey;
+
+typedef struct qn_cpu_conv_routines {
+    void (*spread_floats)(float *planes, const float *image, const qn_cpu_tiles *tiles);
+    /* These two subtract `zero`. */
+    void (*spread_codes_as_floats)(float *planes, const uint8_t *image, const qn_cpu_tiles *tiles, int32_t zero);
+    void (*spread_codes)(int16_t *planes, const uint8_t *image, const qn_cpu_tiles *tiles, int32_t zero);
+    /* Into panels of two vectors, `panel_pitch` apart. Adds each channel's gradients to `sums`. */
+    void (*spread_gradients)(float *planes, ptrdiff_t panel_pitch, float *sums, const float *image,
+                             const qn_cpu_tiles *tiles);
+    /* From nine taps of `words` words each, which is a multiple of the lanes. Codes are int16. */
+    void (*spread_float_filters)(void *planes, ptrdiff_t plane_words, const void *taps, int words);
+    void (*spread_code_filters)(void *planes, ptrdiff_t plane_words, const void *taps, int words);
+    /* The bias may be NULL. */
+    void (*collect_floats)(void *image, const void *planes, const qn_cpu_tiles *tiles, const void *bias);
+    void (*collect_sums)(void *image, const void *planes, const qn_cpu_tiles *tiles, const void *bias);
+    void (*collect_filters)(float *taps, const float *planes, ptrdiff_t plane_words, int words, float factor);
+
+    /* Widens `survey` by one filter. */
+    void (*survey_filter)(qn_cpu_weight_survey *survey, const int8_t *w, int count);
+
+    /* The rest is NULL where the level has nothing to gain by it, as is Winograd on codes. */
+
+    /* uint8 in a and int8 in b, for which the sum of two neighbouring products must fit in 16 bits. */
+    qn_cpu_multiply *multiply_narrow;
+    /* y = min(max(x - low, 0), QN_CPU_BAND_WIDTH). Reads and writes whole vectors. */
+    void (*clamp_to_band)(uint8_t *y, const uint8_t *x, size_t count, int low);
+    /* Lists what that leaves out of the product's a, and returns how many entries it has made. The steps come in runs
+     * of `run_steps` consecutive words, each of which may be read a vector past its end. */
+    int (*find_excess)(qn_cpu_excess *list, const qn_cpu_product *product, int run_steps, int low);
+    /* Adds the excess times b to c. */
+    void (*add_excess)(const qn_cpu_product *product, const qn_cpu_excess *list, int count);
+} qn_cpu_conv_routines;
+
+#endif
