@@ -1,6 +1,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng libprotobuf-c libzip yaml-0.1)
+pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng libprotobuf-c libzip)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   base/*.c device/*.c ref/*.c graph/*.c quant/*.c ops/*.c runtime/*.c passes/*.c io/*.c jobs/*.c api/*.c)
@@ -29,7 +30,7 @@ target_include_directories(quench PUBLIC ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(quench PROPERTIES LINKER_LANGUAGE C)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(quench_cli ${cli_sources})
+add_executable(quench_cli ${cli_sources} base/nearest.c)
 target_include_directories(quench_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(quench_cli PRIVATE quench m)
+target_link_libraries(quench_cli PRIVATE quench PkgConfig::YAML m)
 set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

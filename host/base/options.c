@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/memory.h"
+#include "base/nearest.h"
 #include "base/parse.h"
 
 typedef enum option_type { TEXT, LIST, CHOICE, WHOLE, REAL, SIZE, PER_CHANNEL } option_type;
@@ -86,13 +87,10 @@ static int find_rule(const char *key) {
     return -1;
 }
 
-static bool is_among(const char *value, const char *words) {
-    while (words && *words) {
-        const size_t length = strcspn(words, "|");
-        if (length == strlen(value) && strncmp(words, value, length) == 0) return true;
-        words += length + (words[length] == '|');
-    }
-    return false;
+static qn_status fail_for_key(const char *key) {
+    qn_nearest nearest = qn_nearest_to(key, strlen(key));
+    for (int i = 0; i < QN_COUNTOF(rules); i++) qn_nearest_consider(&nearest, "", rules[i].key);
+    return qn_fail(QN_ERR_INVALID, "unknown option '%s'%s", key, nearest.hint);
 }
 
 /* Returns how many numbers there are, or 0 if the text is anything else. */
@@ -123,11 +121,12 @@ static qn_status check_numbers(const option_rule *rule, const char *value) {
 }
 
 static qn_status check_value(const option_rule *rule, const char *value) {
-    if (rule->type == LIST || is_among(value, rule->words)) return QN_OK;
+    const qn_nearest word = qn_nearest_among(value, rule->words);
+    if (rule->type == LIST || word.is_exact) return QN_OK;
     if (rule->type == TEXT) return value[0] ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: the value is empty", rule->key);
     if (rule->type == SIZE || rule->type == PER_CHANNEL) return check_numbers(rule, value);
     if (rule->type == CHOICE)
-        return qn_fail(QN_ERR_INVALID, "%s: '%s' is not one of %s", rule->key, value, rule->words);
+        return qn_fail(QN_ERR_INVALID, "%s: '%s' is not one of %s%s", rule->key, value, rule->words, word.hint);
     int64_t whole = 0;
     double number = 0;
     const char *end = rule->type == WHOLE ? qn_parse_int(&whole, value) : qn_parse_real(&number, value);
@@ -145,7 +144,7 @@ qn_status qn_options_create(qn_options **out) {
 
 qn_status qn_options_set(qn_options *options, const char *key, const char *value) {
     const int index = find_rule(key);
-    if (index < 0) return qn_fail(QN_ERR_INVALID, "unknown option '%s'", key);
+    if (index < 0) return fail_for_key(key);
     if (value) QN_TRY(check_value(&rules[index], value));
     char *copy = value ? qn_copy_text(value) : NULL;
     if (value && !copy) return QN_ERR_NO_MEMORY;

@@ -40,10 +40,11 @@ enum { MOST_FILES = 2 };
 typedef struct invocation {
     const char *file[MOST_FILES];
     int file_count;
-    const char *output, *data_path, *eval_data_path, *inputs_path, *format, *drawing_path;
+    const char *output, *data_path, *eval_data_path, *inputs_path, *format, *drawing_path, *config_path;
     const char *eval_flag; /* one that was given, and needs --eval-data */
-    char *skip;            /* the patterns of every --skip, as one list */
-    bool json, quiet, help;
+    const char *skip;      /* the patterns of every --skip, as one list */
+    bool json, quiet, help, makes_output_folder;
+    struct kept_text *kept; /* owns the values that are not in the arguments */
     qn_options *options, *eval_options;
 
     qn_context *context;
@@ -68,6 +69,7 @@ extern const command quantize_command, prepare_command, calibrate_command, train
 
 /* Reads the arguments after the command's name. Prints what is wrong with them, and then returns false. */
 bool parse_arguments(invocation *call, const command *which, int count, char **arguments);
+void release_kept_text(invocation *call);
 void print_flags(const command *which);
 
 /* Loads the data that the flags name, and opens the device. */

@@ -1,8 +1,7 @@
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/flags.h"
 
 static const command *const commands[] = {
     &quantize_command, &prepare_command,  &calibrate_command, &train_command,    &freeze_command,
@@ -20,9 +19,14 @@ static void print_overview(FILE *stream) {
 }
 
 static const command *find_command(const char *name) {
-    for (int i = 0; i < COUNTOF(commands); i++)
+    const size_t dashes = strspn(name, "-");
+    qn_nearest nearest = qn_nearest_to(name + dashes, strlen(name + dashes));
+    for (int i = 0; i < COUNTOF(commands); i++) {
         if (strcmp(commands[i]->name, name) == 0) return commands[i];
-    fprintf(stderr, "quench: unknown command '%s'; 'quench --help' lists them\n", name);
+        qn_nearest_consider(&nearest, "", commands[i]->name);
+    }
+    qn_nearest_consider(&nearest, "--", "help|version");
+    refuse("unknown command '%s'%s", name, nearest.hint[0] ? nearest.hint : "; 'quench --help' lists them");
     return NULL;
 }
 
@@ -87,7 +91,7 @@ static int dispatch(int argc, char **argv) {
     const int status = execute(&call, which, argc - 2, argv + 2);
     qn_result_destroy(call.result);
     qn_result_destroy(call.drawing);
-    free(call.skip);
+    release_kept_text(&call);
     qn_data_destroy(call.data);
     qn_data_destroy(call.eval_data);
     for (int i = 0; i < MOST_FILES; i++) qn_model_destroy(call.model[i]);

@@ -1,12 +1,11 @@
-/* Reading an array's values, and bringing them into row-major order and the host's byte order. */
+/* Taking an array's values from a stream: into memory, or, if they are too many, leaving them in a file. */
 #include <inttypes.h>
-#include <string.h>
 
+#include "base/memory.h"
 #include "io/array_formats.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "quench needs a little-endian host");
-
-enum { LARGEST_READ = 1 << 30 };
+enum { LARGEST_READ = 1 << 30, CHUNK_BYTES = 1 << 20 };
+#define MOST_UNPACKED_BYTES ((uint64_t)1 << 38)
 
 qn_status qn_array_stream_read(qn_array_stream *stream, void *to, size_t size, const char *what) {
     for (size_t done = 0; done < size;) {
@@ -15,8 +14,13 @@ qn_status qn_array_stream_read(qn_array_stream *stream, void *to, size_t size, c
         if (got == 0) return qn_fail(QN_ERR_INVALID, "truncated in %s, after %zu of %zu bytes", what, done, size);
         done += got;
     }
+    stream->position += size;
     stream->left -= QN_MIN(stream->left, size);
     return QN_OK;
+}
+
+static qn_status fail_for_surplus(void) {
+    return qn_fail(QN_ERR_INVALID, "more bytes follow the values that the header describes");
 }
 
 /* Reaching the end is also what makes zlib and libzip check their checksums. */
@@ -24,58 +28,79 @@ static qn_status expect_end(qn_array_stream *stream) {
     uint8_t byte = 0;
     size_t got = 0;
     QN_TRY(stream->read(&got, stream->handle, &byte, 1));
-    return got ? qn_fail(QN_ERR_INVALID, "more bytes follow the values that the header describes") : QN_OK;
+    return got ? fail_for_surplus() : QN_OK;
 }
 
-static void swap_bytes(qn_tensor *tensor) {
-    const size_t size = qn_type_size(tensor->type);
-    for (uint8_t *element = tensor->values, *end = element + qn_tensor_bytes(tensor); element < end; element += size) {
-        for (size_t i = 0; i < size / 2; i++) {
-            const uint8_t byte = element[i];
-            element[i] = element[size - 1 - i];
-            element[size - 1 - i] = byte;
-        }
-    }
+static uint64_t bytes_of(const qn_array_layout *layout) {
+    return (uint64_t)qn_shape_count(&layout->shape) * qn_type_size(layout->type);
 }
 
-static qn_status make_row_major(qn_tensor **tensor) {
-    const qn_shape *shape = &(*tensor)->shape;
-    const size_t size = qn_type_size((*tensor)->type);
-    qn_tensor *result = NULL;
-    QN_TRY(qn_tensor_zeros(&result, (*tensor)->type, shape));
-    for (int64_t i = 0, count = qn_shape_count(shape); i < count; i++) {
-        int64_t rest = i, target = 0;
-        for (int d = 0; d < shape->rank; d++) {
-            target = target * shape->dim[d] + rest % shape->dim[d];
-            rest /= shape->dim[d];
-        }
-        memcpy((char *)result->values + (size_t)target * size, (char *)(*tensor)->values + (size_t)i * size, size);
-    }
-    qn_tensor_destroy(*tensor);
-    *tensor = result;
+bool qn_array_budget_take(qn_array_budget *budget, const qn_array_layout *layout) {
+    if (bytes_of(layout) > budget->memory) return layout->shape.rank == 0;
+    budget->memory -= bytes_of(layout);
+    return true;
+}
+
+static qn_status read_into_memory(qn_tensor **out, qn_array_stream *stream, const qn_array_layout *layout) {
+    QN_TRY(qn_tensor_zeros(out, layout->type, &layout->shape));
+    qn_tensor *as_stored = *out, *reordered = NULL;
+    QN_TRY(qn_array_stream_read(stream, as_stored->values, bytes_of(layout), "the values"));
+    QN_TRY(expect_end(stream));
+    qn_layout_fix_byte_order(layout, as_stored->values, bytes_of(layout));
+    if (!layout->column_major) return QN_OK;
+    QN_TRY(qn_tensor_zeros(&reordered, layout->type, &layout->shape));
+    qn_layout_make_row_major(layout, 0, reordered->values, as_stored->values);
+    qn_tensor_destroy(as_stored);
+    *out = reordered;
     return QN_OK;
 }
 
-static qn_status fill(qn_tensor **tensor, qn_array_stream *stream, const qn_array_layout *layout) {
-    QN_TRY(qn_array_stream_read(stream, (*tensor)->values, qn_tensor_bytes(*tensor), "the values"));
-    QN_TRY(expect_end(stream));
-    if (layout->big_endian && qn_type_size(layout->type) > 1) swap_bytes(*tensor);
-    return layout->column_major ? make_row_major(tensor) : QN_OK;
+/* With NULL for `scratch` the bytes are only read, for their checksum. */
+static qn_status copy_values(const qn_seekable *scratch, qn_array_stream *stream, uint64_t bytes) {
+    void *chunk = qn_alloc(CHUNK_BYTES, 1);
+    qn_status status = chunk ? QN_OK : QN_ERR_NO_MEMORY;
+    for (uint64_t done = 0; done < bytes && status == QN_OK;) {
+        size_t got = 0;
+        status = stream->read(&got, stream->handle, chunk, QN_MIN(bytes - done, CHUNK_BYTES));
+        if (status == QN_OK && got == 0)
+            status = qn_fail(QN_ERR_INVALID, "truncated in the values, after %" PRIu64 " bytes", done);
+        if (status == QN_OK && scratch) status = qn_seekable_write(scratch, chunk, got, done);
+        done += got;
+    }
+    qn_free(chunk);
+    return status;
 }
 
-qn_status qn_array_stream_values(qn_tensor **out, qn_array_stream *stream, const qn_array_layout *layout) {
-    *out = NULL;
-    const uint64_t needed = (uint64_t)qn_shape_count(&layout->shape) * qn_type_size(layout->type);
+static qn_status leave_in_file(qn_array_store **out, qn_array_stream *stream, const qn_array_layout *layout,
+                               int64_t most_rows) {
+    QN_TRY(qn_array_store_create(out, layout));
+    qn_array_store *store = *out;
+    const int64_t rows = QN_MIN(layout->shape.dim[0], most_rows);
+    const uint64_t used = layout->column_major ? bytes_of(layout) : (uint64_t)rows * qn_layout_row_bytes(layout);
+    const bool unpacks = !stream->open_in_place, uses_all = used == bytes_of(layout);
+    if (unpacks && used > MOST_UNPACKED_BYTES)
+        return qn_fail(QN_ERR_UNSUPPORTED, "it unpacks to %" PRIu64 " bytes, above the limit of 2^38", used);
+    store->start = unpacks ? 0 : stream->position;
+    QN_TRY(unpacks ? qn_seekable_open_scratch(&store->bytes, used) : stream->open_in_place(&store->bytes, stream));
+    if (unpacks || (stream->has_checksum && uses_all)) {
+        QN_TRY(copy_values(unpacks ? &store->bytes : NULL, stream, used));
+        if (uses_all) QN_TRY(expect_end(stream));
+    }
+    return layout->column_major ? qn_array_store_gather_rows(store, rows) : QN_OK;
+}
+
+qn_status qn_array_stream_values(qn_arrays *out, const char *name, qn_array_stream *stream,
+                                 const qn_array_layout *layout, qn_array_budget *budget) {
+    const uint64_t needed = bytes_of(layout);
     if (needed > stream->left)
         return qn_fail(QN_ERR_INVALID, "truncated: %s %s needs %" PRIu64 " bytes, but %s %" PRIu64 " follow the header",
                        qn_type_name(layout->type), qn_shape_text(&layout->shape).text, needed,
                        stream->left_is_exact ? "only" : "at most", stream->left);
-    qn_tensor *tensor = NULL;
-    QN_TRY(qn_tensor_zeros(&tensor, layout->type, &layout->shape));
-    const qn_status status = fill(&tensor, stream, layout);
-    if (status == QN_OK)
-        *out = tensor;
-    else
-        qn_tensor_destroy(tensor);
+    if (needed < stream->left && stream->left_is_exact) return fail_for_surplus();
+    qn_named_array array = {0};
+    qn_status status = qn_array_budget_take(budget, layout) ? read_into_memory(&array.tensor, stream, layout)
+                                                            : leave_in_file(&array.store, stream, layout, budget->rows);
+    if (status == QN_OK) status = qn_arrays_adopt(out, name, &array);
+    qn_array_release(&array);
     return status;
 }

@@ -42,11 +42,11 @@ static qn_status decode_images(qn_tensor **out, const qn_images *images) {
 
 /* Reads the whole array into memory, where it stays. Gives NULL if there is none of that name. */
 static qn_status fetch(const qn_tensor **out, const qn_data *data, const char *name) {
-    qn_data *cache = (qn_data *)data;
-    *out = qn_arrays_find(&data->arrays, name);
-    if (*out || !data->images || name[0]) return QN_OK;
-    const qn_status status = data->decoded ? QN_OK : decode_images(&cache->decoded, data->images);
-    *out = data->decoded;
+    qn_named_array *array = qn_arrays_entry(&data->arrays, name);
+    const bool names_images = !array && data->images && !name[0];
+    qn_status status = array ? qn_array_load(array) : QN_OK;
+    if (names_images && !data->decoded) status = decode_images(&((qn_data *)data)->decoded, data->images);
+    *out = array ? array->tensor : names_images ? data->decoded : NULL;
     return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", qn_data_name(data));
 }
 
@@ -89,7 +89,7 @@ qn_status qn_samples_all(qn_samples *out, const qn_data *data) {
     *out = (qn_samples){.data = data, .count = data->images ? (int64_t)data->images->count : 0};
     for (size_t i = 0; i < data->arrays.count; i++) {
         const qn_named_array *array = &data->arrays.item[i];
-        const int64_t count = array->tensor->shape.rank ? array->tensor->shape.dim[0] : 0;
+        const int64_t count = qn_array_shape(array)->rank ? qn_array_shape(array)->dim[0] : 0;
         if ((i > 0 || data->images) && count != out->count)
             return qn_fail(QN_ERR_INVALID, "%s: there are %" PRId64 " samples, but %" PRId64 " in '%s'",
                            qn_data_name(data), out->count, count, array->name);

@@ -5,14 +5,13 @@
 #include "io/arrays.h"
 #include "io/images/images.h"
 
-#define QN_LABELS "labels"
-
 struct qn_data {
     qn_arrays arrays;
     qn_images *images;  /* the unnamed array, if it is image files */
     qn_tensor *decoded; /* all of those, once qn_data_find was asked for them */
     char *warning;      /* for the first job that uses it to give */
     char *source;       /* the path it was read from, or NULL */
+    bool is_flat;       /* its unnamed array does not say what shape a sample has */
     bool holds_pixels;  /* its unnamed array is an IDX file's bytes, which stand for byte / 255 */
 };
 
@@ -44,7 +43,7 @@ void qn_samples_split(qn_samples *kept, qn_samples *held_out, qn_samples all, in
 /* The row of the arrays that holds that sample. */
 int64_t qn_samples_row(const qn_samples *samples, int64_t index);
 static inline bool qn_samples_have_labels(const qn_samples *samples) {
-    return qn_arrays_find(&samples->data->arrays, QN_LABELS) != NULL;
+    return qn_arrays_entry(&samples->data->arrays, QN_LABELS) != NULL;
 }
 
 #endif

@@ -1,24 +1,28 @@
 /* Loading a data set: telling what a path holds, finding its labels, and keeping its first samples. */
-#include <errno.h>
-#include <string.h>
 #include <sys/stat.h>
 
 #include "base/options.h"
 #include "io/data.h"
+
+/* Arrays up to this size in all are held in memory, where shuffled rows cost no system call. */
+enum { MOST_BYTES_IN_MEMORY = 64 << 20 };
+
+static qn_array_budget budget_of(const qn_options *options) {
+    return (qn_array_budget){MOST_BYTES_IN_MEMORY, qn_option_int(options, "limit", INT64_MAX)};
+}
 
 static qn_status warn(qn_data *data, const char *message) {
     data->warning = qn_copy_text(message);
     return data->warning ? QN_OK : QN_ERR_NO_MEMORY;
 }
 
-static qn_status read_labels(qn_data *data, const char *path) {
+static qn_status read_labels(qn_data *data, const char *path, const qn_options *options) {
     qn_arrays file = {0};
-    qn_array_format format;
-    if (qn_data_find(data, QN_LABELS))
+    if (qn_arrays_entry(&data->arrays, QN_LABELS))
         return qn_fail(QN_ERR_INVALID, "%s: it has labels of its own, so those of %s cannot apply", data->source, path);
-    QN_TRY(qn_arrays_read(&file, &format, path));
-    const qn_tensor *labels = file.count == 1 ? file.item[0].tensor : qn_arrays_find(&file, QN_LABELS);
-    const qn_status status = labels ? qn_data_add(data, QN_LABELS, labels)
+    QN_TRY(qn_arrays_open(&file, NULL, path, budget_of(options)));
+    qn_named_array *labels = file.count == 1 ? &file.item[0] : qn_arrays_entry(&file, QN_LABELS);
+    const qn_status status = labels ? qn_arrays_adopt(&data->arrays, QN_LABELS, labels)
                                     : qn_fail(QN_ERR_INVALID, "%s: no array is named '" QN_LABELS "'", path);
     qn_arrays_release(&file);
     return status;
@@ -28,14 +32,8 @@ static qn_status keep_first(qn_data *data, int64_t limit) {
     qn_samples all;
     QN_TRY(qn_samples_all(&all, data));
     if (data->images) data->images->count = (size_t)QN_MIN(limit, all.count);
-    for (size_t i = 0; i < data->arrays.count && limit < all.count; i++) {
-        qn_tensor *whole = data->arrays.item[i].tensor, *part = NULL;
-        qn_shape shape = whole->shape;
-        shape.dim[0] = limit;
-        QN_TRY(qn_tensor_create(&part, whole->type, shape.rank, shape.dim, whole->values));
-        data->arrays.item[i].tensor = part;
-        qn_tensor_destroy(whole);
-    }
+    for (size_t i = 0; i < data->arrays.count && limit < all.count; i++)
+        QN_TRY(qn_array_keep_first(&data->arrays.item[i], limit));
     return QN_OK;
 }
 
@@ -58,10 +56,10 @@ static data_kind kind_of(const char *path) {
     if (S_ISDIR(info.st_mode)) return FOLDER;
     FILE *file = S_ISREG(info.st_mode) ? fopen(path, "rbe") : NULL;
     if (!file) return ARRAYS;
-    uint8_t start[QN_ARRAY_MAGIC_BYTES] = {0};
+    uint8_t start[QN_FILE_START_BYTES] = {0};
     const size_t got = fread(start, 1, sizeof start, file);
     fclose(file);
-    if (got == 0 || qn_arrays_have_magic(start)) return ARRAYS;
+    if (got == 0 || qn_arrays_recognize(start, (uint64_t)info.st_size)) return ARRAYS;
     return qn_picture_has_magic(start) ? ONE_IMAGE : PERHAPS_A_LIST;
 }
 
@@ -81,8 +79,9 @@ static qn_status read_images(qn_data *data, data_kind kind, const qn_options *op
 
 static qn_status read_arrays(qn_data *data, const qn_options *options) {
     qn_array_format format;
-    QN_TRY(qn_arrays_read(&data->arrays, &format, data->source));
-    data->holds_pixels = format == QN_FORMAT_IDX && data->arrays.item[0].tensor->type == QN_U8;
+    QN_TRY(qn_arrays_open(&data->arrays, &format, data->source, budget_of(options)));
+    data->is_flat = format == QN_FORMAT_DATA_BIN;
+    data->holds_pixels = format == QN_FORMAT_IDX && qn_array_type(&data->arrays.item[0]) == QN_U8;
     if (qn_preprocessing_option(options)) {
         char message[QN_MESSAGE_SIZE];
         snprintf(message, sizeof message, "its arrays are used as they are: %s applies only to JPEG and PNG images",
@@ -92,7 +91,7 @@ static qn_status read_arrays(qn_data *data, const qn_options *options) {
     if (format != QN_FORMAT_IDX || qn_option_text(options, "labels", NULL)) return QN_OK;
     char *beside = NULL;
     QN_TRY(qn_idx_find_labels(&beside, data->source));
-    const qn_status status = beside ? read_labels(data, beside) : QN_OK;
+    const qn_status status = beside ? read_labels(data, beside, options) : QN_OK;
     qn_free(beside);
     return status;
 }
@@ -104,7 +103,7 @@ static qn_status read_data(qn_data *data, const char *path, const qn_options *op
     const qn_status status = kind == ARRAYS ? read_arrays(data, options) : read_images(data, kind, options);
     if (status != QN_OK) return kind == ARRAYS ? status : qn_fail_in(status, "%s", path);
     const char *labels = qn_option_text(options, "labels", NULL);
-    if (labels) QN_TRY(read_labels(data, labels));
+    if (labels) QN_TRY(read_labels(data, labels, options));
     const int64_t limit = qn_option_int(options, "limit", 0);
     return limit ? keep_first(data, limit) : QN_OK;
 }

@@ -14,7 +14,7 @@ static qn_type type_of(uint8_t code) {
 
 bool qn_idx_has_magic(const uint8_t *start) { return start[0] == 0 && start[1] == 0 && type_of(start[2]); }
 
-qn_status qn_idx_read(qn_tensor **out, qn_array_stream *stream) {
+qn_status qn_idx_read_header(qn_array_layout *layout, qn_array_stream *stream) {
     uint8_t magic[QN_ARRAY_MAGIC_BYTES];
     QN_TRY(qn_array_stream_read(stream, magic, sizeof magic, "the header"));
     const int rank = magic[3];
@@ -24,9 +24,8 @@ qn_status qn_idx_read(qn_tensor **out, qn_array_stream *stream) {
         QN_TRY(qn_array_stream_read(stream, bytes, sizeof bytes, "the header"));
         for (size_t i = 0; i < sizeof bytes; i++) dims[d] = dims[d] << 8 | bytes[i];
     }
-    qn_array_layout layout = {.type = type_of(magic[2]), .big_endian = true};
-    QN_TRY(qn_shape_init(&layout.shape, rank, dims));
-    return qn_array_stream_values(out, stream, &layout);
+    *layout = (qn_array_layout){.type = type_of(magic[2]), .big_endian = true};
+    return qn_shape_init(&layout->shape, rank, dims);
 }
 
 /* Renames an image file in place; false if its name does not say "images". */

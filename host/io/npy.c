@@ -120,16 +120,15 @@ static qn_status read_header_length(size_t *length, qn_array_stream *stream) {
     return QN_OK;
 }
 
-qn_status qn_npy_read(qn_tensor **out, qn_array_stream *stream) {
+qn_status qn_npy_read_header(qn_array_layout *layout, qn_array_stream *stream) {
     size_t length = 0;
     QN_TRY(read_header_length(&length, stream));
     char *text = qn_alloc(length + 1, 1);
     if (!text) return QN_ERR_NO_MEMORY;
-    qn_array_layout layout = {0};
     qn_status status = qn_array_stream_read(stream, text, length, "the header");
-    if (status == QN_OK) status = parse_header(&layout, text);
+    if (status == QN_OK) status = parse_header(layout, text);
     qn_free(text);
-    return status == QN_OK ? qn_array_stream_values(out, stream, &layout) : status;
+    return status;
 }
 
 void qn_npy_make_header(qn_npy_header *out, const qn_tensor *tensor) {

@@ -10,6 +10,7 @@
 #define SUFFIX ".npy"
 /* 1 January 1980, the first day that zip can hold. Every member is dated so, to make the bytes repeatable. */
 enum { DOS_EPOCH_DATE = 1 << 5 | 1 };
+enum { MOST_MEMBERS = 10000 };
 
 static const uint8_t empty_archive[22] = {'P', 'K', 5, 6};
 
@@ -30,45 +31,11 @@ static qn_status read_member_bytes(size_t *got, void *member, void *to, size_t s
     return QN_OK;
 }
 
-static qn_status read_member(qn_tensor **out, zip_t *archive, const zip_stat_t *entry, uint64_t file_bytes) {
-    const bool stored = entry->comp_method == ZIP_CM_STORE;
-    if (!stored && entry->comp_method != ZIP_CM_DEFLATE)
-        return qn_fail(QN_ERR_UNSUPPORTED, "compression method %d is not supported; store or deflate it",
-                       entry->comp_method);
-    if (entry->comp_size > file_bytes || entry->size > entry->comp_size * (stored ? 1 : QN_DEFLATE_MAX_RATIO))
-        return qn_fail(QN_ERR_INVALID, "it claims more bytes than the archive can hold");
-    zip_file_t *member = zip_fopen_index(archive, entry->index, 0);
-    if (!member) return fail_with(zip_get_error(archive), "cannot unpack");
-    const qn_status status = qn_npy_read(out, &(qn_array_stream){read_member_bytes, member, entry->size, true});
-    zip_fclose(member);
-    return status;
-}
-
-static qn_status add_under_member_name(qn_arrays *arrays, const char *member_name, const qn_tensor *tensor) {
-    char *name = qn_copy_text(member_name);
-    if (!name) return QN_ERR_NO_MEMORY;
-    char *dot = strrchr(name, '.');
-    if (dot && strcmp(dot, SUFFIX) == 0) *dot = 0;
-    const qn_status status = qn_arrays_add(arrays, name, tensor);
-    qn_free(name);
-    return status;
-}
-
-static qn_status read_entry(qn_arrays *out, zip_t *archive, zip_uint64_t index, uint64_t file_bytes) {
-    zip_stat_t entry;
-    if (zip_stat_index(archive, index, 0, &entry) != 0) return fail_with(zip_get_error(archive), "cannot unpack");
-    const char *slash = strrchr(entry.name, '/');
-    if (slash && !slash[1]) return QN_OK; /* a folder */
-    qn_tensor *tensor = NULL;
-    qn_status status = read_member(&tensor, archive, &entry, file_bytes);
-    if (status != QN_OK) return qn_fail_in(status, "%s", entry.name);
-    status = add_under_member_name(out, entry.name, tensor);
-    qn_tensor_destroy(tensor);
-    return status;
-}
-
 /* The file was just read, and starts as an archive does. Which code a cut-off one gives depends on libzip's version. */
-static qn_status fail_to_open(int code) {
+static qn_status open_archive(zip_t **out, const char *path) {
+    int code = 0;
+    *out = zip_open(path, ZIP_RDONLY, &code);
+    if (*out) return QN_OK;
     zip_error_t error;
     zip_error_init_with_code(&error, code);
     const qn_status status = fail_with(&error, "the zip archive is truncated or damaged");
@@ -76,14 +43,88 @@ static qn_status fail_to_open(int code) {
     return status;
 }
 
-qn_status qn_npz_read(qn_arrays *out, const char *path, uint64_t file_bytes) {
-    int code = 0;
-    zip_t *archive = zip_open(path, ZIP_RDONLY, &code);
-    if (!archive) return fail_to_open(code);
+typedef struct stored_member {
+    zip_t *archive;
+    zip_file_t *file;
+} stored_member;
+
+static qn_status read_stored_member(const qn_seekable *from, void *to, size_t size, uint64_t offset) {
+    zip_file_t *file = ((const stored_member *)from->handle)->file;
+    if (zip_fseek(file, (zip_int64_t)offset, SEEK_SET) != 0) return fail_with(zip_file_get_error(file), "cannot seek");
+    return qn_array_stream_read(&(qn_array_stream){.read = read_member_bytes, .handle = file}, to, size, "the values");
+}
+
+static void close_stored_member(const qn_seekable *self) {
+    stored_member *member = self->handle;
+    if (member->file) zip_fclose(member->file);
+    if (member->archive) zip_discard(member->archive);
+    qn_free(member);
+}
+
+static qn_status open_stored_member(qn_seekable *out, const qn_array_stream *stream) {
+    stored_member *member = qn_alloc(1, sizeof *member);
+    if (!member) return QN_ERR_NO_MEMORY;
+    *out = (qn_seekable){.read = read_stored_member, .close = close_stored_member, .handle = member};
+    QN_TRY(open_archive(&member->archive, stream->path));
+    member->file = zip_fopen_index(member->archive, stream->member, 0);
+    return member->file ? QN_OK : fail_with(zip_get_error(member->archive), "cannot unpack");
+}
+
+typedef struct archive_reader {
+    qn_arrays *out;
+    zip_t *archive;
+    const char *path;
+    uint64_t file_bytes;
+    qn_array_budget *budget;
+} archive_reader;
+
+static qn_status read_member(const archive_reader *r, const zip_stat_t *entry, const char *name) {
+    const bool stored = entry->comp_method == ZIP_CM_STORE;
+    if (!stored && entry->comp_method != ZIP_CM_DEFLATE)
+        return qn_fail(QN_ERR_UNSUPPORTED, "compression method %d is not supported; store or deflate it",
+                       entry->comp_method);
+    if (entry->comp_size > r->file_bytes || entry->size > entry->comp_size * (stored ? 1 : QN_DEFLATE_MAX_RATIO))
+        return qn_fail(QN_ERR_INVALID, "it claims more bytes than the archive can hold");
+    zip_file_t *member = zip_fopen_index(r->archive, entry->index, 0);
+    if (!member) return fail_with(zip_get_error(r->archive), "cannot unpack");
+    qn_array_stream stream = {.read = read_member_bytes,
+                              .open_in_place = stored ? open_stored_member : NULL,
+                              .handle = member,
+                              .path = r->path,
+                              .member = entry->index,
+                              .has_checksum = true,
+                              .left = entry->size,
+                              .left_is_exact = true};
+    qn_array_layout layout = {0};
+    qn_status status = qn_npy_read_header(&layout, &stream);
+    if (status == QN_OK) status = qn_array_stream_values(r->out, name, &stream, &layout, r->budget);
+    zip_fclose(member);
+    return status;
+}
+
+static qn_status read_entry(const archive_reader *r, zip_uint64_t index) {
+    zip_stat_t entry;
+    if (zip_stat_index(r->archive, index, 0, &entry) != 0) return fail_with(zip_get_error(r->archive), "cannot unpack");
+    const char *slash = strrchr(entry.name, '/');
+    if (slash && !slash[1]) return QN_OK; /* a folder */
+    char *name = qn_copy_text(entry.name);
+    if (!name) return QN_ERR_NO_MEMORY;
+    char *dot = strrchr(name, '.');
+    if (dot && strcmp(dot, SUFFIX) == 0) *dot = 0;
+    const qn_status status = read_member(r, &entry, name);
+    qn_free(name);
+    return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", entry.name);
+}
+
+qn_status qn_npz_read(qn_arrays *out, const char *path, uint64_t file_bytes, qn_array_budget *budget) {
+    archive_reader reader = {out, NULL, path, file_bytes, budget};
+    QN_TRY(open_archive(&reader.archive, path));
+    const zip_int64_t count = zip_get_num_entries(reader.archive, 0);
     qn_status status = QN_OK;
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0) && status == QN_OK; i++)
-        status = read_entry(out, archive, (zip_uint64_t)i, file_bytes);
-    zip_discard(archive);
+    if (count > MOST_MEMBERS)
+        status = qn_fail(QN_ERR_UNSUPPORTED, "it has more than the limit of %d arrays", MOST_MEMBERS);
+    for (zip_int64_t i = 0; i < count && status == QN_OK; i++) status = read_entry(&reader, (zip_uint64_t)i);
+    zip_discard(reader.archive);
     return status;
 }
 

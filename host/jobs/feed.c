@@ -5,14 +5,34 @@
 #include <string.h>
 
 /* Without a name that matches, the only input takes the only array, labels aside. */
-static const qn_tensor *find_array(const qn_data *data, const qn_graph *graph, const char *name) {
-    const qn_tensor *named = qn_arrays_find(&data->arrays, name), *only = NULL;
+static const qn_named_array *find_array(const qn_data *data, const qn_graph *graph, const char *name) {
+    const qn_named_array *named = qn_arrays_entry(&data->arrays, name), *only = NULL;
     size_t arrays = data->images != NULL, inputs = 0;
     for (size_t i = 0; i < data->arrays.count; i++)
-        if (strcmp(data->arrays.item[i].name, QN_LABELS) != 0) only = data->arrays.item[i].tensor, arrays++;
+        if (strcmp(data->arrays.item[i].name, QN_LABELS) != 0) only = &data->arrays.item[i], arrays++;
     for (size_t i = 0; i < graph->inputs.count; i++)
         inputs += strcmp(graph->inputs.port[i].value->name, QN_LABELS) != 0;
     return named || arrays != 1 || inputs != 1 || strcmp(name, QN_LABELS) == 0 ? named : only;
+}
+
+/* Gives flat samples the declared shape, if it has as many elements. Two open sizes are those of a square image, and
+ * three those of a square RGB image. */
+static qn_shape unflatten(const qn_shape *flat, const qn_port *port) {
+    qn_shape shape = port->has_shape ? port->shape : (qn_shape){4, {-1, -1, -1, -1}};
+    if (shape.rank == 4 && shape.dim[1] < 0 && shape.dim[2] < 0 && shape.dim[3] < 0) shape.dim[1] = QN_RGB;
+    int64_t rest = flat->dim[1], open = 0;
+    for (int d = 1; d < shape.rank; d++) {
+        if (shape.dim[d] < 0)
+            open++;
+        else
+            rest = shape.dim[d] > 0 && rest % shape.dim[d] == 0 ? rest / shape.dim[d] : 0;
+    }
+    const int64_t side = open == 2 ? llround(sqrt((double)rest)) : rest;
+    if (shape.rank < 2 || rest == 0 || open > 2 || rest != (open == 2 ? side * side : open ? side : 1)) return *flat;
+    for (int d = 1; d < shape.rank; d++)
+        if (shape.dim[d] < 0) shape.dim[d] = side;
+    shape.dim[0] = flat->dim[0];
+    return shape;
 }
 
 static bool fit_shape(qn_shape *out, const qn_shape *declared, const qn_shape *given) {
@@ -37,9 +57,9 @@ static bool takes_images(const qn_data *data, const qn_graph *graph, const char 
     size_t without_array = 0;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const char *input = graph->inputs.port[i].value->name;
-        without_array += strcmp(input, QN_LABELS) != 0 && !qn_arrays_find(&data->arrays, input);
+        without_array += strcmp(input, QN_LABELS) != 0 && !qn_arrays_entry(&data->arrays, input);
     }
-    return data->images && without_array == 1 && strcmp(name, QN_LABELS) != 0 && !qn_arrays_find(&data->arrays, name);
+    return data->images && without_array == 1 && strcmp(name, QN_LABELS) != 0 && !qn_arrays_entry(&data->arrays, name);
 }
 
 qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, const qn_data *data) {
@@ -56,8 +76,10 @@ qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, con
         if (!feed->source)
             return qn_fail(QN_ERR_INVALID, "%s: no array is named '%s', as the model's input is", qn_data_name(data),
                            name);
-        feed->is_pixels = data->holds_pixels && feed->source == qn_data_find(data, "");
-        given = feed->source->shape;
+        const bool is_unnamed = !feed->source->name[0];
+        feed->is_pixels = data->holds_pixels && is_unnamed;
+        given = *qn_array_shape(feed->source);
+        if (data->is_flat && is_unnamed) given = unflatten(&given, port);
     }
     port->has_example = true;
     port->example = given;
@@ -68,18 +90,22 @@ qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, con
 }
 
 qn_status qn_feed_match_labels(qn_feed *feed, const qn_value *input, const qn_data *data) {
-    const qn_tensor *labels = qn_data_find(data, QN_LABELS);
+    const qn_named_array *labels = qn_arrays_entry(&data->arrays, QN_LABELS);
     if (!labels) return qn_fail(QN_ERR_INVALID, "%s: there are no labels to train on", qn_data_name(data));
-    if (qn_tensor_count(labels) != labels->shape.dim[0])
+    const qn_shape *shape = qn_array_shape(labels);
+    if (qn_shape_count(shape) != shape->dim[0])
         return qn_fail(QN_ERR_INVALID, "%s: the labels have shape %s, not one class number for each sample",
-                       qn_data_name(data), qn_shape_text(&labels->shape).text);
+                       qn_data_name(data), qn_shape_text(shape).text);
     *feed = (qn_feed){.input = input, .data = data, .source = labels};
     return QN_OK;
 }
 
 qn_status qn_feed_check_labels(const qn_feed *feed, int64_t classes) {
-    for (int64_t i = 0, count = qn_tensor_count(feed->source); i < count; i++) {
-        const double label = qn_tensor_get(feed->source, i);
+    for (int64_t i = 0, count = qn_array_shape(feed->source)->dim[0]; i < count; i++) {
+        const void *stored = NULL;
+        const qn_status status = qn_array_row(&stored, feed->source, i);
+        if (status != QN_OK) return qn_fail_in(status, "%s", qn_data_name(feed->data));
+        const double label = qn_element_get(qn_array_type(feed->source), stored, 0);
         if (!(label >= 0 && label < (double)classes && label == floor(label)))
             return qn_fail(QN_ERR_INVALID, "%s: %s has label %g, but the model has classes 0 to %" PRId64,
                            qn_data_name(feed->data), qn_data_sample_name(feed->data, i).text, label, classes - 1);
@@ -87,27 +113,31 @@ qn_status qn_feed_check_labels(const qn_feed *feed, int64_t classes) {
     return QN_OK;
 }
 
-static qn_status convert_floats(float *to, const qn_feed *feed, int64_t first, int64_t count) {
-    const qn_tensor *source = feed->source;
-    if (feed->is_pixels) {
-        const uint8_t *pixels = (const uint8_t *)source->values + first;
-        for (int64_t i = 0; i < count; i++) to[i] = (float)pixels[i] / UINT8_MAX;
-        return QN_OK;
-    }
-    if (source->type == QN_F32) memcpy(to, (const float *)source->values + first, (size_t)count * sizeof *to);
-    for (int64_t i = 0; source->type != QN_F32 && i < count; i++) to[i] = (float)qn_tensor_get(source, first + i);
-    for (int64_t i = 0; i < count; i++)
-        if (isnan(to[i]))
-            return qn_fail(QN_ERR_INVALID, "sample %" PRId64 " holds NaN",
-                           (first + i) / qn_shape_span(&source->shape, 1, source->shape.rank));
-    return QN_OK;
+static bool holds_nan(qn_type type, const void *values, int64_t count) {
+    int found = 0;
+    for (int64_t i = 0; type == QN_F32 && i < count; i++) found |= isnan(((const float *)values)[i]);
+    for (int64_t i = 0; (type == QN_F16 || type == QN_F64) && i < count; i++)
+        found |= isnan(qn_element_get(type, values, i));
+    return found;
 }
 
-static qn_status convert(void *to, const qn_feed *feed, int64_t first, int64_t count) {
-    const qn_type type = feed->input->type;
-    if (type == QN_F32) return convert_floats(to, feed, first, count);
-    const char *from = (const char *)feed->source->values + (size_t)first * qn_type_size(feed->source->type);
-    return qn_elements_convert(type, to, feed->source->type, from, count);
+static qn_status convert_row(void *to, const qn_feed *feed, int64_t row, int64_t count) {
+    const qn_type type = feed->input->type, stored_type = qn_array_type(feed->source);
+    const void *stored = NULL;
+    QN_TRY(qn_array_row(&stored, feed->source, row));
+    if (holds_nan(stored_type, stored, count)) return qn_fail(QN_ERR_INVALID, "sample %" PRId64 " holds NaN", row);
+    const uint8_t *pixels = stored;
+    if (feed->is_pixels && type == QN_F32) {
+        for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)pixels[i] / UINT8_MAX;
+    } else if (feed->is_pixels && qn_type_is_float(type)) {
+        for (int64_t i = 0; i < count; i++) QN_TRY(qn_element_set(type, to, i, pixels[i] / (double)UINT8_MAX));
+    } else if (type == QN_F32 && stored_type != QN_F32) {
+        for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)qn_element_get(stored_type, stored, i);
+    } else {
+        const qn_status status = qn_elements_convert(type, to, stored_type, stored, count);
+        if (status != QN_OK) return qn_fail_in(status, "sample %" PRId64, row);
+    }
+    return QN_OK;
 }
 
 qn_status qn_feed_open(qn_feed *feed, int batch) {
@@ -130,11 +160,11 @@ qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, 
         const qn_status status = qn_loader_read(batch, feed->loader, rows);
         return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", qn_data_name(feed->data));
     }
-    const int64_t length = qn_shape_span(&feed->source->shape, rows ? 1 : 0, feed->source->shape.rank);
+    const qn_shape *shape = qn_array_shape(feed->source);
+    const int64_t length = qn_shape_span(shape, 1, shape->rank), all_rows = shape->rank ? shape->dim[0] : 1;
     const size_t row_bytes = (size_t)length * qn_type_size(feed->input->type);
-    for (int i = 0; i < (rows ? count : 1); i++) {
-        const qn_status status =
-            convert((char *)batch + (size_t)i * row_bytes, feed, rows ? rows[i] * length : 0, length);
+    for (int64_t i = 0; length > 0 && i < (rows ? count : all_rows); i++) {
+        const qn_status status = convert_row((char *)batch + (size_t)i * row_bytes, feed, rows ? rows[i] : i, length);
         if (status != QN_OK) return qn_fail_in(status, "%s: input '%s'", qn_data_name(feed->data), feed->input->name);
     }
     return QN_OK;

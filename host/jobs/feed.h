@@ -9,7 +9,7 @@
 typedef struct qn_feed {
     const qn_value *input;
     const qn_data *data;
-    const qn_tensor *source; /* NULL for images */
+    const qn_named_array *source; /* NULL for images */
     bool is_pixels;
     qn_recipe recipe;
     qn_loader *loader;

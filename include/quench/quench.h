@@ -88,11 +88,14 @@ QN_API void qn_result_destroy(qn_result *result);
 /* ---- Data ---- */
 
 QN_API qn_status qn_data_create(qn_data **out);
-/* Reads IDX, .npy or .npz. Options: "labels" (a file), "limit". */
+/* Opens IDX, .npy, .npz, Paddle's data.bin, or a folder or list of JPEG and PNG images. Large arrays and images are
+ * read as jobs need them, so the files must outlast the handle. Options: "labels" (a file), "limit"; for images
+ * "preprocess", "resize", "crop", "filter", "mean", "std", "threads". */
 QN_API qn_status qn_data_load(qn_data **out, const char *path, const qn_options *options);
 /* Adds an array under a model input's name, or as "labels". The caller still owns, and may destroy, `tensor`. */
 QN_API qn_status qn_data_add(qn_data *data, const char *name, const qn_tensor *tensor);
-/* The array of that name, owned by `data`, or NULL. */
+/* The array of that name, owned by `data`; "" names the samples of any format but .npz. This reads it wholly into
+ * memory, images as float32 [N, 3, H, W]. NULL if there is none, or if it cannot be read. */
 QN_API const qn_tensor *qn_data_find(const qn_data *data, const char *name);
 /* Writes .npz. */
 QN_API qn_status qn_data_save(const qn_data *data, const char *path);

@@ -55,7 +55,16 @@ static uint8_t round_to_byte(int32_t sum) {
     return (uint8_t)QN_MIN(QN_MAX(sum + ONE / 2, 0) >> FRACTION_BITS, UINT8_MAX);
 }
 
-static inline void resample_row(uint8_t *out, const uint8_t *row, const taps *across, int count, int channels) {
+/* What is kept of a picture, and the taps that give it. */
+typedef struct resampling {
+    const qn_picture *picture;
+    qn_extent size;
+    taps *down, *across;
+} resampling;
+
+static int end_of(const taps *t) { return t->first + t->count; }
+
+static inline void resample_pixels(uint8_t *out, const uint8_t *row, const taps *across, int count, int channels) {
     for (const taps *t = across; t < across + count; t++) {
         const uint8_t *pixel = row + t->first * channels;
         int32_t sums[QN_RGB] = {0};
@@ -65,39 +74,62 @@ static inline void resample_row(uint8_t *out, const uint8_t *row, const taps *ac
     }
 }
 
-static void blend_rows(uint8_t *out, int32_t *sums, const uint8_t *rows, size_t row_bytes, const taps *down) {
-    for (int k = 0; k < down->count; k++, rows += row_bytes) {
+/* A constant count of channels lets the compiler unroll the inner loops. */
+static void resample_row(uint8_t *out, const uint8_t *row, const resampling *r) {
+    if (r->picture->channels == QN_RGB)
+        resample_pixels(out, row, r->across, r->size.width, QN_RGB);
+    else
+        resample_pixels(out, row, r->across, r->size.width, 1);
+}
+
+/* `rows` is the first that the taps name. `sums` starts and ends as zeros. */
+static void blend_rows(uint8_t *out, int32_t *sums, size_t bytes, const uint8_t *rows, size_t stride,
+                       const taps *down) {
+    for (int k = 0; k < down->count; k++, rows += stride) {
         const int32_t weight = down->weights[k];
-        for (size_t i = 0; i < row_bytes; i++) sums[i] += rows[i] * weight;
+        for (size_t i = 0; i < bytes; i++) sums[i] += rows[i] * weight;
     }
-    for (size_t i = 0; i < row_bytes; i++) {
+    for (size_t i = 0; i < bytes; i++) {
         out[i] = round_to_byte(sums[i]);
         sums[i] = 0;
     }
 }
 
+static qn_status resize_width_first(uint8_t *out, qn_pool *pool, const resampling *r) {
+    const int top = r->down[0].first, bottom = end_of(&r->down[r->size.height - 1]);
+    const size_t channels = (size_t)r->picture->channels, stride = (size_t)r->picture->size.width * channels;
+    const size_t bytes = (size_t)r->size.width * channels;
+    uint8_t *narrowed = qn_pool_alloc(pool, (size_t)(bottom - top), bytes);
+    int32_t *sums = narrowed ? qn_pool_alloc(pool, bytes, sizeof *sums) : NULL;
+    if (!sums) return QN_ERR_NO_MEMORY;
+    for (int y = top; y < bottom; y++)
+        resample_row(narrowed + (size_t)(y - top) * bytes, r->picture->pixels + (size_t)y * stride, r);
+    for (const taps *t = r->down; t < r->down + r->size.height; t++, out += bytes)
+        blend_rows(out, sums, bytes, narrowed + (size_t)(t->first - top) * bytes, bytes, t);
+    return QN_OK;
+}
+
+static qn_status resize_height_first(uint8_t *out, qn_pool *pool, const resampling *r) {
+    const size_t channels = (size_t)r->picture->channels, stride = (size_t)r->picture->size.width * channels;
+    uint8_t *row = qn_pool_alloc(pool, stride, 1);
+    int32_t *sums = row ? qn_pool_alloc(pool, stride, sizeof *sums) : NULL;
+    if (!sums) return QN_ERR_NO_MEMORY;
+    for (const taps *t = r->down; t < r->down + r->size.height; t++, out += (size_t)r->size.width * channels) {
+        blend_rows(row, sums, stride, r->picture->pixels + (size_t)t->first * stride, stride, t);
+        resample_row(out, row, r);
+    }
+    return QN_OK;
+}
+
 static qn_status resize(uint8_t *out, qn_pool *pool, const qn_picture *picture, qn_resized_axis rows,
                         qn_resized_axis columns, qn_filter filter) {
-    taps *down = NULL, *across = NULL;
-    QN_TRY(make_taps(&down, pool, picture->size.height, rows, filter));
-    QN_TRY(make_taps(&across, pool, picture->size.width, columns, filter));
-    const int top = down[0].first, bottom = down[rows.count - 1].first + down[rows.count - 1].count;
-    const size_t channels = (size_t)picture->channels, row_bytes = (size_t)columns.count * channels;
-    uint8_t *narrowed = qn_pool_alloc(pool, (size_t)(bottom - top), row_bytes);
-    int32_t *sums = narrowed ? qn_pool_alloc(pool, row_bytes, sizeof *sums) : NULL;
-    if (!sums) return QN_ERR_NO_MEMORY;
-    for (int y = top; y < bottom; y++) {
-        const uint8_t *row = picture->pixels + (size_t)y * (size_t)picture->size.width * channels;
-        uint8_t *to = narrowed + (size_t)(y - top) * row_bytes;
-        if (channels == QN_RGB) /* a constant count lets the compiler unroll the inner loops */
-            resample_row(to, row, across, columns.count, QN_RGB);
-        else
-            resample_row(to, row, across, columns.count, 1);
-    }
-    for (int y = 0; y < rows.count; y++)
-        blend_rows(out + (size_t)y * row_bytes, sums, narrowed + (size_t)(down[y].first - top) * row_bytes, row_bytes,
-                   &down[y]);
-    return QN_OK;
+    resampling r = {picture, {rows.count, columns.count}, NULL, NULL};
+    QN_TRY(make_taps(&r.down, pool, picture->size.height, rows, filter));
+    QN_TRY(make_taps(&r.across, pool, picture->size.width, columns, filter));
+    /* The order shows in the rounding, so it is the one that Pillow 13 takes. */
+    const int64_t rows_lost = picture->size.height - rows.resized, columns_lost = picture->size.width - columns.resized;
+    return rows_lost > QN_MAX(2 * columns_lost, 0) ? resize_height_first(out, pool, &r)
+                                                   : resize_width_first(out, pool, &r);
 }
 
 qn_status qn_picture_resize(uint8_t *out, const qn_picture *picture, qn_resized_axis rows, qn_resized_axis columns,

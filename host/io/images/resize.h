@@ -1,5 +1,5 @@
-/* Resizing as Pillow does it for 8-bit images: the filter widens when shrinking, rows are resampled before columns,
- * and each pass rounds to bytes. */
+/* Resizing as Pillow does it for 8-bit images: one axis after the other, rounding to bytes after each, with a filter
+ * that widens when shrinking. */
 #ifndef QN_IO_IMAGES_RESIZE_H
 #define QN_IO_IMAGES_RESIZE_H
 

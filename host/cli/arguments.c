@@ -1,0 +1,78 @@
+/* Reading the command line, and checking that a command has what it needs. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/config.h"
+
+/* A folder that cannot be made shows when the output is checked. */
+static void make_folders_above(const char *path) {
+    char folder[PATH_MAX];
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path) + 1, path);
+        mkdir(folder, 0777);
+    }
+}
+
+/* Long work must not end in a file that cannot be written. */
+static bool check_output(const char *path) {
+    char folder[PATH_MAX];
+    const char *slash = strrchr(path, '/');
+    struct stat status;
+    snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
+    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) return refuse("%s: cannot write: it is a folder", path);
+    return access(folder, W_OK) == 0 || refuse("%s: cannot write: %s", path, strerror(errno));
+}
+
+static bool check_complete(const invocation *call, const command *which) {
+    if (call->file_count < which->least_files)
+        return refuse("a model is missing; usage: quench %s %s", which->name, which->usage);
+    for (const flag *f = flags; f->name; f++)
+        if (f->kind == REQUIRED_FIELD && takes(which, f) && !*(const char *const *)((const char *)call + f->field))
+            return refuse("--%s is missing; usage: quench %s %s", f->name, which->name, which->usage);
+    if (call->eval_flag && !call->eval_data_path) return refuse("--%s needs --eval-data", call->eval_flag);
+    if (!call->output) return true;
+    if (call->makes_output_folder) make_folders_above(call->output);
+    return check_output(call->output);
+}
+
+static const flag *flag_named_by(const command *which, const char *argument) {
+    if (strcmp(argument, "-o") == 0) argument = "--output";
+    if (strcmp(argument, "-h") == 0) argument = "--help";
+    const size_t dashes = strspn(argument, "-"), length = strcspn(argument + dashes, "=");
+    const flag *f = dashes == 2 ? find_flag(which, argument + dashes, length) : NULL;
+    if (f) return f;
+    qn_nearest nearest = qn_nearest_to(argument + dashes, length);
+    consider_flags(&nearest, which, "--");
+    if (nearest.hint[0])
+        refuse("%s has no flag %s%s", which->name, argument, nearest.hint);
+    else
+        refuse("%s has no flag %s; 'quench %s --help' lists them", which->name, argument, which->name);
+    return NULL;
+}
+
+bool parse_arguments(invocation *call, const command *which, int count, char **arguments) {
+    flag_set given = {{false}};
+    for (int i = 0; i < count; i++) {
+        const char *argument = arguments[i];
+        if (argument[0] != '-' || !argument[1]) {
+            if (call->file_count == which->most_files)
+                return refuse("unexpected argument '%s'; usage: quench %s %s", argument, which->name, which->usage);
+            call->file[call->file_count++] = argument;
+            continue;
+        }
+        const flag *f = flag_named_by(which, argument);
+        if (!f) return false;
+        const char *value = strchr(argument, '=') ? strchr(argument, '=') + 1 : NULL;
+        if (f->value && !value && i + 1 < count && strncmp(arguments[i + 1], "--", 2) != 0) value = arguments[++i];
+        if (f->value && !value) return refuse("--%s needs a value: %s", f->name, f->value);
+        if (call->config_path && strcmp(f->name, "config") == 0) return refuse("--config may be given only once");
+        if (!set_flag(call, f, value ? value : "true", "--")) return false;
+        given.has[f - flags] = true;
+    }
+    if (call->help) return true;
+    return (!call->config_path || apply_config(call, which, &given)) && check_complete(call, which);
+}

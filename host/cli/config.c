@@ -1,0 +1,141 @@
+#include "cli/config.h"
+
+#include <string.h>
+#include <strings.h>
+
+static bool is_null(const yaml_node_t *node) {
+    const char *text = yaml_text(node);
+    return text && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           (strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
+}
+
+static const char *single_value(config *c, const yaml_entry *entry) {
+    const char *text = yaml_text(entry->value);
+    if (text && text[0]) return keep_text(c->call, "%s", text);
+    refuse_at(&c->file, entry->key_node, "%s %s", entry->key, text ? "has no value" : "takes a single value");
+    return NULL;
+}
+
+/* With commas between the items, as on the command line. */
+static const char *list_value(config *c, const yaml_entry *entry) {
+    enum { LONGEST_LIST = 1 << 16 };
+    char list[LONGEST_LIST] = "";
+    size_t used = 0;
+    const yaml_node_item_t *end = entry->value->data.sequence.items.top;
+    for (const yaml_node_item_t *index = entry->value->data.sequence.items.start; index < end; index++) {
+        const yaml_node_t *item = yaml_document_get_node(&c->file.document, *index);
+        const char *text = yaml_text(item);
+        if (!text || !text[0] || strchr(text, ',')) {
+            refuse_at(&c->file, item, "each item of %s must be one value, without a comma", entry->key);
+            return NULL;
+        }
+        used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", used ? "," : "", text);
+        if (used >= sizeof list) {
+            refuse_at(&c->file, item, "%s is longer than the limit of %d bytes", entry->key, LONGEST_LIST - 1);
+            return NULL;
+        }
+    }
+    return keep_text(c->call, "%s", list);
+}
+
+static const flag *flag_of(const command *which, const char *name) { return find_flag(which, name, strlen(name)); }
+
+/* Either way to give the length of training overrides both. */
+static bool is_overridden(const config *c, const flag *f) {
+    const flag *steps = flag_of(c->which, "steps"), *epochs = flag_of(c->which, "epochs");
+    const bool *given = c->on_command_line->has;
+    return f == steps || f == epochs ? given[steps - flags] || given[epochs - flags] : given[f - flags];
+}
+
+static bool set_from(config *c, const yaml_entry *entry, const flag *f, const char *value) {
+    if (c->in_file.has[f - flags]) return refuse_at(&c->file, entry->key_node, "%s is set twice", f->name);
+    c->in_file.has[f - flags] = true;
+    const char *origin = keep_text(c->call, "%s: line %zu: ", c->file.path, entry->key_node->start_mark.line + 1);
+    return origin && set_flag(c->call, f, value, origin);
+}
+
+static bool read_flag(config *c, const yaml_entry *entry, const char *name) {
+    const flag *f = flag_of(c->which, name);
+    if (!f || is_overridden(c, f)) return true;
+    const bool is_list = entry->value->type == YAML_SEQUENCE_NODE && (f->kind == LIST_OPTION || f->kind == SKIP_OPTION);
+    const char *value = is_list ? list_value(c, entry) : single_value(c, entry);
+    return value && (!value[0] || set_from(c, entry, f, value));
+}
+
+/* Paddle's own file has MODEL_PATH and OUTPUT_PATH where its script puts the paths. */
+static bool read_model(config *c, const yaml_entry *entry) {
+    const char *path = single_value(c, entry);
+    if (!path || strcmp(path, "MODEL_PATH") == 0) return path != NULL;
+    if (c->has_model) return refuse_at(&c->file, entry->key_node, "the model is set twice");
+    c->has_model = true;
+    if (c->call->file_count == 0 && c->which->most_files > 0) c->call->file[c->call->file_count++] = path;
+    return true;
+}
+
+static bool read_output_folder(config *c, const yaml_entry *entry) {
+    const flag *f = flag_of(c->which, "output");
+    if (!f || is_overridden(c, f)) return true;
+    const char *path = single_value(c, entry);
+    if (!path || strcmp(path, "OUTPUT_PATH") == 0) return path != NULL;
+    const char *extension = strrchr(path, '.');
+    if (!extension || strcasecmp(extension, ".onnx") != 0) path = keep_text(c->call, "%s/model.onnx", path);
+    c->call->makes_output_folder = true;
+    return path && set_from(c, entry, f, path);
+}
+
+static bool refuse_key(config *c, const yaml_entry *entry) {
+    return refuse_at(&c->file, entry->key_node, "%s belongs on the command line", entry->key);
+}
+
+/* The keys that are not just a flag's name: each is another name for a flag, or has a reader. */
+static const struct {
+    const char *name, *flag;
+    bool (*read)(config *c, const yaml_entry *entry);
+    bool is_section; /* found only at the top */
+} keys[] = {
+    {"model", NULL, read_model, false},
+    {"config", NULL, refuse_key, false},
+    {"help", NULL, refuse_key, false},
+    {"version", NULL, read_paddle_version, true},
+    {"strategies", NULL, read_paddle_strategies, true},
+    {"compressor", NULL, read_paddle_compressor, true},
+    {"fp32_model_path", NULL, read_model, false},
+    {"infer_model", NULL, read_model, false},
+    {"int8_model_save_path", NULL, read_output_folder, false},
+    {"infer_data", "data", NULL, false},
+    {"batch_size", "batch", NULL, false},
+    {"cpu_math_library_num_threads", "threads", NULL, false},
+    {"omp_num_threads", "threads", NULL, false},
+    {"warmup_batch_size", "calib-samples", NULL, false},
+    {"accuracy_diff_threshold", "max-drop", NULL, false},
+};
+
+static bool read_key(config *c, const yaml_entry *entry, bool is_at_top) {
+    char name[QN_LONGEST_SUGGESTION + 1];
+    snprintf(name, sizeof name, "%s", entry->key);
+    for (char *at = strchr(name, '_'); at; at = strchr(at, '_')) *at = '-';
+    qn_nearest nearest = qn_nearest_to(entry->key, strlen(entry->key));
+    consider_flags(&nearest, NULL, "");
+    for (int i = 0; i < COUNTOF(keys); i++) {
+        if (keys[i].is_section && !is_at_top) continue;
+        qn_nearest_consider(&nearest, "", keys[i].name);
+        if (strcmp(keys[i].name, entry->key) != 0) continue;
+        return is_null(entry->value) || (keys[i].read ? keys[i].read(c, entry) : read_flag(c, entry, keys[i].flag));
+    }
+    if (flag_of(NULL, name)) return is_null(entry->value) || read_flag(c, entry, name);
+    return refuse_at(&c->file, entry->key_node, "unknown key '%s'%s", entry->key, nearest.hint);
+}
+
+bool read_setting(config *c, const yaml_entry *entry) { return read_key(c, entry, false); }
+
+static bool read_top_entry(void *c, const yaml_entry *entry) { return read_key(c, entry, true); }
+
+bool apply_config(invocation *call, const command *which, const flag_set *on_command_line) {
+    config c = {.call = call, .which = which, .on_command_line = on_command_line};
+    if (!load_yaml(&c.file, call->config_path)) return false;
+    const yaml_node_t *root = yaml_document_get_root_node(&c.file.document);
+    const bool is_empty = !root || (yaml_text(root) && !yaml_text(root)[0]);
+    const bool is_applied = is_empty || each_entry(&c.file, root, "a configuration", read_top_entry, &c);
+    yaml_document_delete(&c.file.document);
+    return is_applied;
+}

@@ -1,0 +1,69 @@
+/* The sections of Paddle's file for post-training quantization. Its one strategy holds the settings. */
+#include <string.h>
+
+#include "cli/config.h"
+
+#define STRATEGY_CLASS "MKLDNNPostTrainingQuantStrategy"
+
+static bool holds(const yaml_node_t *node, const char *text) {
+    return yaml_text(node) && strcmp(yaml_text(node), text) == 0;
+}
+
+/* The value under `key`, or NULL. */
+static const yaml_node_t *find_value(config *c, const yaml_node_t *mapping, const char *key) {
+    if (!mapping || !key || mapping->type != YAML_MAPPING_NODE) return NULL;
+    for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start; pair < mapping->data.mapping.pairs.top;
+         pair++)
+        if (holds(yaml_document_get_node(&c->file.document, pair->key), key))
+            return yaml_document_get_node(&c->file.document, pair->value);
+    return NULL;
+}
+
+bool read_paddle_version(config *c, const yaml_entry *entry) {
+    return holds(entry->value, "1.0") || holds(entry->value, "1") ||
+           refuse_at(&c->file, entry->key_node, "only version 1.0 is known");
+}
+
+static bool read_strategy_entry(void *user, const yaml_entry *entry) {
+    return strcmp(entry->key, "class") == 0 || read_setting(user, entry);
+}
+
+static bool read_strategy(void *user, const yaml_entry *entry) {
+    config *c = user;
+    const yaml_node_t *kind = find_value(c, entry->value, "class");
+    if (!kind || !holds(kind, STRATEGY_CLASS))
+        return refuse_at(&c->file, kind ? kind : entry->key_node,
+                         "strategy '%s' needs 'class: " STRATEGY_CLASS "'; no other is supported", entry->key);
+    return each_entry(&c->file, entry->value, entry->key, read_strategy_entry, c);
+}
+
+bool read_paddle_strategies(config *c, const yaml_entry *entry) {
+    return each_entry(&c->file, entry->value, entry->key, read_strategy, c);
+}
+
+static bool check_strategies_exist(config *c, const yaml_entry *entry) {
+    yaml_document_t *document = &c->file.document;
+    const yaml_node_t *list = entry->value,
+                      *defined = find_value(c, yaml_document_get_root_node(document), "strategies");
+    if (list->type != YAML_SEQUENCE_NODE) return refuse_at(&c->file, entry->key_node, "strategies must be a list");
+    for (const yaml_node_item_t *index = list->data.sequence.items.start; index < list->data.sequence.items.top;
+         index++) {
+        const yaml_node_t *item = yaml_document_get_node(document, *index);
+        if (!find_value(c, defined, yaml_text(item)))
+            return refuse_at(&c->file, item, "no strategy is named '%s'", yaml_text(item) ? yaml_text(item) : "");
+    }
+    return true;
+}
+
+static bool read_compressor_entry(void *user, const yaml_entry *entry) {
+    config *c = user;
+    const qn_nearest known = qn_nearest_among(entry->key, "epoch|checkpoint_path|strategies");
+    if (!known.is_exact) return refuse_at(&c->file, entry->key_node, "unknown key '%s'%s", entry->key, known.hint);
+    if (strcmp(entry->key, "strategies") == 0) return check_strategies_exist(c, entry);
+    return strcmp(entry->key, "epoch") != 0 || holds(entry->value, "0") ||
+           refuse_at(&c->file, entry->key_node, "epoch must be 0 for this strategy; to train, set 'epochs' at the top");
+}
+
+bool read_paddle_compressor(config *c, const yaml_entry *entry) {
+    return each_entry(&c->file, entry->value, entry->key, read_compressor_entry, c);
+}
