@@ -1,6 +1,5 @@
 #include "base/nearest.h"
 
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -28,17 +27,18 @@ static size_t edits_between(const char *a, size_t a_length, const char *b, size_
 static void consider(qn_nearest *nearest, const char *prefix, const char *candidate, size_t length) {
     enum { SHORTEST_STEM = 3 };
     if (length > QN_LONGEST_SUGGESTION || nearest->length > QN_LONGEST_SUGGESTION) return;
-    const size_t distance = edits_between(nearest->word, nearest->length, candidate, length);
+    const size_t edits = edits_between(nearest->word, nearest->length, candidate, length);
     const size_t shorter = least(length, nearest->length), longer = length + nearest->length - shorter;
     /* As "batch-size" and "batch", or "bits" and "act-bits". */
-    const bool is_part = shorter >= SHORTEST_STEM && distance == longer - shorter;
+    const bool is_part = shorter >= SHORTEST_STEM && edits == longer - shorter;
+    const double distance = (double)edits / (double)(longer + 1);
     nearest->is_exact |= length == nearest->length && strncmp(nearest->word, candidate, length) == 0;
-    if (distance >= nearest->distance || (!is_part && distance > (longer + 2) / 3)) return;
+    if (distance >= nearest->distance || (!is_part && edits > (longer + 2) / 3)) return;
     nearest->distance = distance;
     snprintf(nearest->hint, sizeof nearest->hint, "; did you mean '%s%.*s'?", prefix, (int)length, candidate);
 }
 
-qn_nearest qn_nearest_to(const char *word, size_t length) { return (qn_nearest){word, length, SIZE_MAX, false, ""}; }
+qn_nearest qn_nearest_to(const char *word, size_t length) { return (qn_nearest){word, length, 1, false, ""}; }
 
 void qn_nearest_consider(qn_nearest *nearest, const char *prefix, const char *candidates) {
     while (candidates && *candidates) {

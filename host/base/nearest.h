@@ -9,7 +9,8 @@ enum { QN_LONGEST_SUGGESTION = 48 };
 
 typedef struct qn_nearest {
     const char *word; /* not terminated */
-    size_t length, distance;
+    size_t length;
+    double distance; /* of the nearest so far: the share of letters that differ */
     bool is_exact;
     /* The end of a message: "; did you mean 'steps'?", or "" while no candidate is close. */
     char hint[QN_LONGEST_SUGGESTION + 32];

@@ -18,7 +18,7 @@ typedef struct option_rule {
 } option_rule;
 
 #define MANY 1e15
-#define ACTIVATION_RANGES "abs_max|range_abs_max|moving_average_abs_max"
+#define RANGES "learned|observed|abs_max|range_abs_max|moving_average_abs_max"
 
 static const option_rule rules[] = {
     {"device", TEXT, 0, 0, NULL},
@@ -36,8 +36,11 @@ static const option_rule rules[] = {
     {"target", CHOICE, 0, 0, "ort|tensorrt|openvino|paddle|nnpi"},
     {"weight-bits", WHOLE, 2, 16, NULL},
     {"act-bits", WHOLE, 2, 16, NULL},
-    {"weight-range", CHOICE, 0, 0, ACTIVATION_RANGES "|channel_wise_abs_max"},
-    {"act-range", CHOICE, 0, 0, ACTIVATION_RANGES},
+    {"layer-weight-bits", LIST, 0, 0, NULL},
+    {"layer-act-bits", LIST, 0, 0, NULL},
+    {"search", CHOICE, 0, 0, "true|false"},
+    {"weight-range", CHOICE, 0, 0, RANGES "|channel_wise_abs_max"},
+    {"act-range", CHOICE, 0, 0, RANGES},
     {"window-size", WHOLE, 1, 1 << 24, NULL},
     {"moving-rate", REAL, 0, 1, NULL},
     {"rounding", CHOICE, 0, 0, "away|even"},
@@ -54,6 +57,8 @@ static const option_rule rules[] = {
     {"calibrator", CHOICE, 0, 0, "minmax|kl|percentile|mse|avg|emd"},
     {"percentile", REAL, 50, 100, NULL},
     {"save-prepared", TEXT, 0, 0, NULL},
+    {"save-config", TEXT, 0, 0, NULL},
+    {"report", TEXT, 0, 0, NULL},
     {"steps", WHOLE, 0, 1e9, NULL},
     {"epochs", WHOLE, 0, 1e6, NULL},
     {"lr", REAL, 0, 1e6, NULL},
@@ -61,11 +66,13 @@ static const option_rule rules[] = {
     {"momentum", REAL, 0, 0.9999, NULL},
     {"weight-decay", REAL, 0, 1e6, NULL},
     {"schedule", CHOICE, 0, 0, "cosine|constant"},
-    {"loss", CHOICE, 0, 0, "cross-entropy|cross-entropy-probabilities"},
+    {"loss", CHOICE, 0, 0, "cross-entropy|cross-entropy-probabilities|mse|kl"},
+    {"distill", CHOICE, 0, 0, "true|false"},
     {"arithmetic", CHOICE, 0, 0, "integer|simulated"},
     {"batch-norm", CHOICE, 0, 0, "fold|live"},
     {"tolerance", REAL, 0, 1e6, NULL},
     {"ref-samples", WHOLE, 1, MANY, "all"},
+    {"verify-samples", WHOLE, 1, MANY, "all"},
     {"dump", TEXT, 0, 0, NULL},
     {"group-size", WHOLE, 2, 1 << 30, NULL},
     {"model-type", CHOICE, 0, 0, "float32|float16"},

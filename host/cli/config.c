@@ -16,26 +16,38 @@ static const char *single_value(config *c, const yaml_entry *entry) {
     return NULL;
 }
 
+enum { LONGEST_LIST = 1 << 16 };
+
 /* With commas between the items, as on the command line. */
+typedef struct list_text {
+    config *config;
+    const char *name;
+    size_t used;
+    char text[LONGEST_LIST];
+} list_text;
+
+/* With a `key`, the item is KEY=VALUE. */
+static bool append_item(list_text *list, const char *key, const yaml_node_t *value) {
+    const yaml_file *file = &list->config->file;
+    const char *text = yaml_text(value);
+    if (!text || !text[0] || strchr(text, ',') || strchr(key, ','))
+        return refuse_at(file, value, "each item of %s must be one value, without a comma", list->name);
+    list->used += (size_t)snprintf(list->text + list->used, sizeof list->text - list->used, "%s%s%s%s",
+                                   list->used ? "," : "", key, key[0] ? "=" : "", text);
+    return list->used < sizeof list->text ||
+           refuse_at(file, value, "%s is longer than the limit of %d bytes", list->name, LONGEST_LIST - 1);
+}
+
+static bool append_pair(void *list, const yaml_entry *pair) { return append_item(list, pair->key, pair->value); }
+
 static const char *list_value(config *c, const yaml_entry *entry) {
-    enum { LONGEST_LIST = 1 << 16 };
-    char list[LONGEST_LIST] = "";
-    size_t used = 0;
-    const yaml_node_item_t *end = entry->value->data.sequence.items.top;
-    for (const yaml_node_item_t *index = entry->value->data.sequence.items.start; index < end; index++) {
-        const yaml_node_t *item = yaml_document_get_node(&c->file.document, *index);
-        const char *text = yaml_text(item);
-        if (!text || !text[0] || strchr(text, ',')) {
-            refuse_at(&c->file, item, "each item of %s must be one value, without a comma", entry->key);
-            return NULL;
-        }
-        used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", used ? "," : "", text);
-        if (used >= sizeof list) {
-            refuse_at(&c->file, item, "%s is longer than the limit of %d bytes", entry->key, LONGEST_LIST - 1);
-            return NULL;
-        }
-    }
-    return keep_text(c->call, "%s", list);
+    const yaml_node_t *node = entry->value;
+    list_text list = {c, entry->key, 0, ""};
+    if (node->type == YAML_MAPPING_NODE)
+        return each_entry(&c->file, node, entry->key, append_pair, &list) ? keep_text(c->call, "%s", list.text) : NULL;
+    for (const yaml_node_item_t *item = node->data.sequence.items.start; item < node->data.sequence.items.top; item++)
+        if (!append_item(&list, "", yaml_document_get_node(&c->file.document, *item))) return NULL;
+    return keep_text(c->call, "%s", list.text);
 }
 
 static const flag *flag_of(const command *which, const char *name) { return find_flag(which, name, strlen(name)); }
@@ -57,7 +69,9 @@ static bool set_from(config *c, const yaml_entry *entry, const flag *f, const ch
 static bool read_flag(config *c, const yaml_entry *entry, const char *name) {
     const flag *f = flag_of(c->which, name);
     if (!f || is_overridden(c, f)) return true;
-    const bool is_list = entry->value->type == YAML_SEQUENCE_NODE && (f->kind == LIST_OPTION || f->kind == SKIP_OPTION);
+    const yaml_node_type_t type = entry->value->type;
+    const bool is_list = (f->kind == LIST_OPTION || f->kind == SKIP_OPTION) &&
+                         (type == YAML_SEQUENCE_NODE || (type == YAML_MAPPING_NODE && strchr(f->value, '=')));
     const char *value = is_list ? list_value(c, entry) : single_value(c, entry);
     return value && (!value[0] || set_from(c, entry, f, value));
 }

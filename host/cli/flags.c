@@ -66,6 +66,7 @@ const flag flags[] = {
     {"batch-norm", "fold|live", FLAGS_TRAIN, OPTION, 0, "(fold; for a float model, live)"},
     {"backward", "bf16|fp32", FLAGS_TRAIN, OPTION, 0, "of the backward products, where a device has bf16 (bf16)"},
     {"loss", "NAME", FLAGS_LOSS, OPTION, 0, "cross-entropy, or after a final Softmax cross-entropy-probabilities"},
+    {"verify-samples", "N|all", FLAGS_QUANTIZE, OPTION, 0, "how many of the evaluation samples to verify on"},
     {"ref-samples", "N|all", FLAGS_VERIFY, OPTION, 0, "how many samples to compare with the reference kernels (8)"},
     {"dump", "DIR", FLAGS_VERIFY, OPTION, 0, "write the first mismatch of each failed check there, as .npz"},
     {"tolerance", "X", FLAGS_VERIFY, OPTION, 0, "for mean losses that need not be equal (0.005)"},

@@ -7,7 +7,7 @@
 
 typedef enum flag_kind {
     OPTION,      /* the library's option of the same name, which checks the value */
-    LIST_OPTION, /* the same, and a file may give it as a list */
+    LIST_OPTION, /* the same, and a file may give it as a list; if `value` has a "=", also as a mapping */
     SKIP_OPTION, /* the same, and it may be repeated */
     DATA_OPTION, /* an option for --data alone */
     EVAL_OPTION, /* an option for --eval-data alone, after "eval-" */

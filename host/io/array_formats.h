@@ -53,6 +53,8 @@ typedef struct qn_npy_header {
     size_t size;
 } qn_npy_header;
 
+/* The type itself, or float32 for the floats that NumPy lacks. */
+qn_type qn_npy_type_for(qn_type type);
 void qn_npy_make_header(qn_npy_header *out, const qn_tensor *tensor);
 
 #endif

@@ -131,6 +131,8 @@ qn_status qn_npy_read_header(qn_array_layout *layout, qn_array_stream *stream) {
     return status;
 }
 
+qn_type qn_npy_type_for(qn_type type) { return (int)type < QN_COUNTOF(type_codes) && type_codes[type] ? type : QN_F32; }
+
 void qn_npy_make_header(qn_npy_header *out, const qn_tensor *tensor) {
     enum { TEXT_START = MAGIC_BYTES + 4 };
     const qn_short_text dims = qn_shape_text(&tensor->shape);

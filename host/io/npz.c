@@ -135,9 +135,17 @@ static qn_status add_member(zip_t *archive, const qn_named_array *array, qn_pool
     qn_npy_header *header = qn_pool_alloc(scratch, 1, sizeof *header);
     if (!name || !header) return QN_ERR_NO_MEMORY;
     snprintf(name, name_size, "%s" SUFFIX, array->name);
-    qn_npy_make_header(header, array->tensor);
+    qn_tensor written = *array->tensor;
+    written.type = qn_npy_type_for(written.type);
+    if (written.type != array->tensor->type) {
+        written.values = qn_pool_alloc(scratch, qn_tensor_bytes(&written), 1);
+        if (!written.values) return QN_ERR_NO_MEMORY;
+        QN_TRY(qn_elements_convert(written.type, written.values, array->tensor->type, array->tensor->values,
+                                   qn_tensor_count(&written)));
+    }
+    qn_npy_make_header(header, &written);
     const zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header->bytes, header->size},
-                                           {array->tensor->values, qn_tensor_bytes(array->tensor)}};
+                                           {written.values, qn_tensor_bytes(&written)}};
     zip_source_t *source = zip_source_buffer_fragment(archive, parts, QN_COUNTOF(parts), 0);
     const zip_int64_t index = source ? zip_file_add(archive, name, source, ZIP_FL_ENC_GUESS) : -1;
     if (index < 0) zip_source_free(source);

@@ -68,7 +68,7 @@ qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, con
     qn_shape given;
     if (takes_images(data, graph, name)) {
         const qn_status status =
-            qn_recipe_create(&feed->recipe, data->images, port->has_shape ? &port->shape : NULL, port->value->type);
+            qn_recipe_create(&feed->recipe, data->images, port->has_shape ? &port->shape : NULL, port->type);
         if (status != QN_OK) return qn_fail_in(status, "%s: the model's input '%s'", qn_data_name(data), name);
         given = qn_recipe_shape(&feed->recipe, (int64_t)data->images->count);
     } else {
@@ -116,16 +116,17 @@ qn_status qn_feed_check_labels(const qn_feed *feed, int64_t classes) {
 static bool holds_nan(qn_type type, const void *values, int64_t count) {
     int found = 0;
     for (int64_t i = 0; type == QN_F32 && i < count; i++) found |= isnan(((const float *)values)[i]);
-    for (int64_t i = 0; (type == QN_F16 || type == QN_F64) && i < count; i++)
+    for (int64_t i = 0; type != QN_F32 && qn_type_is_float(type) && i < count; i++)
         found |= isnan(qn_element_get(type, values, i));
     return found;
 }
 
-static qn_status convert_row(void *to, const qn_feed *feed, int64_t row, int64_t count) {
+static qn_status convert_row(void *to, const qn_feed *feed, int64_t row, int64_t count, bool refuses_nan) {
     const qn_type type = feed->input->type, stored_type = qn_array_type(feed->source);
     const void *stored = NULL;
     QN_TRY(qn_array_row(&stored, feed->source, row));
-    if (holds_nan(stored_type, stored, count)) return qn_fail(QN_ERR_INVALID, "sample %" PRId64 " holds NaN", row);
+    if (refuses_nan && holds_nan(stored_type, stored, count))
+        return qn_fail(QN_ERR_INVALID, "sample %" PRId64 " holds NaN", row);
     const uint8_t *pixels = stored;
     if (feed->is_pixels && type == QN_F32) {
         for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)pixels[i] / UINT8_MAX;
@@ -164,7 +165,8 @@ qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, 
     const int64_t length = qn_shape_span(shape, 1, shape->rank), all_rows = shape->rank ? shape->dim[0] : 1;
     const size_t row_bytes = (size_t)length * qn_type_size(feed->input->type);
     for (int64_t i = 0; length > 0 && i < (rows ? count : all_rows); i++) {
-        const qn_status status = convert_row((char *)batch + (size_t)i * row_bytes, feed, rows ? rows[i] : i, length);
+        const qn_status status =
+            convert_row((char *)batch + (size_t)i * row_bytes, feed, rows ? rows[i] : i, length, rows != NULL);
         if (status != QN_OK) return qn_fail_in(status, "%s: input '%s'", qn_data_name(feed->data), feed->input->name);
     }
     return QN_OK;

@@ -28,7 +28,8 @@ qn_status qn_feed_open(qn_feed *feed, int batch);
 void qn_feed_close(qn_feed *feed);
 /* A hint: these rows are the next to be gathered. */
 void qn_feed_read_ahead(const qn_feed *feed, const int64_t *rows);
-/* Converts `count` rows, or with NULL `rows` the whole array, to the input's type. Refuses NaN. */
+/* Converts `count` rows, or with NULL `rows` the whole array, to the input's type. Refuses NaN in rows, where it
+ * would spoil a range or a mean; a whole array may hold it. */
 qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, int count);
 
 #endif

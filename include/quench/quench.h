@@ -45,6 +45,9 @@ typedef enum qn_type {
     QN_F64 = 11,
     QN_U32 = 12,
     QN_U64 = 13,
+    QN_BF16 = 16,
+    QN_F8E4M3 = 17,
+    QN_F8E5M2 = 19,
     QN_U4 = 21, /* in memory these two take a byte for each element, as QN_U8 and QN_I8 do */
     QN_I4 = 22
 } qn_type;

@@ -79,15 +79,24 @@ static void check_array(const qn_arrays *arrays, const char *name, qn_type type,
     for (int64_t i = 0; i < qn_tensor_count(tensor); i++) CHECK_EQ(qn_tensor_get(tensor, i), values[i]);
 }
 
+static const qn_array_budget no_memory = {0, INT64_MAX};
+
+/* Each file is read both ways: into memory, and row by row from where it lies. */
 static void check_file(blob content, qn_array_format format, qn_type type, const char *shape, const double *values) {
-    check_array(read_path(save("no-extension", content), format), format == QN_FORMAT_NPZ ? "x" : "", type, shape,
-                values);
+    const char *path = save("no-extension", content), *name = format == QN_FORMAT_NPZ ? "x" : "";
+    check_array(read_path(path, format), name, type, shape, values);
+    qn_arrays *streamed = new_arrays();
+    CHECK_OK(qn_arrays_open(streamed, NULL, path, no_memory));
+    CHECK(streamed->item[0].store || strcmp(shape, "[]") == 0 || strncmp(shape, "[0", 2) == 0);
+    CHECK_OK(qn_array_load(&streamed->item[0]));
+    check_array(streamed, name, type, shape, values);
 }
 
 static void check_refused(blob content, qn_status status, const char *cause) {
     const char *path = save("bad-file", content);
     qn_arrays *arrays = new_arrays();
     CHECK_FAILS(qn_arrays_read(arrays, NULL, path), status, cause);
+    CHECK_FAILS(qn_arrays_open(arrays, NULL, path, no_memory), status, cause);
     CHECK_CONTAINS(qn_last_error(), path);
     CHECK_EQ(arrays->count, 0);
 }
@@ -151,6 +160,33 @@ QN_TEST(Arrays, ReadsStoredAndDeflatedNpz) {
     const blob member = npy_of("'|i1'", "(2,)", "\x05\xFF", 2);
     check_file(zipped("x.npy", member, ZIP_CM_STORE), QN_FORMAT_NPZ, QN_I8, "[2]", (double[]){5, -1});
     check_file(zipped("x.npy", member, ZIP_CM_DEFLATE), QN_FORMAT_NPZ, QN_I8, "[2]", (double[]){5, -1});
+}
+
+QN_TEST(Arrays, ReordersColumnsAcrossTiles) {
+    enum { ROWS = 1030, PLANES = 2, COLUMNS = 515, COUNT = ROWS * PLANES * COLUMNS };
+    uint8_t *stored = qn_test_alloc(COUNT, 2);
+    double *expected = qn_test_alloc(COUNT, sizeof *expected);
+    for (int i = 0; i < COUNT; i++) {
+        const int row = i / (PLANES * COLUMNS), plane = i / COLUMNS % PLANES, value = i % 65521;
+        uint8_t *element = stored + 2 * ((i % COLUMNS * PLANES + plane) * ROWS + row);
+        element[0] = (uint8_t)(value >> 8), element[1] = (uint8_t)value;
+        expected[i] = value;
+    }
+    const blob file = npy(1, "{'descr': '>u2', 'fortran_order': True, 'shape': (1030, 2, 515)}", stored, 2 * COUNT);
+    check_file(zipped("x.npy", file, ZIP_CM_STORE), QN_FORMAT_NPZ, QN_U16, "[1030, 2, 515]", expected);
+}
+
+QN_TEST(Arrays, UnpacksOnlyTheRowsThatAreWanted) {
+    const blob files[] = {
+        gzipped(BLOB("\0\0\x08\x02\0\0\0\x03\0\0\0\x02\1\2\3\4")), /* lacks its last row */
+        gzipped(npy(1, "{'descr': '|u1', 'fortran_order': True, 'shape': (3, 2)}", "\1\3\5\2\4\6", 6))};
+    for (int i = 0; i < QN_COUNTOF(files); i++) {
+        qn_arrays *arrays = new_arrays();
+        CHECK_OK(qn_arrays_open(arrays, NULL, save("packed", files[i]), (qn_array_budget){0, 2}));
+        CHECK_OK(qn_array_keep_first(&arrays->item[0], 2));
+        CHECK_OK(qn_array_load(&arrays->item[0]));
+        check_array(arrays, "", QN_U8, "[2, 2]", (double[]){1, 2, 3, 4});
+    }
 }
 
 /* An archive whose one member has its sizes in zip64 fields, as a member over 4 GB does. */

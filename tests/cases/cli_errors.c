@@ -101,6 +101,39 @@ QN_TEST(Refusal, BadUsage) {
     CHECK_CONTAINS(qn_test_quench(2, "").err, "usage: quench COMMAND");
 }
 
+QN_TEST(Refusal, UnknownWordsGetASuggestion) {
+    check_refusal(2, "quantise", "did you mean 'quantize'?");
+    check_refusal(2, "evaluate", "did you mean 'eval'?");
+    check_refusal(2, "xyzzy", "'quench --help' lists them");
+    check_refusal(2, "quantize --weigth-bits=4", "no flag --weigth-bits=4; did you mean '--weight-bits'?");
+    check_refusal(2, "quantize --max_drop 0", "did you mean '--max-drop'?");
+    check_refusal(2, "eval --batch-size 4", "did you mean '--batch'?");
+    check_refusal(2, "eval -data x", "did you mean '--data'?");
+    check_refusal(2, "eval --xyzzy", "'quench eval --help' lists them");
+    check_refusal(2, "eval --filter BICUBIC", "did you mean 'bicubic'?");
+    check_refusal(2, "export --format qqd", "did you mean 'qdq'?");
+    CHECK_FAILS(qn_options_set(qn_test_options(""), "calib_sample", "1"), QN_ERR_INVALID,
+                "unknown option 'calib_sample'; did you mean 'calib-samples'?");
+}
+
+QN_TEST(Refusal, PreprocessingThatMakesNoSense) {
+    for (char **size = qn_test_split("0 2.5 1x2x3 20000 4y5", " "); *size; size++)
+        check_refusal(2, qn_test_format("eval --resize %s", *size), "--resize|HEIGHTxWIDTH");
+    for (char **values = qn_test_split("0 0.5,0.5 1,1,1,1 nan 58.4", " "); *values; values++)
+        check_refusal(2, qn_test_format("eval --std %s", *values), "--std|one number or three");
+}
+
+QN_TEST(Refusal, NanInASampleOfAnyFloatType) {
+    qn_test_write_small_job(8);
+    for (char **type = qn_test_split("float16 float32 float64", " "); *type; type++) {
+        const qn_data *data = qn_test_data(qn_test_format("x:%s[8,2,6,6]{1}", *type));
+        const qn_tensor *x = qn_data_find(data, "x");
+        CHECK_OK(qn_element_set(x->type, x->values, 5 * 72 + 71, NAN));
+        CHECK_OK(qn_data_save(data, qn_test_temp_path("nan.npz")));
+        check_refusal(2, QUANTIZE " --quiet --data @nan.npz", "nan.npz: input 'x': sample 5 holds NaN");
+    }
+}
+
 QN_TEST(Refusal, StepsOutOfOrder) {
     qn_test_write_small_job(8);
     qn_test_quench(0, "prepare @net.onnx -o @prepared.onnx");

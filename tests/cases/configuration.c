@@ -1,0 +1,132 @@
+/* --config, in the flat form and in Paddle's. */
+#include <unistd.h>
+
+#include "harness/files.h"
+#include "harness/program.h"
+
+/* "@" stands for the case's folder. */
+static void write_config(const char *text) {
+    const char *expanded = "";
+    for (; *text; text++)
+        expanded = *text == '@' ? qn_test_format("%s%s", expanded, qn_test_temp_path(""))
+                                : qn_test_format("%s%c", expanded, *text);
+    qn_test_write_text("job.yaml", expanded);
+}
+
+static bool same_files(const char *name, const char *other) {
+    return qn_test_same_file(qn_test_temp_path(name), qn_test_temp_path(other));
+}
+
+#define JOB                                                                                                            \
+    "model: @net.onnx\noutput: @out.onnx\ndata: @data.npz\neval-data: @data.npz\neval-limit: 5\ndevice: ref\n"         \
+    "batch: 4\nsteps: 2\nmax-drop: 1\nreduce-range: true\nskip: [/relu, /swish]\nquiet: yes\n"
+
+QN_TEST(Configuration, AFileEqualsItsFlags) {
+    qn_test_write_small_job(8);
+    write_config(JOB);
+    const qn_test_process from_file = qn_test_quench(0, "quantize --config @job.yaml --json");
+    const qn_test_process from_flags = qn_test_quench(
+        0, "quantize @net.onnx -o @flags.onnx --data @data.npz --eval-data @data.npz --eval-limit 5 --device ref "
+           "--batch 4 --steps 2 --max-drop 1 --reduce-range --skip /relu --skip /swish --json");
+    CHECK(strcmp(from_file.out, from_flags.out) == 0 && same_files("out.onnx", "flags.onnx"));
+    CHECK(!strstr(from_file.err, "calibrating") && strstr(from_flags.err, "calibrating"));
+}
+
+QN_TEST(Configuration, TheCommandLineWinsAndOtherCommandsKeysAreIgnored) {
+    qn_test_write_small_job(8);
+    write_config(JOB);
+    CHECK_NUMBER(qn_test_quench_json(0, "train --batch 2 --config @job.yaml"), "batch", 2);
+    CHECK_NUMBER(qn_test_quench_json(0, "train --config @job.yaml --epochs 3"), "steps", 6);
+    CHECK_NUMBER(qn_test_quench_json(0, "eval --config @job.yaml"), "samples", 8);
+    CHECK_CONTAINS(qn_test_quench(2, "inspect @absent.onnx --config @job.yaml").err, "absent.onnx");
+    qn_test_quench(0, "prepare --config @job.yaml -o @a.onnx --skip /none --reduce-range=false");
+    qn_test_quench(0, "prepare @net.onnx -o @b.onnx");
+    CHECK(same_files("a.onnx", "b.onnx"));
+}
+
+QN_TEST(Configuration, ReadsAsPeopleSaveIt) {
+    static const char *const files[] = {
+        "\xEF\xBB\xBFweight-bits: 6\r\n\r\nskip:\r\n  - /relu\r\n  - /swish\r\nreduce-range: false",
+        "---\n# narrow\nweight_bits:\t6\t# bits\n\t\nskip:\n\t-\t/relu\n\t- \"/swish\"\nop-types: []\n---\n",
+        "weight-bits: '6'\nskip: /relu, /swish\nreduce_range: No\ntarget: null\n",
+        "{\"weight-bits\": &n 6,\n\t\"batch\": *n, \"skip\": [\"/relu\", \"/swish\",]}",
+    };
+    qn_test_write_small_job(8);
+    qn_test_quench(0, "prepare @net.onnx -o @expected.onnx --weight-bits 6 --skip /relu,/swish");
+    for (int i = 0; i < QN_COUNTOF(files); i++) {
+        write_config(files[i]);
+        qn_test_quench(0, "prepare @net.onnx -o @out.onnx --config @job.yaml");
+        CHECK_THAT(same_files("out.onnx", "expected.onnx"), "file %d differs", i);
+    }
+    write_config("# nothing yet\n");
+    qn_test_quench(0, "prepare @net.onnx -o @out.onnx --config @job.yaml");
+    CHECK(!same_files("out.onnx", "expected.onnx"));
+}
+
+#define PADDLE(settings)                                                                                               \
+    "version: 1.0\nstrategies:\n    mkldnn_post_training_strategy:\n"                                                  \
+    "        class: 'MKLDNNPostTrainingQuantStrategy'\n" settings                                                      \
+    "compressor:\n    epoch: 0\n    checkpoint_path: ''\n    strategies:\n        - mkldnn_post_training_strategy\n"
+
+QN_TEST(Configuration, PaddlesFileNamesTheModelAndAFolderForTheResult) {
+    qn_test_write_small_job(8);
+    write_config(PADDLE(
+        "        fp32_model_path: '@net.onnx'\n        int8_model_save_path: '@new/int8'\n"
+        "        cpu_math_library_num_threads: 1\n        warmup_batch_size: 3\n") "accuracy_diff_threshold: 0.75\n");
+    const qn_result *result = qn_test_quench_json(0, "quantize --config @job.yaml --data @data.npz --device ref");
+    CHECK_NUMBER(result, "calibrate.samples", 3);
+    CHECK_NUMBER(result, "gate.max_drop", 0.75);
+    CHECK(access(qn_test_temp_path("new/int8/model.onnx"), F_OK) == 0);
+
+    write_config(PADDLE("        fp32_model_path: 'MODEL_PATH'\n        int8_model_save_path: 'OUTPUT_PATH'\n"));
+    CHECK_CONTAINS(qn_test_quench(2, "prepare @net.onnx --config @job.yaml").err, "--output is missing");
+    CHECK_CONTAINS(qn_test_quench(2, "prepare -o @out.onnx --config @job.yaml").err, "a model is missing");
+    qn_test_quench(0, "prepare @net.onnx -o @out.onnx --config @job.yaml");
+}
+
+static const char *repeated(const char *text, size_t times) {
+    const size_t length = strlen(text);
+    char *all = qn_test_alloc(length * times + 1, 1);
+    for (size_t i = 0; i < length * times; i++) all[i] = text[i % length];
+    return all;
+}
+
+QN_TEST(Configuration, FaultsNameTheFileTheLineAndTheCause) {
+    const char *files[][2] = {
+        {"batch: 4\nstpes: 3\n", "line 2: unknown key 'stpes'; did you mean 'steps'?"},
+        {"\r\noptimizer: adma\r\n", "line 2: optimizer: 'adma' is not one of adam|sgd; did you mean 'adam'?"},
+        {"eval-limit: 0\n", "line 1: eval-limit: '0'"},
+        {"mean: [123.7, 116.3, 103.5]\n", "line 1: mean: '123.7,116.3,103.5' is not one number or three from 0 to 1"},
+        {"steps: 1\nsteps: 2\n", "line 2: 'steps' is given twice"},
+        {"calib-samples: 1\nwarmup_batch_size: 2\n", "line 2: calib-samples is set twice"},
+        {"steps:", "line 1: steps has no value"},
+        {"steps: [1, 2]\n", "line 1: steps takes a single value"},
+        {"skip: &a [*a]\n", "line 1: each item of skip must be one value"},
+        {"quiet: perhaps\n", "line 1: quiet: 'perhaps' is neither true nor false"},
+        {"config: other.yaml\n", "line 1: config belongs on the command line"},
+        {"steps=3\n", "line 1: a configuration must be lines of 'key: value'"},
+        {"? [a]\n: 1\n", "line 1: a key must be a word"},
+        {"batch: 1\nskip: [a, b", "line 3: not YAML"},
+        {"data: caf\xE9.npz\n", "not UTF-8"},
+        {"data: \"a\\0b\"\n", "line 1: the text holds a zero byte"},
+        {"steps: 1\n---\nsteps: 2\n", "line 3: a second document"},
+        {repeated("[", 100000), "line 1: nested deeper than the limit of 16"},
+        {qn_test_format("skip: [&a x%s]", repeated(",*a", 1001)), "line 1: more than the limit of 1000"},
+        {qn_test_format("skip: [x%s]", repeated(",abcdefg", 10000)), "line 1: skip is longer than the limit"},
+        {repeated("#", (1 << 20) + 1), "the file is larger than the limit"},
+        {"version: 2.0\n", "line 1: only version 1.0"},
+        {PADDLE("        omp_num_threads: 0\n"), "line 5: threads: '0'"},
+        {PADDLE("        fp32_model: a\n"), "line 5: unknown key 'fp32_model'; did you mean 'fp32_model_path'?"},
+        {"strategies:\n  prune:\n    class: UniformPruneStrategy\n", "line 3: strategy 'prune' needs 'class: MKLDNN"},
+        {"compressor:\n  strategies: [absent]\n", "line 2: no strategy is named 'absent'"},
+        {"compressor:\n  epoch: 2\n", "line 2: epoch must be 0"},
+        {"compressor:\n  epochs: 0\n", "line 2: unknown key 'epochs'; did you mean 'epoch'?"},
+    };
+    for (int i = 0; i < QN_COUNTOF(files); i++) {
+        qn_test_write_text("job.yaml", files[i][0]);
+        CHECK_CONTAINS(qn_test_quench(2, "quantize --config @job.yaml").err,
+                       qn_test_format("job.yaml: %s", files[i][1]));
+    }
+    CHECK_CONTAINS(qn_test_quench(2, "quantize --config @absent.yaml").err, "absent.yaml: cannot open");
+    CHECK_CONTAINS(qn_test_quench(2, "quantize --config @").err, "cannot read");
+}
