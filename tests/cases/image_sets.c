@@ -117,7 +117,7 @@ QN_TEST(ImageSets, FoldersNamedByNumbersAreTheirLabels) {
 }
 
 static qn_model *passing_on(const char *input) {
-    return qn_test_model(qn_test_format("input x%s; y = Cast x to=1", input));
+    return qn_test_model(qn_test_format("input x%s; y = Identity x", input));
 }
 
 static const qn_tensor *fed(const char *input, const char *options) {

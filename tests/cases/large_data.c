@@ -18,7 +18,7 @@ static const char *write_data_bin(const qn_data *data) {
 }
 
 static void save_net(const char *shape) {
-    const char *text = "input x[%s]; c = Conv x w[4,3,3,3]; p = GlobalAveragePool c; y = Flatten p";
+    const char *text = "input x[%s]; p = GlobalAveragePool x; y = Flatten p";
     CHECK_OK(qn_model_save(qn_test_model(qn_test_format(text, shape)), qn_test_temp_path("net.onnx")));
 }
 
@@ -29,7 +29,7 @@ static const char *evaluate(int status, const char *flags) {
 }
 
 QN_TEST(DataBin, TakesItsShapeFromTheModel) {
-    const qn_data *data = qn_test_classes("x[7,3,5,5]", 4);
+    const qn_data *data = qn_test_classes("x[7,3,5,5]", 3);
     CHECK_OK(qn_data_save(data, qn_test_temp_path("data.npz")));
     const char *path = write_data_bin(data);
     for (char **shape = qn_test_split("?,3,5,5 1,3,5,? ?,3,?,? ?,?,?,?", " "); *shape; shape++) {
@@ -135,6 +135,7 @@ QN_TEST(LargeData, StreamedSamplesTrainAsThoseInMemoryDo) {
         CHECK(qn_tensor_equal(qn_data_find(streamed, "labels"), qn_data_find(in_memory, "labels")));
         if (!is_flat) continue; /* libzip may still have so small a file in its buffer */
         CHECK(truncate(path, 100) == 0);
-        CHECK_FAILS(qn_evaluate(NULL, context, expected, streamed, NULL), QN_ERR_INVALID, "truncated while it was in use");
+        CHECK_FAILS(qn_evaluate(NULL, context, expected, streamed, NULL), QN_ERR_INVALID,
+                    "truncated while it was in use");
     }
 }
