@@ -77,6 +77,7 @@ QN_TEST(ImageSets, FaultsInAListNameTheLine) {
         {"a.png -1\n", "line 1: the label -1 is not a class number"},
         {"a.png 0.5\n", "the label 0.5"},
         {"a.png cat\n", "a line is a path, then perhaps a class number"},
+        {"1,a.png\n", "a line is a path, then"},
         {"a.png 1\na.p", "line 2"},
         {qn_test_format("a.png\n%05000d", 0), "line 2: it is longer than the limit"},
         {"\xFF\xFE"

@@ -86,9 +86,9 @@ static qn_status locate(char *path, const list_reader *r, const char *entry) {
         for (char *at = strchr(path + folder_length, '\\'); at; at = strchr(at, '\\')) *at = '/';
     if (r->images->count >= r->checked) return QN_OK;
     if (stat(path, &info) == 0) return S_ISREG(info.st_mode) ? QN_OK : qn_fail(QN_ERR_INVALID, "%s: not a file", path);
+    const bool is_one_path = qn_has_extension(entry, QN_IMAGE_EXTENSIONS) && !strpbrk(entry, SEPARATORS);
     return qn_fail(QN_ERR_INVALID, "%s: cannot open: %s%s", path, strerror(errno),
-                   qn_has_extension(entry, QN_IMAGE_EXTENSIONS) ? ""
-                                                                : "; a line is a path, then perhaps a class number");
+                   is_one_path ? "" : "; a line is a path, then perhaps a class number");
 }
 
 static bool mentions_image(const char *line) {
