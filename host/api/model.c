@@ -78,10 +78,10 @@ static void expose(qn_graph *graph, qn_value *value, const char *stem, const cha
 /* Adds the input "labels", and the outputs "loss" and "<parameter>.grad". */
 static qn_status differentiate(qn_graph *graph, const qn_options *options) {
     qn_objective objective;
-    const bool live = qn_trains_with_live_batch_norm(graph, options);
+    const qn_objective_config config = {qn_trains_with_live_batch_norm(graph, options), true, false};
     QN_TRY(qn_require_trainable(graph, "differentiate"));
     if (qn_stage_of(graph) == QN_STAGE_FLOAT) QN_TRY(qn_simplify(graph));
-    QN_TRY(qn_add_objective(&objective, graph, live, options));
+    QN_TRY(qn_add_objective(&objective, graph, config, options));
     expose(graph, objective.mean_loss, "loss", "", (qn_shape){0});
     for (const qn_parameter *parameter = objective.parameters; parameter; parameter = parameter->next)
         expose(graph, parameter->gradient, parameter->value->name, ".grad", parameter->value->shape);

@@ -66,7 +66,7 @@ static const option_rule rules[] = {
     {"momentum", REAL, 0, 0.9999, NULL},
     {"weight-decay", REAL, 0, 1e6, NULL},
     {"schedule", CHOICE, 0, 0, "cosine|constant"},
-    {"loss", CHOICE, 0, 0, "cross-entropy|cross-entropy-probabilities|mse|kl"},
+    {"loss", CHOICE, 0, 0, "cross-entropy|cross-entropy-probabilities"},
     {"distill", CHOICE, 0, 0, "true|false"},
     {"arithmetic", CHOICE, 0, 0, "integer|simulated"},
     {"batch-norm", CHOICE, 0, 0, "fold|live"},

@@ -17,7 +17,7 @@
         if (qn_try_status != QN_OK) return qn_try_status;                                                              \
     } while (0)
 
-enum { QN_MESSAGE_SIZE = 1024 };
+enum { QN_MESSAGE_SIZE = 4096 };
 
 void qn_set_error(const char *format, ...) QN_PRINTF(1);
 void qn_prefix_error(const char *format, ...) QN_PRINTF(1);

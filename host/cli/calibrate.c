@@ -9,8 +9,10 @@ static qn_status run(invocation *call) {
 }
 
 static void print(const invocation *call) {
-    printf("calibrated on %.0f samples, on %s\n", qn_result_number(call->result, "samples"),
-           qn_result_text(call->result, "device"));
+    const char *calibrator = text_at(call->result, "calibrator");
+    printf("calibrated on %.0f samples, on %s%s%s%s\n", qn_result_number(call->result, "samples"),
+           qn_result_text(call->result, "device"), calibrator[0] ? ", by " : "", calibrator,
+           qn_result_number(call->result, "bias_correction") == 1 ? ", and corrected the biases" : "");
     print_written(call);
 }
 

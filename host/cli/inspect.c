@@ -64,6 +64,10 @@ static void print(const invocation *call) {
         if (i == 0) printf("\nquantizers%s:\n", outlook);
         print_quantizer(result, i);
     }
+    for (int i = 0; i < qn_result_number(result, "warnings"); i++)
+        printf("%swarning: ONNX Runtime will run %s '%s' in float: %s\n", i ? "" : "\n",
+               text_at(result, "warnings.%d.op", i), text_at(result, "warnings.%d.name", i),
+               text_at(result, "warnings.%d.reason", i));
     if (call->drawing) print_drawing(call->drawing);
 }
 

@@ -12,6 +12,25 @@ static qn_status run(invocation *call) {
     return QN_OK;
 }
 
+static void print_closeness(const qn_result *result) {
+    const double agreement = qn_result_number(result, "int8.agreement");
+    printf("       output error %.2f%%", 100 * qn_result_number(result, "int8.output_error"));
+    if (agreement >= 0) printf(", %.2f%% of predictions as in float", 100 * agreement);
+    putchar('\n');
+}
+
+static void print_gate(const qn_result *result) {
+    const char *measure = qn_result_text(result, "gate.measure");
+    const double drop = 100 * qn_result_number(result, "gate.drop"),
+                 limit = 100 * qn_result_number(result, "gate.max_drop");
+    printf("gate %s: ", qn_result_number(result, "gate.ok") ? "passed" : "FAILED");
+    if (strcmp(measure, "output_error") == 0)
+        printf("the output error is %.2f%%, and may be %.2f%%\n", drop, limit);
+    else
+        printf("%s fell by %.2f points, and may fall by %.2f\n", strcmp(measure, "top1") == 0 ? "top-1" : measure, drop,
+               limit);
+}
+
 static void print(const invocation *call) {
     const qn_result *result = call->result;
     if (qn_result_text(result, "train.optimizer")) print_training(result, "train.");
@@ -19,14 +38,12 @@ static void print(const invocation *call) {
     print_evaluation(result, "float.");
     printf("int8   ");
     print_evaluation(result, "int8.");
+    print_closeness(result);
     if (qn_result_number(result, "held_out") == 0)
         puts("There are under 1,000 samples, so none was held out: these figures are from the calibration data.");
     else if (!call->eval_data_path)
         puts("These samples were held out from --data.");
-    if (qn_result_number(result, "gate.ok") >= 0)
-        printf("gate %s: top-1 fell by %.2f points, and may fall by %.2f\n",
-               qn_result_number(result, "gate.ok") ? "passed" : "FAILED", 100 * qn_result_number(result, "gate.drop"),
-               100 * qn_result_number(result, "gate.max_drop"));
+    if (qn_result_number(result, "gate.ok") >= 0) print_gate(result);
     print_verification(result, "verify.");
     print_written(call);
     if (strcmp(qn_result_text(result, "format"), "qdq") != 0)

@@ -1,10 +1,8 @@
-#include <math.h>
-
-#include "jobs/inference.h"
+#include "jobs/reference.h"
 #include "passes/layer.h"
 #include "quant/stage.h"
 
-static void note_float_layers(const qn_job *job, const qn_graph *model, const qn_graph *compiled) {
+void qn_note_float_layers(const qn_job *job, const qn_graph *model, const qn_graph *compiled) {
     if (qn_stage_of(model) == QN_STAGE_FLOAT || qn_is_simulated(model)) return;
     int count = 0;
     QN_EACH_NODE (node, compiled) count += qn_is_layer(node);
@@ -16,8 +14,10 @@ static void note_float_layers(const qn_job *job, const qn_graph *model, const qn
 static qn_status evaluate(json_t **out, qn_program *program, const qn_job *job, const qn_graph *model,
                           const char *stage) {
     qn_device *device = job->context->device;
-    QN_TRY(qn_inference_create(program, job, device, model, qn_job_batch(job), qn_evaluation_config(model)));
-    note_float_layers(job, model, program->graph);
+    int batch = 0;
+    QN_TRY(qn_job_choose_batch(&batch, job, model));
+    QN_TRY(qn_inference_create(program, job, device, model, batch, qn_evaluation_config(model)));
+    qn_note_float_layers(job, model, program->graph);
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", job->samples.count);
     qn_score score = {0};
     while (score.samples < job->samples.count) {
@@ -28,11 +28,7 @@ static qn_status evaluate(json_t **out, qn_program *program, const qn_job *job, 
         qn_progress_update(&progress, score.samples, qn_mean_loss(&score, program));
     }
     QN_TRY(device->ops->finish(device));
-    const double labelled = program->loss ? (double)score.samples : NAN;
-    return qn_json_give(out, json_pack("{sssIsososo}", "device", device->name, "samples", (json_int_t)score.samples,
-                                       "loss", qn_json_real(qn_mean_loss(&score, program)), "top1",
-                                       qn_json_real((double)score.top1 / labelled), "top5",
-                                       qn_json_real((double)score.top5 / labelled)));
+    return qn_describe_score(out, job, &score, NULL);
 }
 
 qn_status qn_job_evaluate(json_t **out, const qn_job *job, const qn_graph *model, const char *stage) {

@@ -39,8 +39,9 @@ qn_status qn_inference_score(qn_score *score, qn_program *program, int count) {
     for (int i = 0; i < count; i++) {
         score->loss_sum += qn_element_get(QN_F32, program->staging, i);
         if (isnan(score->loss_sum))
-            return qn_fail(QN_ERR_INVALID, "%s: for sample %lld the loss on the model's '%s' is NaN",
-                           qn_data_name(program->samples.data), (long long)program->rows[i],
+            return qn_fail(QN_ERR_INVALID, "%s: for %s the loss on the model's '%s' is NaN",
+                           qn_data_name(program->samples.data),
+                           qn_data_sample_name(program->samples.data, program->rows[i]).text,
                            program->graph->outputs.port[0].value->name);
     }
     QN_TRY(qn_plan_read(program->staging, program->plan, program->loss->out[QN_OUT_RANKS], QN_PLAIN));

@@ -19,6 +19,13 @@ qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device 
                               int batch, qn_compile_config config);
 /* Adds the first `count` samples of the last run to the score. */
 qn_status qn_inference_score(qn_score *score, qn_program *program, int count);
+/* Warns if a quantized model has layers that run in float. */
+void qn_note_float_layers(const qn_job *job, const qn_graph *model, const qn_graph *compiled);
+/* Whether it has one score for each sample and class. */
+static inline bool qn_holds_scores(const qn_value *value) {
+    const qn_shape *shape = &value->shape;
+    return value->type == QN_F32 && shape->rank >= 2 && shape->dim[1] > 1 && qn_shape_span(shape, 2, shape->rank) == 1;
+}
 /* NaN without labels. */
 double qn_mean_loss(const qn_score *score, const qn_program *program);
 

@@ -2,65 +2,7 @@
 
 #include "jobs/inference.h"
 #include "passes/layer.h"
-#include "passes/placement.h"
 #include "quant/stage.h"
-
-static bool is_plumbing(const qn_node *node) {
-    const qn_op *op = node->op;
-    return op == &qn_op_quantize || op == &qn_op_dequantize || op == &qn_op_relayout || op == &qn_op_cross_entropy ||
-           op == &qn_op_abs_max || op == &qn_op_requantize || op->lower == qn_op_reshape.lower || !node->out[0];
-}
-
-static bool is_dequantized(const qn_value *value) {
-    const qn_node *relayout = qn_value_made_by(value, &qn_op_relayout);
-    return qn_value_made_by(relayout ? relayout->in[0] : value, &qn_op_dequantize) != NULL;
-}
-
-static const char *why_float(const qn_node *node, const qn_target *target) {
-    if (qn_property_get(node->metadata, QN_KEY_SKIPPED)) return "it matches a skip pattern";
-    if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
-    if (qn_target_role(target, node->op_type) == QN_ROLE_FLOAT) return "the target has no integer form of it";
-    if (target->quantizes_operands)
-        return qn_property_get(node->metadata, "quantization_type") ? "its codes or shapes have no integer kernel"
-                                                                    : "it is not a chosen layer with weights";
-    if (qn_is_layer(node) && !is_dequantized(node->in[QN_LAYER_WEIGHTS]))
-        return "its weights are not quantized constants";
-    for (int i = 0; i < node->input_count; i++)
-        if (node->in[i] && !qn_slot_in(node->op->on_host, i) && !is_dequantized(node->in[i]))
-            return qn_is_layer(node) && i == QN_LAYER_BIAS ? "its bias is not quantized" : "an input is not quantized";
-    const qn_node *reader = qn_value_sole_reader(node->out[0]);
-    if (node->op != &qn_op_gemm && !(reader && reader->op == &qn_op_quantize)) return "its output is not quantized";
-    return "its quantizers or attributes have no integer kernel";
-}
-
-/* Marks the values that depend on an input. The caller frees the array. */
-static bool *mark_activations(const qn_graph *graph) {
-    bool *marked = qn_alloc((size_t)graph->value_count, sizeof(bool));
-    for (size_t i = 0; marked && i < graph->inputs.count; i++) marked[graph->inputs.port[i].value->id] = true;
-    QN_EACH_NODE (node, graph)
-        for (int i = 0; marked && i < node->input_count; i++)
-            for (int o = 0; node->in[i] && marked[node->in[i]->id] && o < node->output_count; o++)
-                if (node->out[o]) marked[node->out[o]->id] = true;
-    return marked;
-}
-
-qn_status qn_list_layers(json_t **out, const qn_graph *compiled, bool only_float) {
-    const qn_target *target = NULL;
-    QN_TRY(qn_target_of(&target, compiled));
-    QN_TRY(qn_json_give(out, json_array()));
-    bool *is_activation = mark_activations(compiled);
-    qn_status status = is_activation ? QN_OK : QN_ERR_NO_MEMORY;
-    for (const qn_node *node = compiled->first; node && status == QN_OK; node = node->next) {
-        if (is_plumbing(node) || !is_activation[node->out[0]->id]) continue;
-        const bool on_codes = node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8;
-        if (on_codes && only_float) continue;
-        status = qn_json_append(*out, json_pack("{sossssss?}", "name", qn_json_text(qn_node_label(node)), "op",
-                                                node->op_type, "arithmetic", on_codes ? "int8" : "float", "reason",
-                                                on_codes ? NULL : why_float(node, target)));
-    }
-    qn_free(is_activation);
-    return status;
-}
 
 static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
     const qn_quantizer quantizer = qn_quantizer_get(node);
@@ -135,12 +77,15 @@ static qn_status describe_computation(json_t *result, qn_graph *model) {
     if (has_layer) QN_TRY(qn_prepare(model, NULL)); /* a float model is described as it would be quantized */
     QN_TRY(qn_fold_batch_norm(model));
     QN_TRY(list_quantizers(json_object_get(result, "quantizers"), model));
+    const bool is_for_ort = qn_stage_of(model) == QN_STAGE_QDQ && !qn_has_float_results(model);
+    if (is_for_ort) QN_TRY(qn_warn_of_signed_forks(json_object_get(result, "warnings"), model));
     QN_TRY(qn_compile(model, (qn_compile_config){0}));
     json_t *layers = NULL;
     const qn_status status = qn_list_layers(&layers, model, false);
-    if (status == QN_OK) return qn_json_set(result, "layers", layers);
-    json_decref(layers);
-    return status;
+    if (status != QN_OK) json_decref(layers);
+    QN_TRY(status);
+    QN_TRY(qn_json_set(result, "layers", layers));
+    return is_for_ort ? qn_warn_of_float_layers(json_object_get(result, "warnings"), layers) : QN_OK;
 }
 
 qn_status qn_job_inspect(json_t **out, qn_graph *model) {
@@ -149,10 +94,10 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
     QN_TRY(qn_target_of(&target, model));
     QN_EACH_VALUE (value, model)
         bytes += qn_value_is_initializer(value) ? (int64_t)qn_tensor_file_bytes(value->data) : 0;
-    QN_TRY(qn_json_give(out,
-                        json_pack("{sssssisIs[]s[]s[]s[]s[]s[]}", "stage", qn_stage_name(qn_stage_of(model)), "target",
-                                  target->name, "opset", model->header.opset, "initializer_bytes", (json_int_t)bytes,
-                                  "inputs", "outputs", "nodes", "unsupported", "layers", "quantizers")));
+    QN_TRY(qn_json_give(out, json_pack("{sssssisIs[]s[]s[]s[]s[]s[]s[]}", "stage", qn_stage_name(qn_stage_of(model)),
+                                       "target", target->name, "opset", model->header.opset, "initializer_bytes",
+                                       (json_int_t)bytes, "inputs", "outputs", "nodes", "unsupported", "layers",
+                                       "quantizers", "warnings")));
     QN_TRY(list_ports(json_object_get(*out, "inputs"), &model->inputs));
     QN_TRY(list_ports(json_object_get(*out, "outputs"), &model->outputs));
     QN_TRY(list_nodes(json_object_get(*out, "nodes"), model));

@@ -19,9 +19,29 @@ static inline int qn_job_batch(const qn_job *job) {
     return (int)QN_MIN(qn_option_int(job->options, "batch", QN_DEFAULT_BATCH), job->samples.count);
 }
 
+/* The same, but unless one was asked for, it is halved until the model's activations fit in a modest memory. */
+qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model);
+/* The multiplications that a fitted graph's products take, for its examples. */
+double qn_count_multiplies(const qn_graph *graph);
+/* The job on its first samples, as many as `multiplies` allow for this model, from `least` to `most`. */
+qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
+                               int64_t most);
+
+/* Begins a program at the chosen batch, with batch norm folded. */
+qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model);
+/* An int32 input of that name is told how many samples of each batch are real, and not the last one repeated. */
+#define QN_SAMPLES_USED "quench.samples_used"
+/* Runs a planned program on all its samples, and after each batch calls `take`, if there is one. */
+qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *stage,
+                            qn_status (*take)(void *state, int samples), void *state);
+
 /* `stage` names the work in progress events. */
 qn_status qn_job_evaluate(json_t **out, const qn_job *job, const qn_graph *model, const char *stage);
+/* The job on the samples that calibration takes. */
+qn_job qn_calibration_job(const qn_job *job);
 qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);
+/* Moves each bias of a calibrated model by the mean error of its layer. */
+qn_status qn_job_correct_bias(const qn_job *job, qn_graph *model);
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model);
 /* Fails if the options say in two ways how long to train. */
 qn_status qn_check_duration(const qn_options *options);
@@ -38,5 +58,9 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model);
 
 /* The nodes of a compiled graph that compute on the inputs: all of them, or only those in float, each with why. */
 qn_status qn_list_layers(json_t **out, const qn_graph *compiled, bool only_float);
+/* These add to a list of what ONNX Runtime will run in float, and not say: by a QDQ graph with shapes, and by its list
+ * of layers. */
+qn_status qn_warn_of_signed_forks(json_t *warnings, const qn_graph *graph);
+qn_status qn_warn_of_float_layers(json_t *warnings, const json_t *layers);
 
 #endif

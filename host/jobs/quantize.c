@@ -3,16 +3,21 @@
 
 #include "base/file.h"
 #include "io/onnx.h"
-#include "jobs/jobs.h"
+#include "jobs/reference.h"
 #include "passes/paddle/paddle.h"
 #include "passes/placement.h"
 #include "quant/stage.h"
 
-enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10 };
+enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10, LEAST_VERIFIED = 100 };
+
+#define DEFAULT_MAX_DROP 0.01
+/* Verification runs a model five times on each sample; this keeps it to minutes on a few cores. */
+#define VERIFY_MULTIPLY_BUDGET 4e11
 
 typedef struct quantization {
     qn_job training, evaluation;
     qn_graph *prepared, *exported, *from_file;
+    qn_reference reference;
     json_t *result;
 } quantization;
 
@@ -36,16 +41,14 @@ static qn_status check_and_prepare(quantization *q, const qn_graph *model, const
     int batch = qn_job_batch(&q->training);
     qn_feed labels;
     QN_TRY(qn_check_duration(options));
-    if (qn_option_text(options, "max-drop", NULL) && !qn_samples_have_labels(&q->evaluation.samples))
-        return qn_fail(QN_ERR_INVALID, "%s: max-drop needs labels, and there are none",
-                       qn_data_name(q->evaluation.samples.data));
     QN_TRY(qn_file_check_writable(path));
     QN_TRY(qn_make_dump_folder(options));
     if (prepared_path) QN_TRY(qn_file_check_writable(prepared_path));
-    QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT), "quantize")));
+    QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(QDQ), "quantize")));
     QN_TRY(qn_graph_clone(&q->prepared, model));
     QN_TRY(qn_fit_model(q->prepared, &q->training.samples, &batch));
-    if (asks_for_training(options)) {
+    if (asks_for_training(options) &&
+        (qn_samples_have_labels(&q->training.samples) || qn_option_is(options, "target", QN_PADDLE))) {
         QN_TRY(qn_feed_match_labels(&labels, NULL, q->training.samples.data));
         const qn_shape *scores = &q->prepared->outputs.port[0].value->shape;
         if (scores->rank >= 2) QN_TRY(qn_feed_check_labels(&labels, scores->dim[1]));
@@ -71,7 +74,7 @@ static qn_status finish_format(quantization *q) {
 static qn_status export_to(quantization *q, const char *path) {
     const qn_options *options = q->training.options;
     const char *prepared_path = qn_option_text(options, "save-prepared", NULL);
-    if (qn_option_is(options, "bias-correction", "true"))
+    if (qn_quantizes_operands(q->prepared) && qn_option_is(options, "bias-correction", "true"))
         QN_TRY(qn_graph_blame(q->prepared, qn_paddle_correct_bias(q->prepared)));
     if (prepared_path) QN_TRY(qn_onnx_write(q->prepared, prepared_path));
     QN_TRY(qn_graph_clone(&q->exported, q->prepared));
@@ -82,37 +85,51 @@ static qn_status export_to(quantization *q, const char *path) {
     return qn_onnx_read(&q->from_file, path);
 }
 
-static qn_status apply_gate(quantization *q, const json_t *before, const json_t *after) {
-    const double limit = qn_option_real(q->training.options, "max-drop", NAN),
-                 samples = (double)q->evaluation.samples.count;
+static qn_status apply_gate(quantization *q, const qn_comparison *int8) {
+    const double usual = qn_samples_have_labels(&q->evaluation.samples) ? DEFAULT_MAX_DROP : NAN;
+    const double limit = qn_option_real(q->training.options, "max-drop", usual), drop = qn_drop_of(int8, &q->reference);
     if (isnan(limit)) return qn_json_set(q->result, "gate", json_null());
-    /* By counts, so that a drop of exactly the limit passes. */
-    const double lost = round(
-        samples * (json_real_value(json_object_get(before, "top1")) - json_real_value(json_object_get(after, "top1"))));
     return qn_json_set(q->result, "gate",
-                       json_pack("{sbsfsf}", "ok", lost / samples <= limit, "drop", lost / samples, "max_drop", limit));
+                       json_pack("{sbsosfss}", "ok", drop <= limit, "drop", qn_json_real(drop), "max_drop", limit,
+                                 "measure", qn_drop_measure(int8, &q->reference)));
+}
+
+static qn_status verify(json_t **out, const quantization *q) {
+    const qn_options *options = q->evaluation.options;
+    const int64_t all = q->evaluation.samples.count;
+    const int64_t asked =
+        qn_option_is(options, "verify-samples", "all") ? all : qn_option_int(options, "verify-samples", 0);
+    qn_job job;
+    QN_TRY(qn_job_within_budget(&job, &q->evaluation, q->from_file, VERIFY_MULTIPLY_BUDGET,
+                                asked ? asked : LEAST_VERIFIED, asked ? asked : all));
+    return qn_job_verify(out, &job, q->prepared, q->from_file);
 }
 
 static qn_status quantize(quantization *q, const qn_graph *model, const qn_data *eval_data, const char *path) {
     json_t *before = NULL, *calibration = NULL, *training = NULL, *after = NULL, *verification = NULL;
+    qn_comparison int8;
     QN_TRY(choose_samples(q, eval_data));
     QN_TRY(check_and_prepare(q, model, path));
     const bool is_held_out = eval_data || q->evaluation.samples.is_held_out;
     QN_TRY(qn_json_give(&q->result, json_pack("{sssbsn}", "device", q->training.context->device->name, "held_out",
                                               is_held_out, "train")));
-    QN_TRY(record(q, "float", &before, qn_job_evaluate(&before, &q->evaluation, model, "evaluating float")));
+    QN_TRY(qn_reference_create(&q->reference, &q->evaluation, model, "evaluating float"));
+    QN_TRY(record(q, "float", &before, qn_describe_score(&before, &q->evaluation, &q->reference.score, NULL)));
     QN_TRY(record(q, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
     if (asks_for_training(q->training.options))
         QN_TRY(record(q, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
     QN_TRY(export_to(q, path));
-    QN_TRY(record(q, "int8", &after, qn_job_evaluate(&after, &q->evaluation, q->from_file, "evaluating int8")));
-    QN_TRY(apply_gate(q, before, after));
-    return record(q, "verify", &verification, qn_job_verify(&verification, &q->evaluation, q->prepared, q->from_file));
+    QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
+    QN_TRY(record(q, "int8", &after, qn_describe_score(&after, &q->evaluation, &int8.score, &int8)));
+    QN_TRY(apply_gate(q, &int8));
+    qn_reference_release(&q->reference);
+    return record(q, "verify", &verification, verify(&verification, q));
 }
 
 qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path) {
     quantization q = {.training = job, .evaluation = job};
     const qn_status status = quantize(&q, model, eval_data, path);
+    qn_reference_release(&q.reference);
     qn_graph_destroy(q.prepared);
     qn_graph_destroy(q.exported);
     qn_graph_destroy(q.from_file);

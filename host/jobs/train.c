@@ -5,24 +5,24 @@
 #include "quant/stage.h"
 
 /* The host reads the loss, and so waits for the device, only this often. */
-enum { MOST_STEPS_PER_READING = 20, LEAST_READINGS = 10 };
+enum { MOST_STEPS_PER_READING = 20, LEAST_READINGS = 10, CURVE_POINTS = 200 };
 
 static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const qn_training_settings *s = &trainer->settings;
     const char *arithmetic = s->simulated ? "simulated" : "integer";
-    return json_pack("{sssIsisssfsfsfsssssssI}", "device", device->name, "steps", (json_int_t)s->steps, "batch",
+    return json_pack("{sssIsisssfsfsfsssssssIsbs[]}", "device", device->name, "steps", (json_int_t)s->steps, "batch",
                      trainer->program.batch, "optimizer", s->sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum",
                      s->momentum, "weight_decay", s->weight_decay, "schedule", s->cosine ? "cosine" : "constant",
                      "arithmetic", s->is_quantized ? arithmetic : "float", "batch_norm",
-                     s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed);
+                     s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill", s->distills, "curve");
 }
 
 static void note_settings(const qn_context *context, const json_t *settings) {
 #define TEXT(key) json_string_value(json_object_get(settings, key))
 #define NUMBER(key) json_number_value(json_object_get(settings, key))
-    qn_note(context, "training %.0f steps at batch %.0f: %s, lr %g (%s), weight decay %g, %s arithmetic, batch norm %s",
+    qn_note(context, "training %.0f steps at batch %.0f: %s, lr %g (%s), weight decay %g, %s arithmetic, batch norm %s%s",
             NUMBER("steps"), NUMBER("batch"), TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"), NUMBER("weight_decay"),
-            TEXT("arithmetic"), TEXT("batch_norm"));
+            TEXT("arithmetic"), TEXT("batch_norm"), json_is_true(json_object_get(settings, "distill")) ? ", distilling" : "");
 #undef TEXT
 #undef NUMBER
 }
@@ -41,6 +41,8 @@ static qn_status run_steps(json_t *result, qn_trainer *trainer, const qn_context
                                "the loss is no longer finite by step %" PRId64 ": lower the learning rate", step);
             loss /= (double)(step - read_at);
             if (read_at == 0) first_loss = loss;
+            if (step * CURVE_POINTS / steps != read_at * CURVE_POINTS / steps)
+                QN_TRY(qn_json_append(json_object_get(result, "curve"), json_pack("{sIsf}", "step", (json_int_t)step, "loss", loss)));
             read_at = step;
         }
         qn_progress_update(&progress, step, loss);

@@ -8,57 +8,12 @@
 #define ADAM_BETA2 0.999
 #define ADAM_EPSILON 1e-8F
 #define RANGE_RATE 0.01F
-#define PI 3.14159265358979323846
-
-bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options) {
-    if (qn_option_text(options, "batch-norm", NULL)) return qn_option_is(options, "batch-norm", "live");
-    return qn_stage_of(model) == QN_STAGE_FLOAT || qn_quantizes_operands(model);
-}
 
 /* Paddle's training graph finds its thresholds as it trains. */
 qn_status qn_require_trainable(const qn_graph *model, const char *action) {
     const unsigned uncalibrated = qn_quantizes_operands(model) ? QN_STAGE_BIT(PREPARED) : 0;
     QN_TRY(qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED) | uncalibrated, action));
     return qn_require_training_state(model, action);
-}
-
-static int narrowest_width(const qn_graph *model) {
-    int bits = 32;
-    QN_EACH_NODE (node, model) {
-        if (node->op != &qn_op_fake_quant && node->op != &qn_op_quantize) continue;
-        const qn_quantizer quantizer = qn_quantizer_get(node);
-        bits = QN_MIN(bits, qn_quantizer_bits(&quantizer));
-    }
-    return bits;
-}
-
-/* A float model may be untrained. A quantized one only has to make up for rounding, of which wide codes have little. */
-static double default_learning_rate(int bits, bool sgd) {
-    static const struct {
-        int least_bits;
-        double adam, sgd;
-    } rates[] = {{32, 1e-3, 5e-2}, {7, 1e-4, 1e-3}, {0, 5e-4, 5e-3}};
-    int row = 0;
-    while (rates[row].least_bits > bits) row++;
-    return sgd ? rates[row].sgd : rates[row].adam;
-}
-
-static qn_training_settings read_settings(const qn_job *job, const qn_graph *model, int batch) {
-    const qn_options *options = job->options;
-    const bool sgd = qn_option_is(options, "optimizer", "sgd"), is_quantized = qn_stage_of(model) != QN_STAGE_FLOAT;
-    const double samples = (double)qn_option_int(options, "epochs", 1) * (double)job->samples.count;
-    return (qn_training_settings){
-        .steps = qn_option_int(options, "steps", (int64_t)ceil(samples / batch)),
-        .seed = qn_option_int(options, "seed", 0),
-        .learning_rate = qn_option_real(options, "lr", default_learning_rate(narrowest_width(model), sgd)),
-        .momentum = qn_option_real(options, "momentum", 0.9),
-        .weight_decay = qn_option_real(options, "weight-decay", 0),
-        .is_quantized = is_quantized,
-        .simulated = is_quantized && qn_option_is(options, "arithmetic", "simulated"),
-        .live_batch_norm = qn_trains_with_live_batch_norm(model, options),
-        .sgd = sgd,
-        .cosine = !qn_option_is(options, "schedule", "constant"),
-    };
 }
 
 static void add_optimizer(qn_graph *graph, const qn_training_settings *settings, const qn_parameter *parameter,
@@ -74,12 +29,28 @@ static void add_optimizer(qn_graph *graph, const qn_training_settings *settings,
     qn_set_float(node, "weight_decay", w->shape.rank > 1 ? (float)settings->weight_decay : 0);
 }
 
+/* Adam moves the logarithm, so that a scale stays positive and changes by the same share whatever its size. */
+static void add_scale_optimizer(qn_graph *graph, const qn_training_settings *settings, const qn_parameter *scale,
+                                qn_value *rates) {
+    const qn_training_settings adam = {.momentum = settings->momentum};
+    const qn_cursor end = {graph, NULL, scale->value->name};
+    qn_value *first = qn_graph_add_tensor(graph, end.stem, ".first", scale->value->data);
+    const qn_parameter exponent = {qn_graph_add_array(graph, end.stem, ".exponent", QN_F32, first->shape, NULL),
+                                   scale->gradient, NULL};
+    add_optimizer(graph, &adam, &exponent, rates);
+    qn_value *factor = QN_EMIT(end, exp, qn_emit_affine(end, exponent.value, (float)settings->scale_pace, 0));
+    qn_set_float(QN_EMIT_NODE(end, moving_average, scale->value, QN_EMIT(end, mul, first, factor)), "keep", 0);
+}
+
 static qn_status add_updates(qn_trainer *trainer, const qn_objective *objective) {
     qn_graph *graph = trainer->program.graph;
     qn_value *rates = qn_graph_add_value(graph, "rates", "");
     qn_graph_add_input(graph, (qn_port){.value = rates, .type = QN_F32, .has_shape = true, .shape = {1, {3}}});
     for (const qn_parameter *parameter = objective->parameters; parameter; parameter = parameter->next)
         add_optimizer(graph, &trainer->settings, parameter, rates);
+    qn_parameter *scales = NULL;
+    QN_TRY(qn_add_scale_gradients(&scales, graph));
+    for (; scales; scales = scales->next) add_scale_optimizer(graph, &trainer->settings, scales, rates);
     qn_value *loss_sum = qn_graph_add_array(graph, "loss", ".sum", QN_F32, (qn_shape){0}, NULL);
     QN_EMIT_NODE(((qn_cursor){graph, NULL, ""}), moving_average, loss_sum, objective->mean_loss);
     trainer->rates = rates;
@@ -103,38 +74,43 @@ static qn_status settle_model(qn_graph *model, const qn_training_settings *setti
 qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *model) {
     qn_program *program = &trainer->program;
     qn_objective objective;
-    int batch = qn_job_batch(job);
+    int batch = 0;
+    if (qn_stage_of(model) == QN_STAGE_QDQ) QN_TRY(qn_graph_blame(model, qn_reopen(model, NULL)));
     QN_TRY(qn_graph_blame(model, qn_require_trainable(model, "train")));
+    QN_TRY(qn_job_choose_batch(&batch, job, model));
     QN_TRY(qn_fit_model(model, &job->samples, &batch));
-    trainer->settings = read_settings(job, model, batch);
+    trainer->settings = qn_training_settings_of(job, model, batch);
     QN_TRY(qn_graph_blame(model, settle_model(model, &trainer->settings)));
     QN_TRY(qn_program_begin(program, model, &job->samples, batch));
-    QN_TRY(qn_graph_blame(
-        model, qn_add_objective(&objective, program->graph, trainer->settings.live_batch_norm, job->options)));
-    QN_TRY(qn_program_add_labels(program, objective.labels));
+    const qn_objective_config config = {trainer->settings.live_batch_norm, trainer->settings.with_labels,
+                                        trainer->settings.distills};
+    QN_TRY(qn_graph_blame(model, qn_add_objective(&objective, program->graph, config, job->options)));
+    if (objective.labels) QN_TRY(qn_program_add_labels(program, objective.labels));
     QN_TRY(add_updates(trainer, &objective));
     return qn_program_plan(program, job->context->device, (qn_compile_config){.literal = trainer->settings.simulated});
 }
 
-double qn_learning_rate_at(const qn_training_settings *settings, int64_t step) {
-    const double decay = settings->cosine ? (1 + cos(PI * (double)step / (double)settings->steps)) / 2 : 1;
-    return settings->learning_rate * decay;
+/* Epochs follow each other without a gap, so every batch is full. */
+static void list_rows(int64_t *rows, const qn_trainer *trainer, int64_t step) {
+    const qn_program *program = &trainer->program;
+    const uint64_t count = (uint64_t)program->samples.count, seed = (uint64_t)trainer->settings.seed;
+    for (int i = 0; i < program->batch; i++) {
+        const uint64_t position = (uint64_t)step * (uint64_t)program->batch + (uint64_t)i;
+        rows[i] = qn_samples_row(&program->samples,
+                                 (int64_t)qn_random_permute(seed, position / count, position % count, count));
+    }
 }
 
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step) {
     const qn_training_settings *settings = &trainer->settings;
     qn_program *program = &trainer->program;
-    const uint64_t count = (uint64_t)program->samples.count;
-    /* Epochs follow each other without a gap, so every batch is full. */
-    for (int i = 0; i < program->batch; i++) {
-        const uint64_t position = (uint64_t)step * (uint64_t)program->batch + (uint64_t)i;
-        const uint64_t sample = qn_random_permute((uint64_t)settings->seed, position / count, position % count, count);
-        program->rows[i] = qn_samples_row(&program->samples, (int64_t)sample);
-    }
     const float rates[] = {(float)qn_learning_rate_at(settings, step),
                            (float)(1 / (1 - pow(settings->momentum, (double)step + 1))),
                            (float)(1 / (1 - pow(ADAM_BETA2, (double)step + 1)))};
+    list_rows(program->rows, trainer, step);
     QN_TRY(qn_program_load(program));
+    list_rows(program->later_rows, trainer, step + 1);
+    qn_program_read_ahead(program);
     QN_TRY(qn_plan_write(program->plan, trainer->rates, rates, QN_PLAIN));
     return qn_plan_run(program->plan);
 }

@@ -6,8 +6,9 @@
 
 typedef struct qn_training_settings {
     int64_t steps, seed;
+    double scale_pace; /* how much faster than the learning rate the logarithm of a learned scale moves */
     double learning_rate, momentum, weight_decay;
-    bool is_quantized, simulated, live_batch_norm, sgd, cosine;
+    bool is_quantized, simulated, live_batch_norm, sgd, cosine, with_labels, distills;
 } qn_training_settings;
 
 /* Zero it first, and release its program whatever happens. */
@@ -17,6 +18,7 @@ typedef struct qn_trainer {
     const qn_value *rates, *loss_sum;
 } qn_trainer;
 
+qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *model, int batch);
 qn_status qn_require_trainable(const qn_graph *model, const char *action);
 /* Whether training a model at this stage uses each batch's statistics. */
 bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options);

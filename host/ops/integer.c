@@ -10,13 +10,14 @@
 
 #define INTEGER .domain = QN_DOMAIN, .max_outputs = 4, .flags = QN_OP_EXACT
 
-/* A product of matrices [m, k] and [n, k] is a convolution of m images of one pixel. */
+/* A product of m rows of k with a matrix [n, k] is a convolution of m images of one pixel. */
 static qn_status layer_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node) {
     const qn_shape *x = &node->in[QN_INT_A]->shape, *w = &node->in[QN_INT_B]->shape;
     if (node->op == &qn_op_qconv) return qn_conv_geometry(conv, y, node, x, w);
-    const qn_window pixel = {(int)x->dim[0], 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0};
-    *conv = (qn_conv_params){pixel, (int)x->dim[1], (int)w->dim[0], 1};
-    *y = (qn_shape){2, {x->dim[0], w->dim[0]}};
+    const qn_window pixel = {(int)qn_shape_span(x, 0, x->rank - 1), 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0};
+    *conv = (qn_conv_params){pixel, (int)w->dim[1], (int)w->dim[0], 1};
+    *y = *x;
+    y->dim[y->rank - 1] = w->dim[0];
     return QN_OK;
 }
 
@@ -41,6 +42,40 @@ static qn_status lower_layer(qn_lowering *lowering, const qn_node *node) {
 const qn_op qn_op_qconv = {
     .name = "QConv", INTEGER, .layout = QN_NEEDS_IMAGES, .infer = infer_layer, .lower = lower_layer};
 const qn_op qn_op_qgemm = {.name = "QGemm", INTEGER, .infer = infer_layer, .lower = lower_layer};
+
+static qn_shape stack_of(const qn_value *value) {
+    qn_shape stack = value->shape;
+    stack.rank -= 2;
+    return stack;
+}
+
+static qn_status infer_matmul(qn_node *node) {
+    const qn_value *a = node->in[QN_INT_A], *b = node->in[QN_INT_B];
+    const qn_shape a_stack = stack_of(a), b_stack = stack_of(b);
+    qn_shape y;
+    QN_TRY(qn_broadcast(&y, &a_stack, &b_stack));
+    y.dim[y.rank++] = a->shape.dim[a_stack.rank];
+    y.dim[y.rank++] = b->shape.dim[b_stack.rank + 1];
+    qn_infer_stage(node, node->in[QN_INT_Y_SCALE] ? QN_U8 : QN_F32, y);
+    return QN_OK;
+}
+
+static qn_status lower_matmul(qn_lowering *lowering, const qn_node *node) {
+    const qn_shape *a = &node->in[QN_INT_A]->shape, *b = &node->in[QN_INT_B]->shape, *y = &node->out[0]->shape;
+    const qn_qmatmul_params params = {.products = (int)qn_shape_span(y, 0, y->rank - 2),
+                                      .m = (int)y->dim[y->rank - 2],
+                                      .n = (int)y->dim[y->rank - 1],
+                                      .k = (int)a->dim[a->rank - 1],
+                                      .shares_a = qn_shape_span(a, 0, a->rank - 2) == 1,
+                                      .shares_b = qn_shape_span(b, 0, b->rank - 2) == 1,
+                                      .bounds = qn_quantizer_get(node).bounds};
+    QN_LOWER(lowering, QMATMUL, .qmatmul = params, STAGE(node), node->out[QN_OUT_SUMS], OPERAND(node, QN_INT_A),
+             OPERAND(node, QN_INT_B));
+    return QN_OK;
+}
+
+/* Each operand is one matrix, or has as many as the result. */
+const qn_op qn_op_qmatmul = {.name = "QMatMul", INTEGER, .infer = infer_matmul, .lower = lower_matmul};
 
 static qn_status infer_binary(qn_node *node) {
     qn_shape y;

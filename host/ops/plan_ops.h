@@ -4,8 +4,9 @@
 
 /* clang-format off */
 #define QN_PLAN_OPS(X) \
-    X(relayout) X(observe) X(update_range) X(optimizer) \
-    X(qconv) X(qgemm) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) X(lookup) X(requantize) X(half_swish)
+    X(relayout) X(observe) X(histogram) X(update_range) X(scale_grad) X(optimizer) \
+    X(qconv) X(qgemm) X(qmatmul) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) \
+    X(lookup) X(requantize) X(half_swish)
 /* clang-format on */
 
 #endif

@@ -27,6 +27,10 @@ qn_status qn_freeze(qn_graph *graph, const qn_options *options) {
     qn_property_set(graph, &graph->header.metadata, QN_KEY_ARITHMETIC, NULL);
     qn_property_set(graph, &graph->header.metadata, QN_KEY_FOR_TEST, NULL);
     if (target->quantizes_operands) return qn_paddle_freeze(graph, options);
+    if (qn_option_is(options, "bias-correction", "true") &&
+        !qn_property_get(graph->header.metadata, QN_KEY_BIAS_CORRECTION))
+        return qn_fail(QN_ERR_INVALID, "for the target '%s', bias-correction needs data: ask for it when calibrating",
+                       target->name);
     QN_TRY(qn_fold_batch_norm(graph));
     QN_EACH_NODE (node, graph) {
         if (node->op != &qn_op_fake_quant) continue;

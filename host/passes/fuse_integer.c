@@ -1,5 +1,7 @@
 /* Each rule adds the integer node and moves the Quantize's outputs to it. The float nodes stay for whatever else reads
  * them, such as gradients, and are dropped later if nothing does. */
+#include <math.h>
+
 #include "passes/fusion.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
@@ -59,19 +61,34 @@ static qn_node *parameter_dequantizer(const qn_value *value, qn_type type, int a
 
 static qn_formula formula_of(const qn_node *node) { return qn_quantizer_get(node).formula; }
 
-static void set_parameters(qn_node *fused, const qn_node *weights, const qn_node *bias) {
+/* Runtimes that are given a float bias round it to the scale of the sums themselves. */
+static void quantize_bias(qn_node *fused, qn_value *bias) {
+    const qn_cursor at = qn_before(fused);
+    qn_quantizer sums = qn_quantizer_of_type(QN_I32);
+    if (qn_shape_count(&fused->in[QN_INT_B_SCALE]->shape) > 1) sums.axis = 0;
+    qn_value *scale = QN_EMIT(at, mul, fused->in[QN_INT_B_SCALE], fused->in[QN_INT_A_SCALE]);
+    qn_value *codes = QN_EMIT(at, quantize, bias, scale);
+    qn_quantizer_set(codes->producer, &sums);
+    qn_node_set_input(fused, QN_INT_BIAS, codes);
+    qn_node_set_input(fused, QN_INT_BIAS_SCALE, scale);
+}
+
+static void set_parameters(qn_node *fused, const qn_node *weights, qn_value *bias) {
     qn_value *codes = weights->in[QN_IN_X];
     if (fused->op == &qn_op_qgemm && !qn_get_int(fused, "transB", 0))
         codes = QN_EMIT(qn_before(fused), transpose, codes);
     qn_node_set_input(fused, QN_INT_B, codes);
     qn_node_set_input(fused, QN_INT_B_SCALE, weights->in[QN_IN_SCALE]);
-    if (!bias) return;
-    qn_node_set_input(fused, QN_INT_BIAS, bias->in[QN_IN_X]);
-    qn_node_set_input(fused, QN_INT_BIAS_SCALE, bias->in[QN_IN_SCALE]);
+    if (qn_value_made_by(bias, &qn_op_dequantize)) {
+        qn_node_set_input(fused, QN_INT_BIAS, bias->producer->in[QN_IN_X]);
+        qn_node_set_input(fused, QN_INT_BIAS_SCALE, bias->producer->in[QN_IN_SCALE]);
+    } else if (bias) {
+        quantize_bias(fused, bias);
+    }
 }
 
 /* NNP-I's fully connected layer is the common kernel's sums, then its own zero point and multiplier. */
-static void fuse_packed_layer(qn_node *node, qn_node *quantize, const qn_node *weights, const qn_node *bias) {
+static void fuse_packed_layer(qn_node *node, qn_node *quantize, const qn_node *weights, qn_value *bias) {
     const char *stem = quantize->out[0]->name;
     qn_node *requantize = emit_fused(&qn_op_requantize, node, quantize);
     qn_node *product = qn_emit_node(qn_before(requantize), &qn_op_qgemm, NULL, 0);
@@ -85,26 +102,54 @@ static void fuse_packed_layer(qn_node *node, qn_node *quantize, const qn_node *w
     qn_node_set_input(requantize, QN_INT_B, qn_node_need_output(product, QN_OUT_SUMS, ".sums"));
 }
 
+/* ONNX Runtime rounds a float bias only where the layer's output is quantized. */
+static bool has_integer_bias(const qn_node *layer, const qn_node *quantize) {
+    const qn_value *bias = layer->in[QN_LAYER_BIAS];
+    if (!bias) return true;
+    if (!qn_shape_equal(&bias->shape, &(qn_shape){1, {layer->out[0]->shape.dim[1]}})) return false;
+    if (qn_value_is_literal(bias)) return quantize || qn_has_float_results(layer->graph);
+    const qn_node *dequantize = parameter_dequantizer(bias, QN_I32, 0);
+    return dequantize && is_symmetric(dequantize);
+}
+
+/* ONNX Runtime has no integer Conv with a float result, so for its target only training asks for one. */
+static bool may_end_in_float(const qn_node *layer) {
+    return layer->op != &qn_op_conv || qn_value_first_reader(layer->out[0], &qn_op_live_batch_norm) ||
+           qn_quantizes_operands(layer->graph) || qn_has_float_results(layer->graph);
+}
+
+/* Also a MatMul by one matrix of weights. */
 static void fuse_layer(qn_node *node) {
-    const bool is_gemm = node->op == &qn_op_gemm, is_flipped = is_gemm && !qn_get_int(node, "transB", 0);
+    const bool is_gemm = node->op != &qn_op_conv, is_flipped = is_gemm && !qn_get_int(node, "transB", 0);
     const qn_node *weights = parameter_dequantizer(node->in[QN_LAYER_WEIGHTS], QN_I8, is_flipped);
-    const qn_node *bias = parameter_dequantizer(node->in[QN_LAYER_BIAS], QN_I32, 0);
-    const qn_shape channels = {1, {node->out[0]->shape.dim[1]}};
-    if (!weights ||
-        (node->in[QN_LAYER_BIAS] && !(bias && is_symmetric(bias) && qn_shape_equal(&bias->out[0]->shape, &channels))))
-        return;
+    qn_value *bias = node->in[QN_LAYER_BIAS];
+    qn_node *quantize = sole_quantizer(node->out[0]);
+    if (!weights || !has_integer_bias(node, quantize)) return;
     if (qn_get_int(node, "transA", 0) || qn_get_float(node, "alpha", 1) != 1 || qn_get_float(node, "beta", 1) != 1)
         return;
-    qn_node *quantize = sole_quantizer(node->out[0]);
     if (quantize && qn_is_nnpi(formula_of(quantize))) {
-        if (is_gemm && weights->in[QN_IN_ZERO] && qn_shape_count(&weights->in[QN_IN_SCALE]->shape) == 1)
+        if (node->op == &qn_op_gemm && weights->in[QN_IN_ZERO] && qn_shape_count(&weights->in[QN_IN_SCALE]->shape) == 1)
             fuse_packed_layer(node, quantize, weights, bias);
         return;
     }
-    /* ONNX Runtime has no integer Conv with a float result, so for its target only training asks for one. */
-    const qn_node *reader = qn_value_first_reader(node->out[0], &qn_op_live_batch_norm);
-    if (!is_symmetric(weights) || (!quantize && !is_gemm && !reader && !qn_quantizes_operands(node->graph))) return;
+    if (!is_symmetric(weights) || (!quantize && !may_end_in_float(node))) return;
     set_parameters(emit_fused(is_gemm ? &qn_op_qgemm : &qn_op_qconv, node, quantize), weights, bias);
+}
+
+/* The kernel takes one matrix, or one for each product. */
+static bool suits_kernel(const qn_value *operand, const qn_value *y) {
+    if (operand->shape.rank < 2) return false;
+    const int64_t matrices = qn_shape_span(&operand->shape, 0, operand->shape.rank - 2);
+    return matrices == 1 || matrices == qn_shape_span(&y->shape, 0, y->shape.rank - 2);
+}
+
+static void fuse_matmul(qn_node *node) {
+    const qn_node *second = qn_activation_dequantizer(node->in[1]);
+    qn_node *quantize = sole_quantizer(node->out[0]);
+    if (!second && node->in[1]->shape.rank == 2) fuse_layer(node);
+    if (!second || !suits_kernel(node->in[0], node->out[0]) || !suits_kernel(node->in[1], node->out[0])) return;
+    if (formula_of(second) != QN_FORMULA_ONNX || (quantize && formula_of(quantize) != QN_FORMULA_ONNX)) return;
+    set_operand(emit_fused(&qn_op_qmatmul, node, quantize), QN_INT_B, second);
 }
 
 qn_value *qn_emit_twin(qn_cursor at, const qn_node *node, qn_value *x) {
@@ -116,8 +161,8 @@ qn_value *qn_emit_twin(qn_cursor at, const qn_node *node, qn_value *x) {
 /* Two initializers with equal contents are the same only if training cannot part them. */
 static bool is_same_constant(const qn_value *a, const qn_value *b) {
     if (a == b) return true;
-    return a->data && b->data && qn_tensor_get(a->data, 0) == qn_tensor_get(b->data, 0) &&
-           !qn_value_first_reader(a, &qn_op_update_range) && !qn_value_first_reader(b, &qn_op_update_range);
+    return a->data && b->data && qn_tensor_get(a->data, 0) == qn_tensor_get(b->data, 0) && !qn_value_is_updated(a) &&
+           !qn_value_is_updated(b);
 }
 
 static void fuse_mover(qn_node *node, qn_node *quantize) {
@@ -162,7 +207,25 @@ static void fuse_gradient(qn_node *node, const qn_node *dequantize) {
     qn_node_set_input(node, X_ZERO, dequantize->in[QN_IN_ZERO]);
 }
 
+/* Runtimes that clamp floats do it in the kernel that quantizes them. */
+static void absorb_clamp(qn_node *quantize) {
+    const qn_node *clamp = quantize->in[QN_IN_X]->producer;
+    qn_bounds bounds = qn_quantizer_get(quantize).bounds;
+    if (!clamp || (clamp->op != &qn_op_relu && clamp->op != &qn_op_clip) || !qn_value_sole_reader(clamp->out[0]) ||
+        clamp->out[0]->is_kept || quantize->out[QN_OUT_PASS] || isfinite(bounds.clip_min) || isfinite(bounds.clip_max))
+        return;
+    qn_clamp_bounds(clamp, &bounds.clip_min, &bounds.clip_max);
+    qn_set_float(quantize, "clip_min", fminf(bounds.clip_min, bounds.clip_max));
+    qn_set_float(quantize, "clip_max", bounds.clip_max);
+    qn_value *unclamped = clamp->in[0];
+    qn_node_remove(quantize->in[QN_IN_X]->producer);
+    qn_node_set_input(quantize, QN_IN_X, unclamped);
+}
+
 qn_status qn_fuse_integer(qn_graph *graph) {
+    if (qn_has_float_results(graph))
+        QN_EACH_NODE (node, graph)
+            if (node->op == &qn_op_quantize) absorb_clamp(node);
     QN_EACH_NODE (node, graph) {
         if (qn_activation_dequantizer(node->in[1])) fuse_gradient(node, node->in[1]->producer);
         const bool reads_codes = qn_activation_dequantizer(node->in[0]) && node->out[0];
@@ -170,6 +233,8 @@ qn_status qn_fuse_integer(qn_graph *graph) {
             qn_fuse_table(node);
         else if (reads_codes && qn_is_layer(node))
             fuse_layer(node);
+        else if (reads_codes && node->op == &qn_op_matmul)
+            fuse_matmul(node);
         else if (reads_codes && sole_quantizer(node->out[0]))
             fuse_between_quantizers(node, sole_quantizer(node->out[0]));
         QN_TRY(graph->status);

@@ -19,6 +19,11 @@ bool qn_layer_is_plain(const qn_node *node) {
                                        qn_get_float(node, "alpha", 1) == 1 && qn_get_float(node, "beta", 1) == 1);
 }
 
+bool qn_has_weights(const qn_node *node) {
+    if (strcmp(node->op_type, "ConvTranspose") != 0) return qn_layer_is_plain(node);
+    return qn_value_is_initializer(qn_layer_parameter(node, QN_LAYER_WEIGHTS));
+}
+
 static qn_node *weight_scale_of(const qn_node *layer) {
     const qn_node *quantizer = qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant);
     qn_node *rule = quantizer ? quantizer->in[QN_IN_SCALE]->producer : NULL;
@@ -48,11 +53,30 @@ bool qn_is_padded(const qn_node *layer) {
     return strncmp(qn_get_text(layer, "auto_pad", ""), "SAME", 4) == 0;
 }
 
+/* Folding changes the weights, so a scale that another tool has fixed would no longer suit them. */
+static bool can_host(const qn_node *layer) {
+    return qn_layer_is_plain(layer) && (qn_value_is_initializer(layer->in[QN_LAYER_WEIGHTS]) || weight_scale_of(layer));
+}
+
 qn_node *qn_batch_norm_host(const qn_node *norm) {
     for (int i = 1; i < norm->input_count; i++)
         if (!qn_value_is_initializer(norm->in[i])) return NULL;
     qn_node *before = norm->in[0]->producer, *after = qn_value_sole_reader(norm->out[0]);
-    if (qn_layer_is_plain(before) && qn_value_sole_reader(norm->in[0])) return before;
+    if (can_host(before) && qn_value_sole_reader(norm->in[0])) return before;
     /* Padding holds zeros of the normalized tensor, which are not zeros of the tensor before it. */
-    return qn_layer_is_plain(after) && !qn_is_padded(after) ? after : NULL;
+    return can_host(after) && !qn_is_padded(after) ? after : NULL;
+}
+
+qn_node *qn_hosted_norm(const qn_node *layer, qn_node *neighbour) {
+    return neighbour && neighbour->op == &qn_op_batch_norm && qn_batch_norm_host(neighbour) == layer ? neighbour : NULL;
+}
+
+qn_node *qn_sole_data_reader(const qn_value *value) {
+    qn_node *reader = NULL;
+    QN_EACH_USE (use, value) {
+        if (use->node->op == &qn_op_shape) continue;
+        if (reader) return NULL;
+        reader = use->node;
+    }
+    return value->is_output ? NULL : reader;
 }

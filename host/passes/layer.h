@@ -11,6 +11,8 @@ static inline bool qn_is_layer(const qn_node *node) {
     return node && (node->op == &qn_op_conv || node->op == &qn_op_gemm);
 }
 
+/* Whether it is a layer, or a ConvTranspose, whose weights can be quantized. */
+bool qn_has_weights(const qn_node *node);
 /* The float weights or bias, from behind their quantizer if they have one. NULL for an absent bias. */
 qn_value *qn_layer_parameter(const qn_node *layer, int slot);
 /* Whether it is a layer whose parameters are initializers, with output channels on their first axis. */
@@ -22,6 +24,10 @@ qn_cursor qn_layer_start(qn_node *layer);
 
 /* The layer that a batch norm folds into: the one before it, else an unpadded one after it, else NULL. */
 qn_node *qn_batch_norm_host(const qn_node *norm);
+/* The batch norm that will fold into `layer` from the side where `neighbour` is, or NULL. */
+qn_node *qn_hosted_norm(const qn_node *layer, qn_node *neighbour);
+/* The only node that reads the value's contents, as Shape does not; NULL if there are others or it is an output. */
+qn_node *qn_sole_data_reader(const qn_value *value);
 /* Whether a Conv or a pool may read padding. */
 bool qn_is_padded(const qn_node *layer);
 

@@ -1,11 +1,17 @@
 #include "passes/layer.h"
 #include "passes/passes.h"
 
+/* As a layer normalization does, when it is spelled out. */
+static bool centres_its_input(const qn_node *mean) {
+    const qn_node *reader = qn_value_first_reader(mean->out[0], &qn_op_sub);
+    return reader && reader->in[0] == mean->in[0];
+}
+
 static qn_status pool_spatial_mean(qn_node *node) {
     const int rank = node->in[0]->shape.rank;
     bool reduced[QN_MAX_RANK];
     QN_TRY(qn_reduced_axes(reduced, node, rank));
-    bool spatial = rank > 2;
+    bool spatial = rank > 2 && !centres_its_input(node);
     for (int d = 0; d < rank; d++) spatial &= reduced[d] == (d >= 2);
     if (!spatial) return QN_OK;
     const qn_cursor at = qn_before(node);
@@ -49,12 +55,14 @@ static void straighten_gemm(qn_node *node) {
 
 qn_status qn_normalize_layers(qn_graph *graph) {
     QN_EACH_NODE (node, graph) {
-        const bool is_matmul = node->op == &qn_op_matmul && qn_value_is_initializer(node->in[1]);
-        if (is_matmul && node->in[0]->shape.rank == 2 && node->in[1]->shape.rank == 2)
-            qn_node_set_op(node, &qn_op_gemm);
+        if (node->op == &qn_op_matmul) qn_normalize_matmul(node);
         if (node->op == &qn_op_reduce_mean) QN_TRY(pool_spatial_mean(node));
         if (node->op == &qn_op_gemm) straighten_gemm(node);
     }
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_fold_constants(graph, false));
+    QN_EACH_NODE (node, graph)
+        if (node->op == &qn_op_mul || node->op == &qn_op_div) qn_fold_operand_factor(node);
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_fold_constants(graph, false));
     qn_name_nodes(graph);

@@ -29,16 +29,35 @@ qn_node *qn_add_cross_entropy(qn_graph *graph, const qn_options *options) {
     return node;
 }
 
-qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, bool live_batch_norm, const qn_options *options) {
-    QN_TRY(live_batch_norm ? qn_enliven_batch_norm(graph) : qn_fold_batch_norm(graph));
+/* CrossEntropy gives its own gradient, and passes none on: this sum has that gradient, whatever its value. */
+static qn_value *emit_stand_in(qn_cursor at, qn_value *scores, qn_value *gradient) {
+    qn_value *sum = QN_EMIT(at, reduce_sum, QN_EMIT(at, mul, scores, gradient));
+    qn_set_int(sum->producer, "keepdims", 0);
+    return sum;
+}
+
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options) {
+    static const float one = 1;
+    const qn_cursor at = {graph, NULL, "loss"};
+    qn_value *distance = NULL, *y = NULL, *dy = NULL;
+    *objective = (qn_objective){0};
+    if (config.distills) QN_TRY(qn_add_distillation(&distance, graph));
+    QN_TRY(config.live_batch_norm ? qn_enliven_batch_norm(graph) : qn_fold_batch_norm(graph));
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_expand_batch_norm(graph));
-    qn_node *loss = qn_add_cross_entropy(graph, options);
-    QN_TRY(graph->status);
-    const qn_cursor at = {graph, NULL, "loss"};
-    objective->labels = loss->in[1];
-    objective->mean_loss = QN_EMIT(at, reduce_mean, loss->out[QN_OUT_LOSSES]);
-    qn_set_int(objective->mean_loss->producer, "keepdims", 0);
-    qn_value *dy = qn_node_need_output(loss, QN_OUT_GRADIENT, ".gradient");
-    return qn_differentiate(&objective->parameters, graph, loss->in[0], dy);
+    if (config.with_labels) {
+        qn_node *loss = qn_add_cross_entropy(graph, options);
+        QN_TRY(graph->status);
+        objective->labels = loss->in[1];
+        objective->mean_loss = QN_EMIT(at, reduce_mean, loss->out[QN_OUT_LOSSES]);
+        qn_set_int(objective->mean_loss->producer, "keepdims", 0);
+        y = loss->in[0];
+        dy = qn_node_need_output(loss, QN_OUT_GRADIENT, ".gradient");
+    }
+    if (distance) {
+        objective->mean_loss = y ? QN_EMIT(at, add, objective->mean_loss, distance) : distance;
+        y = y ? QN_EMIT(at, add, emit_stand_in(at, y, dy), distance) : distance;
+        dy = qn_graph_add_array(graph, at.stem, ".one", QN_F32, (qn_shape){0}, &one);
+    }
+    return qn_differentiate(&objective->parameters, graph, y, dy);
 }

@@ -37,8 +37,15 @@ qn_status qn_simplify(qn_graph *graph);
 /* Brings a simplified model's products with constant weights, and its spatial means, to the one form of each that has
  * an integer kernel. Results change by rounding only. */
 qn_status qn_normalize_layers(qn_graph *graph);
+/* The part of that which turns a MatMul by constant weights, with the Add of its bias, into a Gemm. */
+void qn_normalize_matmul(qn_node *node);
+/* And the part which moves a factor on an operand of a MatMul into the layer that made the operand. */
+void qn_fold_operand_factor(qn_node *node);
 /* Simplifies, and places the target's quantizers. Batch norm stays in place, so that training can choose its mode. */
 qn_status qn_prepare(qn_graph *graph, const qn_options *options);
+/* Makes a QDQ model from any tool a calibrated one, which computes the same and can be trained. Its scales stay fixed.
+ */
+qn_status qn_reopen(qn_graph *graph, const qn_options *options);
 /* Folds batch norm with its stored statistics into the layer before it, else into an unpadded layer after it.
  * Does nothing for a target that never folds. */
 qn_status qn_fold_batch_norm(qn_graph *graph);
@@ -67,12 +74,22 @@ typedef struct qn_parameter {
 qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value *y, qn_value *dy);
 
 typedef struct qn_objective {
-    qn_value *labels, *mean_loss;
+    qn_value *labels, *mean_loss; /* `labels` is NULL if the loss needs none */
     qn_parameter *parameters;
 } qn_objective;
 
+typedef struct qn_objective_config {
+    bool live_batch_norm;
+    bool with_labels, distills; /* the loss is the sum of those that are set */
+} qn_objective_config;
+
 /* The forward and backward passes of a training step: applies the batch-norm mode, adds the loss, differentiates. */
-qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, bool live_batch_norm, const qn_options *options);
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options);
+/* Adds a prepared model's float form, with constant parameters, and how far the model's outputs are from its. */
+qn_status qn_add_distillation(qn_value **loss, qn_graph *graph);
+/* Lists what the learned quantizers of a differentiated graph learn, which is a scale or a WeightScale's shares, each
+ * with the gradient for the scale. */
+qn_status qn_add_scale_gradients(qn_parameter **scales, qn_graph *graph);
 /* Makes each observed quantizer follow its input after every run, at that rate. */
 qn_status qn_track_ranges(qn_graph *graph, float rate);
 /* Makes a prepared model compute in float, and widen each range to what it sees. Paddle's quantizers need nothing:

@@ -25,6 +25,10 @@ qn_status qn_place(qn_graph *graph, const qn_placement_rule *rule, const qn_opti
 qn_status qn_check_target_options(const qn_target *target, const qn_options *options);
 /* The width that the options ask for. */
 int qn_weight_bits(const qn_options *options);
+/* That width of weights, or less if the options reduce the range. */
+int qn_reduced_bits(int bits, const qn_options *options);
+/* Whether the pattern is a part of the name. "?" stands for any character; "^" and "$" tie it to either end. */
+bool qn_pattern_matches(qn_list_item pattern, const char *name);
 
 /* The rules behind `prepare`, for a simplified float model: for a target that quantizes tensors, and for Paddle. */
 qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn_options *options);

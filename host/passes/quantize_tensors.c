@@ -4,51 +4,26 @@
 
 #include "passes/layer.h"
 #include "passes/placement.h"
+#include "passes/quantize_parameters.h"
+#include "passes/quantizers.h"
+#include "passes/survey.h"
 #include "quant/op_types.h"
 #include "quant/stage.h"
+
+/* Below this a GELU gives 0 to within a fifth of any 8-bit step, so its input's range need not reach further. */
+#define GELU_FLOOR (-4.0F)
 
 typedef struct placer {
     qn_graph *graph;
     const qn_target *target;
-    int weight_bits;
-    bool *feeds_layer; /* by id, for the values that existed at the start */
-    int known_values, layers;
+    const qn_options *options;
+    qn_survey survey;
+    int layers;
 } placer;
 
-static bool lists_other_than(const qn_node *node, const char *name, int64_t usual) {
-    const qn_attribute *list = qn_attribute_find(node, name);
-    for (size_t i = 0; list && i < list->count; i++)
-        if (list->integers[i] != usual) return true;
-    return false;
-}
+static qn_role role_of(const placer *p, const qn_node *node) { return qn_role_of(p->target, node); }
 
-/* ONNX Runtime's integer AveragePool has no dilations, and counts as padding what ceil_mode adds beyond the padding. */
-static bool is_float_pool(const qn_node *node) {
-    if (node->op != &qn_op_average_pool) return false;
-    return lists_other_than(node, "dilations", 1) ||
-           (qn_get_int(node, "ceil_mode", 0) && qn_get_int(node, "count_include_pad", 0) && qn_is_padded(node));
-}
-
-static qn_role role_of(const placer *p, const qn_node *node) {
-    if (is_float_pool(node)) return QN_ROLE_FLOAT;
-    const qn_role role = qn_target_role(p->target, node->op_type);
-    if (role == QN_ROLE_LAYER || role == QN_ROLE_HEAD) return qn_layer_is_plain(node) ? role : QN_ROLE_FLOAT;
-    return role != QN_ROLE_FLOAT && node->out[0]->type == QN_F32 ? role : QN_ROLE_FLOAT;
-}
-
-static bool feeds_layer(const placer *p, const qn_value *value) {
-    return value->id < p->known_values && p->feeds_layer[value->id];
-}
-
-/* Not through a Softmax: what leads up to one may add a mask, whose huge values no range can hold. */
-static void mark_what_feeds_layers(placer *p) {
-    QN_EACH_NODE_REVERSED (node, p->graph) {
-        if (node->op == &qn_op_shape || node->op == &qn_op_softmax) continue;
-        if (!qn_layer_is_plain(node) && !feeds_layer(p, node->out[0])) continue;
-        for (int i = 0; i < node->input_count; i++)
-            if (node->in[i]) p->feeds_layer[node->in[i]->id] = true;
-    }
-}
+static bool feeds_layer(const placer *p, const qn_value *value) { return qn_facts_of(&p->survey, value).feeds_layer; }
 
 static qn_node *quantizer_of(const qn_value *value) { return qn_value_made_by(value, &qn_op_fake_quant); }
 
@@ -57,11 +32,13 @@ static qn_node *insert_quantizer(const placer *p, qn_value *value) {
     qn_node *producer = value->producer;
     qn_node *node = qn_emit_node((qn_cursor){p->graph, producer ? producer->next : p->graph->first, ""},
                                  &qn_op_fake_quant, NULL, 0);
+    int slot = 0;
+    while (producer && producer->out[slot] != value) slot++;
     qn_value *fresh = qn_graph_add_value(p->graph, value->name, producer ? ".unquantized" : ".quantized");
     fresh->type = value->type;
     fresh->shape = value->shape;
     if (producer)
-        qn_node_set_output(producer, 0, fresh);
+        qn_node_set_output(producer, slot, fresh);
     else
         qn_value_replace_uses(value, fresh);
     qn_node_set_input(node, QN_IN_X, producer ? fresh : value);
@@ -69,11 +46,17 @@ static qn_node *insert_quantizer(const placer *p, qn_value *value) {
     return node;
 }
 
-/* Gives a new FakeQuant the activation quantizer, and with it the work of a Relu or Clip just before it. */
-static void set_activation_quantizer(const placer *p, qn_node *node, bool observed) {
-    qn_quantizer quantizer = qn_quantizer_of_formula(p->target->formula, 8);
+static qn_quantizer activation_quantizer(const placer *p, qn_width width) {
+    qn_quantizer quantizer = qn_quantizer_of_formula(p->target->formula, QN_FULL_WIDTH);
+    quantizer.is_signed = p->target->is_signed;
+    quantizer.learned = width.learned;
+    qn_quantizer_narrow(&quantizer, width.bits);
+    return quantizer;
+}
+
+/* Gives a new FakeQuant its quantizer, and with it the work of a Relu or Clip just before it. */
+static void set_quantizer(const placer *p, qn_node *node, qn_quantizer quantizer) {
     qn_node *clamp = node->in[QN_IN_X] ? node->in[QN_IN_X]->producer : NULL;
-    quantizer.masked = observed;
     if (clamp && role_of(p, clamp) == QN_ROLE_CLAMP) {
         qn_clamp_bounds(clamp, &quantizer.bounds.clip_min, &quantizer.bounds.clip_max);
         quantizer.bounds.clip_min = fminf(quantizer.bounds.clip_min, quantizer.bounds.clip_max);
@@ -85,18 +68,27 @@ static void set_activation_quantizer(const placer *p, qn_node *node, bool observ
     qn_quantizer_set(node, &quantizer);
 }
 
-/* Returns the FakeQuant of `value`, giving it one with a range of its own if it has none. */
-static qn_node *observe(const placer *p, qn_value *value) {
+static void give_own_range(const placer *p, qn_node *node, const char *name, int bits) {
     static const float initial_scale = 1;
-    if (quantizer_of(value)) return value->producer;
-    const char *name = value->name;
-    qn_node *node = insert_quantizer(p, value);
+    const int32_t initial_zero = p->target->is_signed ? QN_SIGNED_OFFSET : 0;
+    qn_quantizer quantizer = activation_quantizer(p, qn_activation_width(bits, p->options));
+    quantizer.masked = true;
+    if (node->out[0] && qn_feeds_only_gelu(node->out[0])) quantizer.bounds.clip_min = GELU_FLOOR;
     qn_node_set_input(node, QN_IN_SCALE,
                       qn_graph_add_array(p->graph, name, ".scale", QN_F32, (qn_shape){0}, &initial_scale));
-    qn_node_set_input(node, QN_IN_ZERO, qn_graph_add_array(p->graph, name, ".zero_point", QN_I32, (qn_shape){0}, NULL));
+    qn_node_set_input(node, QN_IN_ZERO,
+                      qn_graph_add_array(p->graph, name, ".zero_point", QN_I32, (qn_shape){0}, &initial_zero));
     qn_node_set_input(node, QN_IN_RANGE,
                       qn_graph_add_array(p->graph, name, ".range", QN_F32, (qn_shape){1, {2}}, NULL));
-    set_activation_quantizer(p, node, true);
+    set_quantizer(p, node, quantizer);
+}
+
+/* Returns the FakeQuant of `value`, giving it one with a range of its own if it has none. */
+static qn_node *observe(const placer *p, qn_value *value) {
+    if (quantizer_of(value)) return value->producer;
+    const int bits = qn_facts_of(&p->survey, value).bits;
+    qn_node *node = insert_quantizer(p, value);
+    give_own_range(p, node, value->name, bits ? bits : QN_FULL_WIDTH);
     return node;
 }
 
@@ -104,12 +96,33 @@ static void share(const placer *p, qn_value *value, const qn_node *source) {
     qn_node *node = insert_quantizer(p, value);
     qn_node_set_input(node, QN_IN_SCALE, source->in[QN_IN_SCALE]);
     qn_node_set_input(node, QN_IN_ZERO, source->in[QN_IN_ZERO]);
-    set_activation_quantizer(p, node, false);
+    set_quantizer(p, node, activation_quantizer(p, (qn_width){QN_FULL_WIDTH, false}));
 }
 
-/* The batch norm that will fold into `layer` from that side, or NULL. */
-static qn_node *hosted_norm(const qn_node *layer, qn_node *neighbour) {
-    return neighbour && neighbour->op == &qn_op_batch_norm && qn_batch_norm_host(neighbour) == layer ? neighbour : NULL;
+/* The width of a FakeQuant's codes, which is that of the one whose range it has. */
+static int bits_of(const qn_node *node) {
+    for (const qn_use *use = node->in[QN_IN_SCALE] ? node->in[QN_IN_SCALE]->uses : NULL; use; use = use->next)
+        if (qn_has_own_range(use->node)) node = use->node;
+    const qn_quantizer quantizer = qn_quantizer_get(node);
+    return qn_quantizer_bits(&quantizer);
+}
+
+/* Returns the FakeQuant of input 0. If others want that tensor wider, `reader` gets a narrow one after theirs. */
+static qn_node *observe_input(const placer *p, qn_node *reader, int bits) {
+    qn_node *wide = observe(p, reader->in[0]), *narrow = NULL;
+    if (bits_of(wide) <= bits) return wide;
+    QN_EACH_USE (use, wide->out[0])
+        if (qn_has_own_range(use->node) && bits_of(use->node) == bits) narrow = use->node;
+    if (!narrow) {
+        narrow = QN_EMIT_NODE(qn_before(reader), fake_quant, wide->out[0]);
+        qn_value *y = qn_graph_add_value(p->graph, wide->out[0]->name, ".narrow");
+        y->type = QN_F32;
+        y->shape = wide->out[0]->shape;
+        qn_node_set_output(narrow, 0, y);
+        give_own_range(p, narrow, y->name, bits);
+    }
+    qn_node_set_input(reader, 0, narrow->out[0]);
+    return narrow;
 }
 
 /* The tensor that an operator's integer form ends in: after a Relu or Clip, if one alone reads `value`. */
@@ -118,55 +131,50 @@ static qn_value *past_clamp(const placer *p, qn_value *value) {
     return reader && role_of(p, reader) == QN_ROLE_CLAMP ? reader->out[0] : value;
 }
 
-static void quantize_parameter(qn_node *layer, int slot, qn_value *scale, qn_value *zero,
-                               const qn_quantizer *quantizer) {
-    qn_value *parameter = layer->in[slot];
-    qn_node *node = QN_EMIT_NODE(qn_before(layer), fake_quant, parameter, scale, zero);
-    qn_quantizer_set(node, quantizer);
-    qn_value *quantized = qn_graph_add_value(layer->graph, parameter->name, ".quantized");
-    qn_node_set_output(node, 0, quantized);
-    qn_node_set_input(layer, slot, quantized);
-}
-
-static qn_value *emit_scale(qn_node *layer, int slot, qn_node *node) {
-    qn_value *scale = qn_graph_add_value(layer->graph, layer->in[slot]->name, ".scale");
-    qn_node_set_output(node, 0, scale);
-    return scale;
-}
-
-static void quantize_parameters(const placer *p, qn_node *layer, qn_value *x_scale) {
-    const qn_cursor at = qn_before(layer);
-    const bool is_packed = qn_is_nnpi(p->target->formula);
-    qn_value *w = layer->in[QN_LAYER_WEIGHTS], *bias = layer->in[QN_LAYER_BIAS];
-    const qn_quantizer weights = is_packed ? qn_quantizer_of_type(QN_I8) : qn_target_weight_quantizer(p->weight_bits);
-    qn_node *rule =
-        is_packed ? QN_EMIT_NODE(at, packed_range, w) : QN_EMIT_NODE(at, weight_scale, w, bias, bias ? x_scale : NULL);
-    qn_value *w_scale = emit_scale(layer, QN_LAYER_WEIGHTS, rule);
-    if (is_packed) {
-        qn_node_need_output(rule, 1, ".zero_point");
-        qn_node_need_output(rule, 2, ".range");
-    } else {
-        qn_set_int(rule, "qmax", (int64_t)weights.bounds.qmax);
-    }
-    quantize_parameter(layer, QN_LAYER_WEIGHTS, w_scale, rule->out[1], &weights);
-    if (!bias) return;
-    qn_quantizer sums = qn_quantizer_of_type(QN_I32);
-    sums.axis = weights.axis;
-    quantize_parameter(layer, QN_LAYER_BIAS, emit_scale(layer, QN_LAYER_BIAS, QN_EMIT_NODE(at, mul, w_scale, x_scale)),
-                       NULL, &sums);
+static bool wants_codes(const placer *p, const qn_value *result) {
+    return !p->target->has_float_results && feeds_layer(p, result);
 }
 
 static void quantize_layer(const placer *p, qn_node *layer, bool output_may_stay_float) {
-    const qn_node *norm_before = hosted_norm(layer, layer->in[QN_LAYER_X]->producer);
-    const qn_node *norm_after = hosted_norm(layer, qn_value_sole_reader(layer->out[0]));
+    const qn_layer_widths widths = p->survey.widths[layer->out[0]->id];
+    qn_node *norm_before = qn_hosted_norm(layer, layer->in[QN_LAYER_X]->producer);
+    const qn_node *norm_after = qn_hosted_norm(layer, qn_value_sole_reader(layer->out[0]));
     if ((norm_before || norm_after) && !layer->in[QN_LAYER_BIAS]) {
         const qn_shape channels = {1, {layer->in[QN_LAYER_WEIGHTS]->shape.dim[0]}};
         qn_node_set_input(layer, QN_LAYER_BIAS,
                           qn_graph_add_array(p->graph, layer->name, ".zeros", QN_F32, channels, NULL));
     }
-    quantize_parameters(p, layer, observe(p, (norm_before ? norm_before : layer)->in[0])->in[QN_IN_SCALE]);
+    const qn_node *input = observe_input(p, norm_before ? norm_before : layer, widths.input.bits);
+    qn_quantize_parameters(layer, p->target, widths.weights, input->in[QN_IN_SCALE]);
     qn_value *y = past_clamp(p, (norm_after ? norm_after : layer)->out[0]);
-    if (!output_may_stay_float || feeds_layer(p, y)) observe(p, y);
+    if (!output_may_stay_float || wants_codes(p, y)) observe(p, y);
+}
+
+static void quantize_product(const placer *p, const qn_node *node) {
+    observe(p, node->in[0]);
+    observe(p, node->in[1]);
+    if (wants_codes(p, past_clamp(p, node->out[0]))) observe(p, past_clamp(p, node->out[0]));
+}
+
+/* For a runtime that wants quantizers on an operator's inputs, whatever comes before them. */
+static void quantize_inputs(const placer *p, const qn_node *node, qn_role role) {
+    qn_value *a = node->in[0], *b = node->in[1];
+    if (!feeds_layer(p, node->out[0]) || a->data || (b && (b->data || !qn_shape_equal(&a->shape, &b->shape)))) return;
+    if (role == QN_ROLE_SHORTCUT && b) {
+        const bool is_a_shorter = qn_facts_of(&p->survey, a).depth < qn_facts_of(&p->survey, b).depth;
+        if (!quantizer_of(a) && !quantizer_of(b)) observe(p, is_a_shorter ? a : b);
+        return;
+    }
+    observe(p, a);
+    if (b) observe(p, node->in[1]);
+    if (role == QN_ROLE_ENCLOSED) observe(p, past_clamp(p, node->out[0]));
+}
+
+/* Such as the product that ends a GELU spelled out: left alone, the whole function becomes one table. */
+static bool joins_float_function(const qn_node *node) {
+    for (int i = 0; i < 2; i++)
+        if (!quantizer_of(node->in[i]) && qn_is_function_of(node->in[i], node->in[!i])) return true;
+    return false;
 }
 
 static void quantize_follower(const placer *p, qn_node *node) {
@@ -178,6 +186,7 @@ static void quantize_follower(const placer *p, qn_node *node) {
         qn_node_set_input(node, 1, smaller);
     }
     if (!feeds_layer(p, node->out[0]) || !(quantizer_of(node->in[0]) || quantizer_of(node->in[1]))) return;
+    if (binary && joins_float_function(node)) return;
     for (int i = 0; i <= binary; i++)
         if (node->in[i]->data && !qn_tensor_is_finite(node->in[i]->data)) return;
     observe(p, node->in[0]);
@@ -202,7 +211,7 @@ static void host_batch_norm(qn_node *norm) {
 /* The runtime fuses any pool that lies between two quantizers, but not through a Concat of one input. */
 static void adapt_average_pool(qn_node *pool) {
     if (!qn_is_padded(pool)) qn_attribute_remove(pool, "count_include_pad");
-    if (!is_float_pool(pool)) return;
+    if (!qn_is_float_pool(pool)) return;
     qn_value *y = pool->out[0], *pooled = qn_graph_add_value(pool->graph, y->name, ".pooled");
     qn_node *fence = QN_EMIT_NODE(((qn_cursor){pool->graph, pool->next, y->name}), concat, pooled);
     qn_set_int(fence, "axis", 0);
@@ -216,6 +225,10 @@ static void place(void *state, qn_node *node) {
     if (role == QN_ROLE_LAYER || role == QN_ROLE_HEAD) {
         quantize_layer(p, node, role == QN_ROLE_HEAD);
         p->layers++;
+    } else if (role == QN_ROLE_PRODUCT) {
+        quantize_product(p, node);
+    } else if (role == QN_ROLE_OPERANDS || role == QN_ROLE_SHORTCUT || role == QN_ROLE_ENCLOSED) {
+        quantize_inputs(p, node, role);
     } else if (role == QN_ROLE_FOLLOWER) {
         quantize_follower(p, node);
     } else if ((role == QN_ROLE_MOVER || role == QN_ROLE_CLAMP) && feeds_layer(p, node->out[0])) {
@@ -226,7 +239,7 @@ static void place(void *state, qn_node *node) {
 }
 
 qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn_options *options) {
-    placer p = {.graph = graph, .target = target, .weight_bits = qn_weight_bits(options)};
+    placer p = {.graph = graph, .target = target, .options = options};
     QN_TRY(qn_normalize_layers(graph));
     QN_EACH_NODE (node, graph) {
         if (node->op == &qn_op_batch_norm && qn_target_role(target, "Conv") != QN_ROLE_FLOAT) host_batch_norm(node);
@@ -234,10 +247,7 @@ qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn
             adapt_average_pool(node);
     }
     QN_TRY(qn_infer_shapes(graph));
-    p.known_values = graph->value_count;
-    p.feeds_layer = qn_graph_alloc(graph, (size_t)p.known_values, sizeof(bool));
-    QN_TRY(graph->status);
-    mark_what_feeds_layers(&p);
+    QN_TRY(qn_survey_graph(&p.survey, graph, target, options));
     const qn_placement_rule rule = {.kinds = QN_WITH_WEIGHTS | QN_WITHOUT_WEIGHTS, .place = place, .state = &p};
     QN_TRY(qn_place(graph, &rule, options));
     if (!p.layers)

@@ -2,6 +2,7 @@
 #ifndef QN_PASSES_QUANTIZERS_H
 #define QN_PASSES_QUANTIZERS_H
 
+#include "ops/ops.h"
 #include "quant/quantizer.h"
 
 /* Codes have the same name at every stage, so that verification can pair them. */
@@ -9,5 +10,18 @@
 
 /* Turns a FakeQuant into a Quantize, and adds the Dequantize after it. */
 void qn_split_quantizer(qn_node *node);
+
+/* Whether it is a FakeQuant of activations whose range calibration finds. */
+static inline bool qn_has_own_range(const qn_node *node) {
+    return node->op == &qn_op_fake_quant && node->in[QN_IN_RANGE];
+}
+/* Whether it is a FakeQuant that a float run can do without: Paddle's find their ranges as they quantize. */
+bool qn_can_bypass(const qn_node *node);
+/* Replaces a FakeQuant by the clamp that it has absorbed, if any. */
+void qn_bypass_quantizer(qn_node *node);
+/* Does that for each one that can be bypassed. */
+qn_status qn_bypass_quantizers(qn_graph *graph);
+/* Gives a FakeQuant with its own range that one, and the scale and zero point that follow from it. */
+qn_status qn_set_range(qn_node *node, qn_interval range);
 
 #endif

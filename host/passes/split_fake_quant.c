@@ -10,7 +10,7 @@ void qn_split_quantizer(qn_node *node) {
     qn_quantizer stored = qn_quantizer_get(node);
     stored.bounds.clip_min = -INFINITY;
     stored.bounds.clip_max = INFINITY;
-    stored.masked = false;
+    stored.masked = stored.learned = false;
     qn_quantizer_set(dequantize, &stored);
     qn_node_set_output(dequantize, 0, y);
     qn_node_set_op(node, &qn_op_quantize);

@@ -51,6 +51,12 @@ qn_quantizer qn_quantizer_of_formula(qn_formula formula, int bits) {
         .formula = formula, .type = QN_F32, .bounds = {qmin, qmax, -INFINITY, INFINITY}, .axis = QN_PER_TENSOR};
 }
 
+void qn_quantizer_narrow(qn_quantizer *quantizer, int bits) {
+    const float codes = ldexpf(1, bits);
+    quantizer->bounds.qmin = quantizer->is_signed ? QN_SIGNED_OFFSET - codes / 2 : 0;
+    quantizer->bounds.qmax = quantizer->bounds.qmin + codes - 1;
+}
+
 static qn_quantizer default_quantizer(const qn_node *node) {
     const char *name = qn_get_text(node, "formula", "onnx");
     int formula = 0;
@@ -71,6 +77,8 @@ qn_quantizer qn_quantizer_get(const qn_node *node) {
     quantizer.masked = strcmp(qn_get_text(node, "gradient", "plain"), "masked") == 0;
     quantizer.only_observer = qn_get_int(node, "only_observer", 0) != 0;
     quantizer.eager = qn_get_int(node, "eager", 0) != 0;
+    quantizer.is_signed = qn_get_int(node, "signed", 0) != 0;
+    quantizer.learned = qn_get_int(node, "learned", 0) != 0;
     quantizer.group_size = qn_get_int(node, "group_size", DEFAULT_GROUP_SIZE);
     return quantizer;
 }
@@ -89,6 +97,8 @@ void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer) {
     if (quantizer->masked) qn_set_text(node, "gradient", "masked");
     if (quantizer->only_observer) qn_set_int(node, "only_observer", 1);
     if (quantizer->eager) qn_set_int(node, "eager", 1);
+    if (quantizer->is_signed) qn_set_int(node, "signed", 1);
+    if (quantizer->learned) qn_set_int(node, "learned", 1);
     if (quantizer->formula == QN_FORMULA_GROUP) qn_set_int(node, "group_size", quantizer->group_size);
 }
 
@@ -112,6 +122,10 @@ qn_status qn_quantizer_check(const qn_node *node) {
     const qn_bounds bounds = quantizer.bounds, widest = qn_quantizer_of_type(quantizer.type).bounds;
     if (quantizer.eager && formulas[quantizer.formula].greatest == 0)
         return qn_fail(QN_ERR_UNSUPPORTED, "only the 8-bit floats have an eager form");
+    if ((quantizer.is_signed || quantizer.learned) && quantizer.formula != QN_FORMULA_ONNX)
+        return qn_fail(QN_ERR_UNSUPPORTED, "only ONNX's formula can be signed or learned");
+    if (quantizer.is_signed && quantizer.type != QN_U8)
+        return qn_fail(QN_ERR_INVALID, "only uint8 codes can stand for signed ones");
     if (qn_is_paddles(quantizer.formula)) return check_paddle(node, &quantizer);
     if (qn_is_nnpi(quantizer.formula) && (quantizer.axis != QN_PER_TENSOR || !node->in[2]))
         return qn_fail(QN_ERR_INVALID, "NNP-I's formulas need one scale and one zero point");

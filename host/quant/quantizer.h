@@ -8,9 +8,9 @@
 
 #define QN_QUANTIZER_ATTRIBUTES                                                                                        \
     "formula:s to:i bit_length:i qmin:i qmax:i clip_min:f clip_max:f axis:i group_size:i max_range:f gradient:s "      \
-    "only_observer:i eager:i"
+    "only_observer:i eager:i signed:i learned:i"
 
-enum { QN_PER_TENSOR = -1 };
+enum { QN_PER_TENSOR = -1, QN_SIGNED_OFFSET = 128 };
 
 /* How a value becomes a code; docs/nnpi.md and docs/paddle.md have the formulas. From EVEN on they are Paddle's,
  * which hold their codes in floats, and all but STEP take as their scale a threshold: the magnitude that gets the code
@@ -41,13 +41,21 @@ typedef struct qn_quantizer {
     bool masked;        /* the gradient stops at clipped elements; otherwise it passes straight through */
     bool only_observer; /* values pass unchanged */
     bool eager;         /* an 8-bit float in the order of operations of Paddle's layers, not of its operators */
+    bool is_signed;     /* its uint8 codes are exported as int8, 128 lower; a range that it finds is symmetric */
+    bool learned;       /* training moves its scale by gradient */
     int64_t group_size; /* rows that share a scale, for QN_FORMULA_GROUP */
 } qn_quantizer;
+
+typedef struct qn_interval {
+    float low, high;
+} qn_interval;
 
 /* Per tensor and with a plain gradient: ONNX's over the type's whole range, or by any formula, for Paddle's at that
  * width. */
 qn_quantizer qn_quantizer_of_type(qn_type type);
 qn_quantizer qn_quantizer_of_formula(qn_formula formula, int bits);
+/* Keeps that many bits of a uint8 quantizer's codes: the lowest, or if it is signed those around the middle. */
+void qn_quantizer_narrow(qn_quantizer *quantizer, int bits);
 qn_quantizer qn_quantizer_get(const qn_node *node);
 /* Sets the attributes of a node that has none of a quantizer's yet. */
 void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer);

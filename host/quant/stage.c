@@ -46,9 +46,13 @@ qn_status qn_target_of(const qn_target **out, const qn_graph *graph) {
 }
 
 bool qn_quantizes_operands(const qn_graph *graph) {
-    const char *name = qn_property_get(graph->header.metadata, QN_KEY_TARGET);
     const qn_target *target = NULL;
-    return name && qn_target_find(&target, name) == QN_OK && target->quantizes_operands;
+    return qn_target_of(&target, graph) == QN_OK && target->quantizes_operands;
+}
+
+bool qn_has_float_results(const qn_graph *graph) {
+    const qn_target *target = NULL;
+    return qn_target_of(&target, graph) == QN_OK && target->has_float_results;
 }
 
 qn_status qn_require_training_state(const qn_graph *graph, const char *action) {

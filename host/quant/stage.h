@@ -33,6 +33,8 @@ qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph);
 /* Whether the model's target quantizes operands, as Paddle does. */
 bool qn_quantizes_operands(const qn_graph *graph);
+/* Whether the model's target ends its layers in float, as TensorRT does. */
+bool qn_has_float_results(const qn_graph *graph);
 /* Fails for a test graph, which has no state to find its ranges with. */
 qn_status qn_require_training_state(const qn_graph *graph, const char *action);
 /* Whether a prepared model was last trained with simulated arithmetic, which its evaluation then uses too. */

@@ -2,18 +2,57 @@
 
 #include <string.h>
 
+/* clang-format off */
+#define MOVERS_AND_CLAMPS \
+    {"Flatten", QN_ROLE_MOVER}, {"Reshape", QN_ROLE_MOVER}, {"Squeeze", QN_ROLE_MOVER}, {"Unsqueeze", QN_ROLE_MOVER}, \
+    {"Transpose", QN_ROLE_MOVER}, {"Relu", QN_ROLE_CLAMP}, {"Clip", QN_ROLE_CLAMP}
+/* clang-format on */
+
 static const qn_placement ort_placement[] = {
-    {"Conv", QN_ROLE_LAYER},           {"Gemm", QN_ROLE_HEAD},
-    {"Add", QN_ROLE_FOLLOWER},         {"Mul", QN_ROLE_FOLLOWER},
-    {"AveragePool", QN_ROLE_FOLLOWER}, {"GlobalAveragePool", QN_ROLE_FOLLOWER},
-    {"Sigmoid", QN_ROLE_FOLLOWER},     {"HardSigmoid", QN_ROLE_FOLLOWER},
-    {"HardSwish", QN_ROLE_FOLLOWER},   {"Swish", QN_ROLE_FOLLOWER},
-    {"Tanh", QN_ROLE_FOLLOWER},        {"Gelu", QN_ROLE_FOLLOWER},
-    {"LeakyRelu", QN_ROLE_FOLLOWER},   {"MaxPool", QN_ROLE_MOVER},
-    {"Flatten", QN_ROLE_MOVER},        {"Reshape", QN_ROLE_MOVER},
-    {"Squeeze", QN_ROLE_MOVER},        {"Unsqueeze", QN_ROLE_MOVER},
-    {"Transpose", QN_ROLE_MOVER},      {"Relu", QN_ROLE_CLAMP},
-    {"Clip", QN_ROLE_CLAMP},           {NULL, QN_ROLE_FLOAT},
+    {"Conv", QN_ROLE_LAYER},
+    {"Gemm", QN_ROLE_HEAD},
+    {"ConvTranspose", QN_ROLE_LAYER},
+    {"MatMul", QN_ROLE_PRODUCT},
+    {"Add", QN_ROLE_FOLLOWER},
+    {"Mul", QN_ROLE_FOLLOWER},
+    {"AveragePool", QN_ROLE_FOLLOWER},
+    {"GlobalAveragePool", QN_ROLE_FOLLOWER},
+    {"Sigmoid", QN_ROLE_FOLLOWER},
+    {"HardSigmoid", QN_ROLE_FOLLOWER},
+    {"HardSwish", QN_ROLE_FOLLOWER},
+    {"Swish", QN_ROLE_FOLLOWER},
+    {"Tanh", QN_ROLE_FOLLOWER},
+    {"Gelu", QN_ROLE_FOLLOWER},
+    {"LeakyRelu", QN_ROLE_FOLLOWER},
+    {"MaxPool", QN_ROLE_MOVER},
+    MOVERS_AND_CLAMPS,
+    {NULL, QN_ROLE_FLOAT},
+};
+
+static const qn_placement tensorrt_placement[] = {
+    {"Conv", QN_ROLE_HEAD},
+    {"Gemm", QN_ROLE_HEAD},
+    {"ConvTranspose", QN_ROLE_HEAD},
+    {"MatMul", QN_ROLE_PRODUCT},
+    {"Add", QN_ROLE_SHORTCUT},
+    {"AveragePool", QN_ROLE_ENCLOSED},
+    {"GlobalAveragePool", QN_ROLE_ENCLOSED},
+    {"MaxPool", QN_ROLE_MOVER},
+    MOVERS_AND_CLAMPS,
+    {NULL, QN_ROLE_FLOAT},
+};
+
+static const qn_placement openvino_placement[] = {
+    {"Conv", QN_ROLE_HEAD},
+    {"Gemm", QN_ROLE_HEAD},
+    {"ConvTranspose", QN_ROLE_HEAD},
+    {"MatMul", QN_ROLE_PRODUCT},
+    {"Add", QN_ROLE_OPERANDS},
+    {"AveragePool", QN_ROLE_OPERANDS},
+    {"GlobalAveragePool", QN_ROLE_OPERANDS},
+    {"MaxPool", QN_ROLE_MOVER},
+    MOVERS_AND_CLAMPS,
+    {NULL, QN_ROLE_FLOAT},
 };
 
 static const qn_placement paddle_placement[] = {
@@ -24,20 +63,29 @@ static const qn_placement paddle_placement[] = {
 static const qn_placement nnpi_placement[] = {
     {"Gemm", QN_ROLE_LAYER},        {"Swish", QN_ROLE_TABLE},     {"Sigmoid", QN_ROLE_TABLE},
     {"HardSigmoid", QN_ROLE_TABLE}, {"HardSwish", QN_ROLE_TABLE}, {"Tanh", QN_ROLE_TABLE},
-    {"Gelu", QN_ROLE_TABLE},        {"LeakyRelu", QN_ROLE_TABLE}, {"Flatten", QN_ROLE_MOVER},
-    {"Reshape", QN_ROLE_MOVER},     {"Squeeze", QN_ROLE_MOVER},   {"Unsqueeze", QN_ROLE_MOVER},
-    {"Transpose", QN_ROLE_MOVER},   {"Relu", QN_ROLE_CLAMP},      {"Clip", QN_ROLE_CLAMP},
+    {"Gelu", QN_ROLE_TABLE},        {"LeakyRelu", QN_ROLE_TABLE}, MOVERS_AND_CLAMPS,
     {NULL, QN_ROLE_FLOAT},
 };
 
 static const qn_target targets[] = {
-    {.name = "ort", .formula = QN_FORMULA_ONNX, .allowance = 1, .placement = ort_placement},
+    {.name = "ort", .formula = QN_FORMULA_ONNX, .calibrator = "mse", .allowance = 1, .placement = ort_placement},
+    {.name = "tensorrt",
+     .formula = QN_FORMULA_ONNX, .calibrator = "mse",
+     .has_float_results = true,
+     .is_signed = true,
+     .allowance = 1,
+     .placement = tensorrt_placement},
+    {.name = "openvino",
+     .formula = QN_FORMULA_ONNX, .calibrator = "mse",
+     .has_float_results = true,
+     .allowance = 1,
+     .placement = openvino_placement},
     {.name = QN_PADDLE,
      .formula = QN_FORMULA_AWAY,
      .quantizes_operands = true,
      .allowance = 1,
      .placement = paddle_placement},
-    {.name = "nnpi", .formula = QN_FORMULA_NNPI, .allowance = 2, .placement = nnpi_placement},
+    {.name = "nnpi", .formula = QN_FORMULA_NNPI, .calibrator = "minmax", .allowance = 2, .placement = nnpi_placement},
 };
 
 qn_status qn_target_find(const qn_target **out, const char *name) {

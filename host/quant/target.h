@@ -9,6 +9,10 @@ typedef enum qn_role {
     QN_ROLE_LAYER,    /* has weights; its input and output are quantized */
     QN_ROLE_HEAD,     /* likewise, but its output can also stay in float */
     QN_ROLE_FOLLOWER, /* runs on integers when it lies between layers */
+    QN_ROLE_PRODUCT,  /* multiplies two activations, which are quantized; its output can stay in float */
+    QN_ROLE_OPERANDS, /* between layers, its inputs are quantized */
+    QN_ROLE_SHORTCUT, /* a residual sum, whose input from the shorter branch alone is quantized */
+    QN_ROLE_ENCLOSED, /* before a layer, its input and output are quantized */
     QN_ROLE_TABLE,    /* gets no quantizer of its own, so that a chain of them between layers becomes one table */
     QN_ROLE_MOVER,    /* only moves or selects values, so its output shares its input's quantizer */
     QN_ROLE_CLAMP     /* becomes the bounds of a quantizer */
@@ -25,6 +29,11 @@ typedef struct qn_target {
     /* Paddle's way: each operator gets quantized operands and gives a float result, batch norm is never folded, and
      * ranges are thresholds that the training graph itself updates. Otherwise tensors are quantized for all readers. */
     bool quantizes_operands;
+    /* The runtime ends a layer in float: it adds a float bias, clamps floats, and is left to fuse the next quantizer.
+     */
+    bool has_float_results;
+    bool is_signed;                /* activations are int8 without a zero point */
+    const char *calibrator; /* the usual one; NULL where ranges are thresholds */
     int allowance;                 /* by how many codes an integer layer may differ from its literal form */
     const qn_placement *placement; /* ends with a NULL op_type */
 } qn_target;

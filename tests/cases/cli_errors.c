@@ -74,7 +74,7 @@ QN_TEST(Refusal, LabelsThatDoNotFit) {
     check_refusal(2, QUANTIZE " --data @few.npz", "few.npz|8 samples|7 in 'labels'");
     check_refusal(2, QUANTIZE " --data @high.npz", "high.npz|sample 2|label 4|0 to 3");
     check_refusal(2, QUANTIZE " --data @one_hot.npz", "one_hot.npz|[8, 4]");
-    check_refusal(2, QUANTIZE " --data @none.npz --steps 1", "none.npz|no labels");
+    check_refusal(2, QUANTIZE " --data @none.npz --steps 1 --target paddle", "none.npz|no labels");
 }
 
 QN_TEST(Refusal, BadUsage) {
@@ -90,7 +90,7 @@ QN_TEST(Refusal, BadUsage) {
     check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=9", "weight-bits|2 to 8|'ort'");
     check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=17 --target paddle", "--weight-bits|2 to 16");
     check_refusal(2, QUANTIZE " --data @data.npz --act-range abs_max", "act-range|'paddle'");
-    check_refusal(2, QUANTIZE " --data @data.npz --bias-correction", "bias-correction|'paddle'");
+    check_refusal(2, QUANTIZE " --data @data.npz --target paddle --calibrator kl", "calibrator|'paddle'");
     check_refusal(2, QUANTIZE " --data @data.npz --op-types conv2d,lstm", "op-types|'lstm'");
     check_refusal(2, QUANTIZE " --data @data.npz --lr nan", "--lr|'nan'");
     check_refusal(2, QUANTIZE " --data @data.npz --optimizer lion", "--optimizer|adam");

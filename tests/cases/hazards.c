@@ -207,11 +207,11 @@ QN_TEST(Hazard, NarrowWeightsUseTheirWholeRangeAndNoMore) {
     for (int i = 0; i < QN_COUNTOF(widths); i++) {
         const qn_model *int8 = qn_test_exported(
             qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), qn_test_small_data(4), widths[i].options));
-        const qn_tensor *codes = qn_test_node(int8, "/stem")->in[1]->producer->in[QN_IN_X]->data;
+        const qn_tensor *codes = qn_test_node(int8, "/depthwise")->in[1]->producer->in[QN_IN_X]->data;
         CHECK_EQ(codes->type, QN_I8);
         for (int channel = 0; channel < 8; channel++) {
             double largest = 0;
-            for (int k = 0; k < 18; k++) largest = fmax(largest, fabs(qn_tensor_get(codes, 18 * channel + k)));
+            for (int k = 0; k < 9; k++) largest = fmax(largest, fabs(qn_tensor_get(codes, 9 * channel + k)));
             CHECK_EQ(largest, widths[i].largest);
         }
     }

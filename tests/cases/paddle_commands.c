@@ -87,10 +87,10 @@ QN_TEST(Placement, SkipsAndChoosesForEitherTarget) {
                            qn_test_temp_path("net.onnx")));
     CHECK_OK(qn_data_save(qn_test_classes("x[16,2,4,4]", 4), qn_test_temp_path("data.npz")));
     for (char **target = qn_test_split("ort paddle", " "); *target; target++) {
-        CHECK_EQ(integer_layers(qn_test_format("--target %s", *target)), 3);
-        CHECK_EQ(integer_layers(qn_test_format("--target %s --op-types Gemm", *target)), 2);
-        CHECK_EQ(integer_layers(qn_test_format("--target %s --skip stem,head", *target)), 1);
-        CHECK_EQ(integer_layers(qn_test_format("--target %s --skip ste --skip ead", *target)), 1);
+        CHECK_EQ(integer_layers(qn_test_format("--max-drop 1 --target %s", *target)), 3);
+        CHECK_EQ(integer_layers(qn_test_format("--max-drop 1 --target %s --op-types Gemm", *target)), 2);
+        CHECK_EQ(integer_layers(qn_test_format("--max-drop 1 --target %s --skip stem,head", *target)), 1);
+        CHECK_EQ(integer_layers(qn_test_format("--max-drop 1 --target %s --skip ste --skip ead", *target)), 1);
         CHECK_CONTAINS(qn_test_quench(0, "eval @out.onnx --data @data.npz --quiet").err,
                        "2 Conv or Gemm layer(s) run in float");
         CHECK_CONTAINS(qn_test_quench(0, "inspect @out.onnx").out, "/head: it matches a skip pattern");

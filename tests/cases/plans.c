@@ -80,7 +80,7 @@ QN_TEST(Plan, ResultsDoNotDependOnHowMemoryIsShared) {
     qn_context *shared = qn_test_context("cpu"), *apart = qn_test_context("cpu");
     apart->device->separate_buffers = true;
     const qn_data *data = qn_test_small_data(8);
-    const qn_model *prepared = qn_test_calibrated(shared, qn_test_small_net(), data, "batch=8");
+    const qn_model *prepared = qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), data, "batch=8");
     for (char **mode = qn_test_split("arithmetic=integer batch-norm=live arithmetic=simulated", " "); *mode; mode++) {
         const char *options = qn_test_format("steps=3 batch=8 %s", *mode);
         CHECK(qn_test_same_model(qn_test_trained(NULL, shared, prepared, data, options),

@@ -18,7 +18,8 @@ const char *qn_operand_role(const qn_node *layer, int slot) {
     static const char *const of_other[QN_INPUT_SLOTS] = {"x", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10"};
     const qn_op *op = layer->op;
     if (qn_is_integer_layer(layer)) return of_layer[slot];
-    if (op->lower == qn_op_qadd.lower || op->lower == qn_op_qaverage_pool.lower) return of_binary[slot];
+    if (op == &qn_op_qmatmul || op->lower == qn_op_qadd.lower || op->lower == qn_op_qaverage_pool.lower)
+        return of_binary[slot];
     if (op == &qn_op_requantize) return of_requantize[slot];
     if (op == &qn_op_quantize) return of_quantize[slot];
     if (op == &qn_op_dequantize) return of_dequantize[slot];

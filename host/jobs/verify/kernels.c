@@ -17,13 +17,23 @@ typedef struct kernel_check {
     int64_t samples, values, mismatches;
 } kernel_check;
 
+/* Only reshaping changes the length of the first axis and leaves each sample's rows together. */
+static bool keeps_rows(const qn_node *node) {
+    bool keeps = node->op->lower == qn_op_reshape.lower;
+    for (int i = 0; i < node->input_count; i++)
+        keeps |= node->in[i] && node->in[i]->shape.rank > 0 && node->in[i]->shape.dim[0] == node->out[0]->shape.dim[0];
+    return keeps;
+}
+
 /* Whether each tensor holds one part for each sample, so that ref can take only some of the batch. A threshold's
  * magnitude holds none, but the lockstep run hands it over. */
-static bool keeps_samples_apart(const qn_program *program) {
-    for (size_t n = 0; n < qn_plan_node_count(program->plan); n++) {
-        const qn_node *node = qn_plan_node(program->plan, n);
-        const qn_value *y = node->out[0];
-        if (y && node->op != &qn_op_abs_max && (y->shape.rank == 0 || y->shape.dim[0] != program->batch)) return false;
+static bool keeps_samples_apart(const qn_program *whole, const qn_program *part) {
+    for (size_t n = 0; n < qn_plan_node_count(whole->plan); n++) {
+        const qn_node *node = qn_plan_node(whole->plan, n);
+        if (!node->out[0] || node->op == &qn_op_abs_max) continue;
+        const qn_value *twin = qn_graph_find(part->graph, node->out[0]->name);
+        if (!keeps_rows(node)) return false;
+        if (twin && !qn_follows_batch(&node->out[0]->shape, whole->batch, &twin->shape, part->batch)) return false;
     }
     return true;
 }
@@ -31,13 +41,7 @@ static bool keeps_samples_apart(const qn_program *program) {
 static int64_t samples_to_check(const qn_verification *v) {
     const int64_t available = v->job->samples.count;
     if (qn_option_is(v->job->options, "ref-samples", "all")) return available;
-    double multiplies = 1;
-    QN_EACH_NODE (node, v->deployed->graph) {
-        if (!qn_is_integer_layer(node)) continue;
-        const qn_shape *w = &node->in[QN_INT_B]->shape;
-        multiplies +=
-            (double)qn_shape_count(&node->out[0]->shape) * (double)qn_shape_span(w, 1, w->rank) / v->deployed->batch;
-    }
+    const double multiplies = qn_count_multiplies(v->deployed->graph) / v->deployed->batch;
     const double affordable = fmax(fmin(REF_MULTIPLY_BUDGET / multiplies, DEFAULT_SAMPLES), LEAST_SAMPLES);
     return QN_MIN(qn_option_int(v->job->options, "ref-samples", (int64_t)affordable), available);
 }
@@ -86,9 +90,13 @@ static qn_status run_check(qn_finding *finding, kernel_check *check, const qn_ve
     const qn_compile_config sums = {.with_sums = true};
     const int batch = v->deployed->batch;
     check->samples = samples_to_check(v);
-    const int ref_batch = keeps_samples_apart(v->deployed) ? (int)QN_MIN(check->samples, batch) : batch;
     QN_TRY(qn_device_open(&check->ref, "ref", NULL));
-    QN_TRY(qn_inference_create(&check->reference, v->job, check->ref, v->int8, ref_batch, sums));
+    QN_TRY(
+        qn_inference_create(&check->reference, v->job, check->ref, v->int8, (int)QN_MIN(check->samples, batch), sums));
+    if (check->reference.batch != batch && !keeps_samples_apart(v->deployed, &check->reference)) {
+        qn_program_release(&check->reference);
+        QN_TRY(qn_inference_create(&check->reference, v->job, check->ref, v->int8, batch, sums));
+    }
     QN_TRY(qn_inference_create(&check->with_sums, v->job, v->job->context->device, v->int8, batch, sums));
     check->places = qn_alloc((size_t)check->reference.batch, sizeof(int));
     if (!check->places) return QN_ERR_NO_MEMORY;

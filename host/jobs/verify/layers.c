@@ -62,10 +62,25 @@ static qn_status check_layer(qn_finding *finding, double *largest, layer_constan
     return QN_OK;
 }
 
+/* Both operands may hold any codes. */
+static qn_status check_product(qn_finding *finding, double *largest, qn_plan *plan, const qn_node *node) {
+    const qn_shape *a = &node->in[QN_INT_A]->shape;
+    double sum = (double)a->dim[a->rank - 1];
+    for (int slot = QN_INT_A_ZERO; slot <= QN_INT_B_ZERO; slot += QN_INT_B - QN_INT_A) {
+        int32_t zero = 0;
+        if (qn_plan_is_constant(plan, node->in[slot])) QN_TRY(qn_plan_read(&zero, plan, node->in[slot], QN_PLAIN));
+        sum *= fmax(zero, UINT8_MAX - (double)zero);
+    }
+    if (sum > INT32_MAX && !finding->failed) qn_finding_set(finding, node, "a sum can reach %.0f, beyond int32", sum);
+    *largest = fmax(*largest, sum);
+    return QN_OK;
+}
+
 qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verification *v) {
     double largest = 1;
     int count = 0;
     QN_EACH_NODE (node, v->deployed->graph) {
+        if (node->op == &qn_op_qmatmul) QN_TRY(check_product(finding, &largest, v->deployed->plan, node));
         if (!qn_is_integer_layer(node)) continue;
         count++;
         if (finding->failed) continue;

@@ -18,17 +18,17 @@ static bool holds_codes(const qn_value *value) {
     return value->type == QN_U8 || qn_value_made_by(value, &qn_op_quantize);
 }
 
-static bool follows_batch(const qn_shape *leading, const qn_shape *following, const qn_lockstep *l) {
-    if (leading->rank == 0 || leading->rank != following->rank || leading->dim[0] % l->leader->batch != 0) return false;
-    qn_shape expected = *leading;
-    expected.dim[0] = leading->dim[0] / l->leader->batch * l->follower->batch;
-    return qn_shape_equal(&expected, following);
+bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, int other_batch) {
+    if (shape->rank == 0 || shape->dim[0] % batch != 0) return false;
+    qn_shape expected = *shape;
+    expected.dim[0] = shape->dim[0] / batch * other_batch;
+    return qn_shape_equal(&expected, other);
 }
 
 static qn_status add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
     const qn_value *twin = qn_graph_find(l->follower->graph, value->name);
     if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output) return QN_OK;
-    const bool per_sample = twin && follows_batch(&value->shape, &twin->shape, l);
+    const bool per_sample = twin && qn_follows_batch(&value->shape, l->leader->batch, &twin->shape, l->follower->batch);
     if (!twin || twin->type != value->type || !(per_sample || qn_shape_equal(&value->shape, &twin->shape))) {
         if (value->is_output && !l->finding->failed)
             qn_finding_set(l->finding, layer, "%s has no output '%s' of that type and shape", l->rules.follower,

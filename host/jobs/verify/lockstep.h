@@ -25,6 +25,9 @@ typedef struct qn_lockstep {
     void *scratch;
 } qn_lockstep;
 
+/* Whether a tensor's shapes at two batch sizes show that its first axis holds the samples. */
+bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, int other_batch);
+
 qn_status qn_lockstep_begin(qn_lockstep *lockstep, qn_program *leader, qn_program *follower, qn_lockstep_rules rules,
                             qn_finding *finding);
 /* Both programs have their batch loaded. The follower's sample i is the leader's places[i], or with NULL its i too;

@@ -73,7 +73,9 @@ static qn_status verify(json_t **out, const qn_verification *v) {
         QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
     QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
     QN_TRY(qn_make_dump_folder(job->options));
-    QN_TRY(qn_inference_create(v->deployed, job, device, v->int8, qn_job_batch(job), (qn_compile_config){0}));
+    int batch = 0;
+    QN_TRY(qn_job_choose_batch(&batch, job, v->int8));
+    QN_TRY(qn_inference_create(v->deployed, job, device, v->int8, batch, (qn_compile_config){0}));
     QN_TRY(qn_json_give(out, json_pack("{sbsssIsnsn}", "ok", true, "device", device->name, "samples",
                                        (json_int_t)job->samples.count, "first_difference", "freeze")));
     qn_finding findings[CHECK_COUNT] = {{0}};

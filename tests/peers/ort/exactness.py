@@ -29,6 +29,7 @@ def quantize(net: Net, model: onnx.ModelProto, folder: Path, **flags: object) ->
     data = net.random_inputs(CALIBRATION_SAMPLES) | (net.random_labels(CALIBRATION_SAMPLES) if "steps" in flags else {})
     np.savez(folder / "data.npz", **data)
     source, path = save(model, folder / "float.onnx"), folder / "int8.onnx"
+    flags = {"max_drop": 1} | flags if "steps" in flags else flags  # the labels are random
     quench("quantize", source, output=path, data=folder / "data.npz", reduce_range=not sums_are_exact(), **flags)
     onnx.checker.check_model(path, full_check=True)
     return path

@@ -1,0 +1,88 @@
+/* How many samples a job takes, how many at a time, and going through them. */
+#include <math.h>
+
+#include "jobs/jobs.h"
+
+/* Verification keeps every tensor of a batch, and training many of them. */
+#define MOST_ACTIVATION_BYTES 0x1p31
+
+static qn_status fit_copy(qn_graph **copy, int *batch, const qn_job *job, const qn_graph *model) {
+    QN_TRY(qn_graph_clone(copy, model));
+    return qn_fit_model(*copy, &job->samples, batch);
+}
+
+static double activation_bytes(const qn_graph *graph, int batch) {
+    double bytes = 0;
+    QN_EACH_NODE (node, graph) {
+        const qn_value *y = node->out[0];
+        const bool is_view = node->op->lower == qn_op_reshape.lower || node->op->flags & QN_OP_QUANTIZATION;
+        if (y && !is_view && y->shape.rank > 0 && y->shape.dim[0] % batch == 0) bytes += (double)qn_value_bytes(y);
+    }
+    return bytes;
+}
+
+qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model) {
+    qn_graph *copy = NULL;
+    int fitted = *batch = qn_job_batch(job);
+    if (qn_option_text(job->options, "batch", NULL)) return QN_OK;
+    const qn_status status = fit_copy(&copy, &fitted, job, model);
+    const double per_sample = status == QN_OK ? activation_bytes(copy, fitted) / fitted : 0;
+    qn_graph_destroy(copy);
+    int affordable = QN_DEFAULT_BATCH;
+    while (affordable > 1 && affordable * per_sample > MOST_ACTIVATION_BYTES) affordable /= 2;
+    *batch = QN_MIN(*batch, affordable);
+    return status;
+}
+
+/* The length of the sums that make a product's result; 0 for any other node. */
+static int64_t summed_length(const qn_node *node) {
+    const qn_op *op = node->op;
+    if (op == &qn_op_qconv || op == &qn_op_qgemm || op == &qn_op_conv) {
+        const qn_shape *w = &node->in[op == &qn_op_conv ? 1 : QN_INT_B]->shape;
+        return qn_shape_span(w, 1, w->rank);
+    }
+    if (op != &qn_op_gemm && op != &qn_op_matmul && op != &qn_op_qmatmul) return 0;
+    const qn_shape *a = &node->in[op == &qn_op_qmatmul ? QN_INT_A : 0]->shape;
+    return a->dim[qn_get_int(node, "transA", 0) ? 0 : a->rank - 1];
+}
+
+double qn_count_multiplies(const qn_graph *graph) {
+    double multiplies = 1;
+    QN_EACH_NODE (node, graph)
+        if (node->out[0]) multiplies += (double)summed_length(node) * (double)qn_shape_count(&node->out[0]->shape);
+    return multiplies;
+}
+
+qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
+                               int64_t most) {
+    qn_graph *copy = NULL;
+    int batch = 1;
+    const qn_status status = fit_copy(&copy, &batch, job, model);
+    const double affordable = status == QN_OK ? multiplies * batch / qn_count_multiplies(copy) : 0;
+    qn_graph_destroy(copy);
+    *out = *job;
+    out->samples.count = QN_MIN(job->samples.count, (int64_t)fmin(fmax(affordable, (double)least), (double)most));
+    return status;
+}
+
+qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model) {
+    int batch = 0;
+    QN_TRY(qn_job_choose_batch(&batch, job, model));
+    QN_TRY(qn_program_begin(program, model, &job->samples, batch));
+    return qn_graph_blame(model, qn_fold_batch_norm(program->graph));
+}
+
+qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *stage,
+                            qn_status (*take)(void *state, int samples), void *state) {
+    const qn_value *used = qn_graph_find(program->graph, QN_SAMPLES_USED);
+    qn_progress progress = qn_progress_begin(job->context, stage, "samples", program->samples.count);
+    int32_t count = 0;
+    for (int64_t done = 0; done < program->samples.count; done += count) {
+        QN_TRY(qn_program_load_from(program, done, &count));
+        if (used) QN_TRY(qn_plan_write(program->plan, used, &count, QN_PLAIN));
+        QN_TRY(qn_plan_run(program->plan));
+        if (take) QN_TRY(take(state, count));
+        qn_progress_update(&progress, done + count, NAN);
+    }
+    return QN_OK;
+}

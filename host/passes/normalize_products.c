@@ -1,0 +1,70 @@
+/* A transformer's products. Needs shapes. */
+#include "passes/layer.h"
+#include "passes/passes.h"
+
+static qn_value *bias_of(const qn_node *add, const qn_value *product) {
+    if (!add || add->op != &qn_op_add) return NULL;
+    qn_value *bias = add->in[add->in[0] == product];
+    const qn_shape channels = {1, {product->shape.dim[product->shape.rank - 1]}};
+    return qn_value_is_initializer(bias) && qn_shape_equal(&bias->shape, &channels) ? bias : NULL;
+}
+
+/* `x` as a matrix with a row for each token, made once for all the layers that read it. */
+static qn_value *emit_rows(qn_cursor at, qn_value *x) {
+    const char *name = qn_graph_format(at.graph, "%s.rows", x->name);
+    QN_EACH_USE (use, x)
+        if (use->node->op == &qn_op_reshape && use->node->out[0] == qn_graph_find(at.graph, name) && !use->node->name)
+            return use->node->out[0];
+    qn_value *rows = qn_emit_reshape(at, x, (qn_shape){2, {-1, x->shape.dim[x->shape.rank - 1]}});
+    qn_value_rename(at.graph, rows, name, "");
+    return rows;
+}
+
+/* The shape of `x`, whatever its symbolic dimensions turn out to be, with another last dimension. */
+static qn_value *emit_shape_ending_in(qn_cursor at, qn_value *x, int64_t last) {
+    int64_t change[QN_MAX_RANK] = {0};
+    change[x->shape.rank - 1] = last - x->shape.dim[x->shape.rank - 1];
+    return QN_EMIT(at, add, QN_EMIT(at, shape, x), qn_emit_ints(at, change, x->shape.rank));
+}
+
+void qn_normalize_matmul(qn_node *node) {
+    qn_value *x = node->in[0], *w = node->in[1];
+    if (!qn_value_is_initializer(w) || w->shape.rank != 2 || x->shape.rank < 2 || w->type != QN_F32) return;
+    qn_node *add = qn_value_sole_reader(node->out[0]);
+    qn_value *bias = bias_of(add, node->out[0]);
+    const qn_cursor at = qn_before(node);
+    qn_value *rows = x->shape.rank == 2 ? x : emit_rows(at, x);
+    qn_value *y = QN_EMIT(at, gemm, rows, QN_EMIT(at, transpose, w), bias);
+    qn_set_int(y->producer, "transB", 1);
+    y->producer->name = node->name;
+    qn_properties_copy(at.graph, &y->producer->metadata, node->metadata);
+    if (rows != x) y = QN_EMIT(at, reshape, y, emit_shape_ending_in(at, x, w->shape.dim[1]));
+    node->name = NULL;
+    qn_replace_node(bias ? add : node, y);
+    if (bias) qn_node_remove(node);
+}
+
+static bool only_moves(const qn_node *node) {
+    return node && node->op->flags & QN_OP_MOVES_CODES && node->op != &qn_op_max_pool;
+}
+
+/* Scaling the weights costs nothing, where scaling the codes would round them a second time. */
+void qn_fold_operand_factor(qn_node *node) {
+    const int slot = node->op == &qn_op_mul && node->in[0]->data ? 0 : 1;
+    qn_value *factor = node->in[slot], *x = node->in[!slot];
+    const qn_node *reader = qn_sole_data_reader(node->out[0]);
+    while (only_moves(reader)) reader = qn_sole_data_reader(reader->out[0]);
+    if (!factor->data || factor->shape.rank != 0 || !reader || reader->op != &qn_op_matmul) return;
+    const qn_value *source = x;
+    while (qn_sole_data_reader(source) && only_moves(source->producer)) source = source->producer->in[0];
+    qn_node *layer = source->producer;
+    if (!qn_sole_data_reader(source) || !qn_layer_is_plain(layer)) return;
+    const qn_cursor at = qn_before(layer);
+    factor = qn_graph_add_tensor(at.graph, at.stem, ".factor", factor->data);
+    for (int i = QN_LAYER_WEIGHTS; i <= QN_LAYER_BIAS; i++)
+        if (layer->in[i])
+            qn_node_set_input(layer, i,
+                              qn_emit_output(at, qn_emit_node(at, node->op, QN_INPUTS(layer->in[i], factor))));
+    qn_value_replace_uses(node->out[0], x);
+    qn_node_remove(node);
+}
