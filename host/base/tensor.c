@@ -9,7 +9,6 @@
 #include "base/memory.h"
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
-#define GREATEST_HALF 65504
 
 typedef struct shared_tensor {
     qn_tensor tensor;
@@ -35,6 +34,9 @@ static const type_info types[] = {
     [QN_F64] = {"float64", 8, 0, 0},
     [QN_U32] = {"uint32", 4, 0, 0x1p32},
     [QN_U64] = {"uint64", 8, 0, 0x1p64},
+    [QN_BF16] = {"bfloat16", 2, 0, 0},
+    [QN_F8E4M3] = {"float8e4m3fn", 1, 0, 0},
+    [QN_F8E5M2] = {"float8e5m2", 1, 0, 0},
     [QN_U4] = {"uint4", 1, 0, 16},
     [QN_I4] = {"int4", 1, -8, 8},
 };
@@ -58,24 +60,69 @@ bool qn_type_holds(qn_type type, double value) {
            (value >= types[type].lowest && value < types[type].past_highest && value == floor(value));
 }
 
-/* To 11 significant bits, in steps of at least 2^-24. */
-static double round_to_half(double value) {
-    if (!isfinite(value)) return value;
-    int exponent = 0;
-    frexp(value, &exponent);
-    const int step = QN_MAX(exponent - 11, -24);
+/* A float of 16 bits or fewer. Without an infinity, only the code of all ones is NaN. */
+typedef struct narrow_float {
+    int fraction_bits, exponent_bits;
+    double greatest;
+    bool has_infinity;
+} narrow_float;
+
+static const narrow_float *narrow_float_of(qn_type type) {
+    static const narrow_float formats[] = {[QN_F16] = {10, 5, 65504, true},
+                                           [QN_BF16] = {7, 8, 0x1.FEp127, true},
+                                           [QN_F8E4M3] = {3, 4, 448, false},
+                                           [QN_F8E5M2] = {2, 5, 57344, true}};
+    return (unsigned)type < (unsigned)QN_COUNTOF(formats) && formats[type].fraction_bits ? &formats[type] : NULL;
+}
+
+/* The power of two that the least subnormal number is. */
+static int least_step(const narrow_float *f) { return 2 - (1 << (f->exponent_bits - 1)) - f->fraction_bits; }
+
+static int step_at(const narrow_float *f, double value) {
+    return value == 0 ? least_step(f) : QN_MAX(ilogb(value) - f->fraction_bits, least_step(f));
+}
+
+static double round_narrow(const narrow_float *f, double value) {
+    if (isnan(value)) return value;
+    const int step = isinf(value) ? 0 : step_at(f, value);
     const double rounded = ldexp(nearbyint(ldexp(value, -step)), step);
-    return fabs(rounded) > GREATEST_HALF ? copysign(INFINITY, value) : rounded;
+    if (fabs(rounded) <= f->greatest) return rounded;
+    return f->has_infinity ? copysign(INFINITY, value) : NAN;
+}
+
+static double decode_narrow(const narrow_float *f, unsigned bits) {
+    const unsigned one = 1U << f->fraction_bits, sign = one << f->exponent_bits;
+    const unsigned exponent = bits % sign / one, fraction = bits % one;
+    double size = exponent ? ldexp(one + fraction, least_step(f) + (int)exponent - 1) : ldexp(fraction, least_step(f));
+    if (size > f->greatest) size = f->has_infinity && fraction == 0 ? INFINITY : NAN;
+    return bits & sign ? -size : size;
+}
+
+static unsigned encode_narrow(const narrow_float *f, double value) {
+    const unsigned one = 1U << f->fraction_bits, sign = one << f->exponent_bits, infinity = sign - one;
+    const double size = fabs(round_narrow(f, value));
+    if (isnan(size)) return f->has_infinity ? infinity + one / 2 : sign - 1;
+    const int step = isinf(size) ? 0 : step_at(f, size);
+    const unsigned code =
+        isinf(size) ? infinity : (unsigned)(step - least_step(f)) * one + (unsigned)ldexp(size, -step);
+    return signbit(value) ? code | sign : code;
 }
 
 double qn_type_round(qn_type type, double value) {
+    if (narrow_float_of(type)) return round_narrow(narrow_float_of(type), value);
     switch (type) {
     case QN_F64: return value;
     case QN_F32: return (float)value;
-    case QN_F16: return round_to_half(value);
     case QN_BOOL: return value != 0;
     default: return trunc(value);
     }
+}
+
+double qn_type_saturate(qn_type type, double value) {
+    const narrow_float *f = narrow_float_of(type);
+    const double lowest = f ? -f->greatest : types[type].lowest,
+                 highest = f ? f->greatest : types[type].past_highest - 1;
+    return value < lowest ? lowest : value > highest ? highest : value;
 }
 
 qn_status qn_shape_init(qn_shape *shape, int64_t rank, const int64_t *dims) {
@@ -160,28 +207,10 @@ bool qn_tensor_equal(const qn_tensor *a, const qn_tensor *b) {
            memcmp(a->values, b->values, qn_tensor_bytes(a)) == 0;
 }
 
-static double half_to_double(uint16_t bits) {
-    const int exponent = (bits >> 10) & 31, fraction = bits & 1023;
-    double magnitude = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-    if (exponent == 31) magnitude = fraction ? NAN : INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static uint16_t double_to_half(double value) {
-    const double magnitude = fabs(round_to_half(value));
-    const int sign = signbit(value) ? 0x8000 : 0;
-    if (!isfinite(magnitude)) return (uint16_t)(sign | (isnan(magnitude) ? 0x7E00 : 0x7C00));
-    if (magnitude < 0x1p-14) return (uint16_t)(sign | (int)ldexp(magnitude, 24));
-    int exponent = 0;
-    const int fraction = (int)ldexp(frexp(magnitude, &exponent), 11) - 1024;
-    return (uint16_t)(sign | (exponent + 14) << 10 | fraction);
-}
-
 double qn_element_get(qn_type type, const void *values, int64_t index) {
     switch (type) {
     case QN_F32: return ((const float *)values)[index];
     case QN_F64: return ((const double *)values)[index];
-    case QN_F16: return half_to_double(((const uint16_t *)values)[index]);
     case QN_I4:
     case QN_I8: return ((const int8_t *)values)[index];
     case QN_U16: return ((const uint16_t *)values)[index];
@@ -190,8 +219,11 @@ double qn_element_get(qn_type type, const void *values, int64_t index) {
     case QN_I32: return ((const int32_t *)values)[index];
     case QN_U64: return (double)((const uint64_t *)values)[index];
     case QN_I64: return (double)((const int64_t *)values)[index];
-    default: return ((const uint8_t *)values)[index];
+    default: break;
     }
+    const unsigned bits =
+        qn_type_size(type) == 2 ? ((const uint16_t *)values)[index] : ((const uint8_t *)values)[index];
+    return narrow_float_of(type) ? decode_narrow(narrow_float_of(type), bits) : bits;
 }
 
 /* Integers are stored by their low bytes, which is right for either sign. */
@@ -201,8 +233,9 @@ qn_status qn_element_set(qn_type type, void *values, int64_t index, double value
         ((float *)values)[index] = (float)value;
     } else if (type == QN_F64) {
         ((double *)values)[index] = value;
-    } else if (type == QN_F16) {
-        ((uint16_t *)values)[index] = double_to_half(value);
+    } else if (narrow_float_of(type)) {
+        const unsigned bits = encode_narrow(narrow_float_of(type), value);
+        memcpy((char *)values + (size_t)index * types[type].size, &bits, types[type].size);
     } else {
         const uint64_t bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
         memcpy((char *)values + (size_t)index * types[type].size, &bits, types[type].size);

@@ -6,6 +6,10 @@
 
 enum { QN_MAX_RANK = 8 };
 
+#define QN_BF16 ((qn_type)16)
+#define QN_F8E4M3 ((qn_type)17)
+#define QN_F8E5M2 ((qn_type)19)
+
 typedef struct qn_shape {
     int rank;
     int64_t dim[QN_MAX_RANK];
@@ -37,6 +41,8 @@ qn_type qn_type_named(const char *name, size_t length);
 bool qn_type_holds(qn_type type, double value);
 /* As ONNX's Cast rounds: to the nearest float with ties to even, or toward zero to a whole number of any size. */
 double qn_type_round(qn_type type, double value);
+/* The nearest value within the finite range of a type other than float32, float64 and the 64-bit integers. */
+double qn_type_saturate(qn_type type, double value);
 
 /* Refuses a rank above QN_MAX_RANK, a negative dimension, and more than 2^40 elements. */
 qn_status qn_shape_init(qn_shape *shape, int64_t rank, const int64_t *dims);

@@ -1,13 +1,20 @@
 /* copy, map, mask, lookup and optimizer. */
 #include "cpu/walk.h"
+#include "device/describe.h"
 
 static void copy_share(const qn_cpu_job *job, const void *route, qn_cpu_share share) {
-    qn_cpu_copy_along(route, job->arg[QN_COPY_Y], 0, job->arg[QN_COPY_X], job->params->copy.element_size, share.begin,
-                      share.end - share.begin);
+    static const int64_t zero = 0;
+    const qn_copy_params *p = &job->params->copy;
+    const char *x = job->arg[QN_COPY_X];
+    qn_cpu_copy_along(route, job->arg[QN_COPY_Y], -qn_walk_origin(&p->walk, 1),
+                      x ? x + (ptrdiff_t)qn_walk_origin(&p->walk, 0) * p->element_size : (const char *)&zero,
+                      p->element_size, share.begin, share.end - share.begin);
 }
 
 static void run_copy(const qn_cpu_job *job) {
-    const qn_cpu_route route = qn_cpu_route_of(&job->params->copy.walk, 0, 1);
+    qn_walk walk = job->params->copy.walk;
+    for (int d = 0; !job->arg[QN_COPY_X] && d < walk.rank; d++) walk.stride[0][d] = 0;
+    const qn_cpu_route route = qn_cpu_route_of(&walk, 0, 1);
     qn_cpu_run_elements(job, route.count, 0.5, copy_share, &route);
 }
 

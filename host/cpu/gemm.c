@@ -1,76 +1,122 @@
-/* gemm: b is packed, and a is read where it lies, in either orientation. */
+/* gemm and gemm_stack: b is packed, and a is read where it lies, in either orientation. */
 #include "cpu/panels.h"
 
 enum { BLOCK_ROWS = 2 * QN_CPU_TILE_MULTIPLE };
 
 typedef struct gemm_plan {
+    qn_gemm_params shape;
     qn_cpu_panels panels;
-    qn_cpu_packed b;
     int row_at[BLOCK_ROWS], *step_at;
-    qn_cpu_split split; /* of (block of rows, panel) pairs */
+    qn_cpu_split split;
+    qn_cpu_packed b;          /* of one product, whose shares are (block of rows, panel) pairs */
+    qn_cpu_scratch own_panel; /* of a stack, whose shares are (product, panel) pairs */
 } gemm_plan;
+
+static qn_status prepare_shape(qn_cpu_setup *setup, const qn_gemm_params *p) {
+    gemm_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    plan->shape = *p;
+    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = p->n}));
+    plan->step_at = qn_pool_alloc(setup->pool, (size_t)p->k, sizeof(int));
+    if (!plan->step_at) return QN_ERR_NO_MEMORY;
+    for (int i = 0; i < QN_MIN(BLOCK_ROWS, p->m); i++) plan->row_at[i] = p->transpose_a ? i : i * p->k;
+    for (int k = 0; k < p->k; k++) plan->step_at[k] = p->transpose_a ? k * p->m : k;
+    return QN_OK;
+}
+
+static void pack_panel(float *packed, const float *b, const qn_cpu_panel *panel, const qn_gemm_params *p) {
+    const ptrdiff_t step_stride = p->transpose_b ? 1 : p->n, column_stride = p->transpose_b ? p->k : 1;
+    qn_cpu_pack_floats(packed, panel, p->k,
+                       (qn_cpu_strided){b + panel->first * column_stride, step_stride, column_stride}, p->alpha);
+}
+
+/* The block of y that starts at `row`, in one panel. */
+static void multiply_block(const qn_cpu_job *job, float *y, const float *a, const float *packed,
+                           const qn_cpu_panel *panel, ptrdiff_t row) {
+    const gemm_plan *plan = job->plan;
+    const qn_gemm_params *p = &plan->shape;
+    const float *bias = job->arg[QN_GEMM_BIAS];
+    job->level->multiply_floats(&(qn_cpu_product){
+        .a = a + (p->transpose_a ? row : row * p->k),
+        .b = packed,
+        .row_at = plan->row_at,
+        .step_at = plan->step_at,
+        .initial = bias ? bias + panel->first : NULL,
+        .c = y + row * p->n + panel->first,
+        .c_stride = p->n,
+        .rows = (int)QN_MIN(BLOCK_ROWS, p->m - row),
+        .steps = p->k,
+        .width = panel->width,
+    });
+}
 
 static qn_status prepare_gemm(qn_cpu_setup *setup) {
     const qn_gemm_params *p = &setup->call->params.gemm;
-    gemm_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
-    if (!plan) return QN_ERR_NO_MEMORY;
-    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = p->n}));
-    QN_TRY(qn_cpu_reserve_packed(&plan->b, setup, QN_GEMM_B, plan->panels.padded * p->k));
-    plan->step_at = qn_pool_alloc(setup->pool, (size_t)p->k, sizeof(int));
-    if (!plan->step_at) return QN_ERR_NO_MEMORY;
-    const int rows = QN_MIN(BLOCK_ROWS, p->m);
-    for (int i = 0; i < rows; i++) plan->row_at[i] = p->transpose_a ? i : i * p->k;
-    for (int k = 0; k < p->k; k++) plan->step_at[k] = p->transpose_a ? k * p->m : k;
-    plan->split =
-        qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, BLOCK_ROWS) * plan->panels.count, 1, (double)rows * p->k);
-    return QN_OK;
+    QN_TRY(prepare_shape(setup, p));
+    gemm_plan *plan = setup->plan;
+    plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, BLOCK_ROWS) * plan->panels.count, 1,
+                                (double)QN_MIN(BLOCK_ROWS, p->m) * p->k);
+    return qn_cpu_reserve_packed(&plan->b, setup, QN_GEMM_B, plan->panels.padded * p->k);
 }
 
 static float *packed_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
     const gemm_plan *plan = job->plan;
-    return qn_cpu_packed_words(job, &plan->b, (size_t)panel->padded_first * job->params->gemm.k);
+    return qn_cpu_packed_words(job, &plan->b, (size_t)panel->padded_first * plan->shape.k);
 }
 
 static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
     (void)context;
-    const qn_gemm_params *p = &job->params->gemm;
     const gemm_plan *plan = job->plan;
-    const ptrdiff_t step_stride = p->transpose_b ? 1 : p->n, column_stride = p->transpose_b ? p->k : 1;
-    for (int i = share.begin; i < share.end; i++) {
-        const qn_cpu_panel *panel = &plan->panels.at[i];
-        const float *b = (const float *)job->arg[QN_GEMM_B] + panel->first * column_stride;
-        qn_cpu_pack_floats(packed_panel(job, panel), panel, p->k, (qn_cpu_strided){b, step_stride, column_stride},
-                           p->alpha);
-    }
+    for (int i = share.begin; i < share.end; i++)
+        pack_panel(packed_panel(job, &plan->panels.at[i]), job->arg[QN_GEMM_B], &plan->panels.at[i], &plan->shape);
 }
 
 static void gemm_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
     (void)context;
-    const qn_gemm_params *p = &job->params->gemm;
     const gemm_plan *plan = job->plan;
-    const float *bias = job->arg[QN_GEMM_BIAS];
     for (int i = share.begin; i < share.end; i++) {
         const qn_cpu_panel *panel = &plan->panels.at[i % plan->panels.count];
-        const ptrdiff_t row = (ptrdiff_t)(i / plan->panels.count) * BLOCK_ROWS;
-        job->level->multiply_floats(&(qn_cpu_product){
-            .a = (const float *)job->arg[QN_GEMM_A] + (p->transpose_a ? row : row * p->k),
-            .b = packed_panel(job, panel),
-            .row_at = plan->row_at,
-            .step_at = plan->step_at,
-            .initial = bias ? bias + panel->first : NULL,
-            .c = (float *)job->arg[QN_GEMM_Y] + row * p->n + panel->first,
-            .c_stride = p->n,
-            .rows = (int)QN_MIN(BLOCK_ROWS, p->m - row),
-            .steps = p->k,
-            .width = panel->width,
-        });
+        multiply_block(job, job->arg[QN_GEMM_Y], job->arg[QN_GEMM_A], packed_panel(job, panel), panel,
+                       (ptrdiff_t)(i / plan->panels.count) * BLOCK_ROWS);
     }
 }
 
 static void run_gemm(const qn_cpu_job *job) {
     gemm_plan *plan = job->plan;
-    qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)job->params->gemm.k, pack_share);
+    qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_share);
     qn_cpu_run(job, plan->split, gemm_share, NULL);
 }
 
 const qn_cpu_kernel qn_cpu_gemm = {prepare_gemm, run_gemm};
+
+static qn_status prepare_stack(qn_cpu_setup *setup) {
+    const qn_gemm_stack_params *p = &setup->call->params.gemm_stack;
+    QN_TRY(prepare_shape(setup, &p->gemm));
+    gemm_plan *plan = setup->plan;
+    const size_t widest = (size_t)QN_CPU_PANEL_VECTORS * setup->level->lanes;
+    plan->split = qn_cpu_divide(setup->threads, p->products * plan->panels.count, 1, (double)p->gemm.m * p->gemm.k);
+    plan->own_panel = qn_cpu_reserve(setup, plan->split.shares, widest * p->gemm.k * sizeof(float));
+    return QN_OK;
+}
+
+static void stack_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
+    (void)context;
+    const qn_gemm_stack_params *p = &job->params->gemm_stack;
+    const gemm_plan *plan = job->plan;
+    const ptrdiff_t m = p->gemm.m, n = p->gemm.n, k = p->gemm.k;
+    float *y = job->arg[QN_GEMM_Y], *packed = qn_cpu_slot(job, plan->own_panel, share.index);
+    const float *a = job->arg[QN_GEMM_A], *b = job->arg[QN_GEMM_B];
+    for (int i = share.begin; i < share.end; i++) {
+        const qn_cpu_panel *panel = &plan->panels.at[i % plan->panels.count];
+        const ptrdiff_t product = i / plan->panels.count;
+        pack_panel(packed, b + (p->shares_b ? 0 : product) * k * n, panel, &p->gemm);
+        for (ptrdiff_t row = 0; row < m; row += BLOCK_ROWS)
+            multiply_block(job, y + product * m * n, a + (p->shares_a ? 0 : product) * m * k, packed, panel, row);
+    }
+}
+
+static void run_stack(const qn_cpu_job *job) {
+    qn_cpu_run(job, ((const gemm_plan *)job->plan)->split, stack_share, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_gemm_stack = {prepare_stack, run_stack};

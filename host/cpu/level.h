@@ -79,6 +79,17 @@ typedef struct qn_cpu_affine {
     const float *center, *slope, *offset, *gain;
 } qn_cpu_affine;
 
+typedef struct qn_cpu_row_moments {
+    float mean, inv_std;
+} qn_cpu_row_moments;
+
+/* One row of layer_norm_grad, whose terms are added to dgamma and dbeta. */
+typedef struct qn_cpu_row_gradient {
+    float *dx, *dgamma, *dbeta;
+    const float *dy, *x, *gamma;
+    qn_cpu_row_moments moments;
+} qn_cpu_row_gradient;
+
 typedef struct qn_cpu_level {
     const char *name;
     int lanes;
@@ -131,6 +142,11 @@ typedef struct qn_cpu_level {
     void (*column_moments)(float *sums, float *products, const float *x, const float *center, const float *dy,
                            qn_cpu_matrix matrix);
     void (*normalize)(float *y, const float *x, const float *dy, const qn_cpu_affine *affine, qn_cpu_matrix matrix);
+
+    void (*softmax_row)(float *y, const float *x, int count, bool logarithm);
+    qn_cpu_row_moments (*layer_norm_row)(float *y, const float *x, const float *gamma, const float *beta, int count,
+                                         float epsilon);
+    void (*layer_norm_grad_row)(const qn_cpu_row_gradient *row, int count);
 
     /* One output pixel each. x and dx point at the first tap; gradients are added to dx. */
     void (*pool_floats)(float *y, const float *x, const qn_cpu_taps *taps, bool is_max);

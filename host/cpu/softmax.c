@@ -33,7 +33,14 @@ static void softmax_share(const qn_cpu_job *job, const void *context, qn_cpu_sha
     const float *x = job->arg[QN_SOFTMAX_X];
     for (ptrdiff_t line = share.begin; line < share.end; line++) {
         const ptrdiff_t at = line / p->inner * p->length * p->inner + line % p->inner;
-        softmax_line(y + at, x + at, p->length, p->inner, 1);
+        if (p->inner == 1) {
+            job->level->softmax_row(y + at, x + at, p->length, p->logarithm);
+            continue;
+        }
+        const normalizer n = softmax_line(y + at, x + at, p->length, p->inner, 1);
+        const double log_total = p->logarithm ? log(n.total) : 0;
+        for (ptrdiff_t i = 0; p->logarithm && i < p->length; i++)
+            y[at + i * p->inner] = (float)((double)x[at + i * p->inner] - n.peak - log_total);
     }
 }
 

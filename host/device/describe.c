@@ -1,5 +1,7 @@
 #include "device/describe.h"
 
+#include <stdlib.h>
+
 typedef struct description {
     qn_call_info info;
     uint32_t omitted;
@@ -29,7 +31,7 @@ static int64_t positions(const qn_walk *walk) {
 
 static int64_t span(const qn_walk *walk, int operand) {
     int64_t last = 0;
-    for (int d = 0; d < walk->rank; d++) last += (int64_t)(walk->dim[d] - 1) * walk->stride[operand][d];
+    for (int d = 0; d < walk->rank; d++) last += (int64_t)(walk->dim[d] - 1) * abs(walk->stride[operand][d]);
     return last + 1;
 }
 
@@ -54,10 +56,39 @@ static void set_stage(description *d, qn_type type, int64_t count, int channels)
     set(d, QN_STAGE_ZERO, "zero", QN_I32, channels, IN);
 }
 
+static qn_type type_of_size(int bytes) {
+    static const qn_type types[] = {[1] = QN_U8, [2] = QN_U16, [4] = QN_U32, [8] = QN_U64};
+    return types[bytes];
+}
+
+int qn_walk_origin(const qn_walk *walk, int operand) {
+    int origin = 0;
+    for (int d = 0; d < walk->rank; d++) origin -= (walk->dim[d] - 1) * QN_MIN(walk->stride[operand][d], 0);
+    return origin;
+}
+
 static void describe_copy(description *d, const qn_copy_params *p) {
-    static const qn_type by_size[] = {[1] = QN_U8, [2] = QN_U16, [4] = QN_U32, [8] = QN_U64};
-    set(d, QN_COPY_Y, "y", by_size[p->element_size], span(&p->walk, 1), OUT);
-    set(d, QN_COPY_X, "x", by_size[p->element_size], span(&p->walk, 0), IN);
+    set(d, QN_COPY_Y, "y", type_of_size(p->element_size), span(&p->walk, 1), OUT);
+    set(d, QN_COPY_X, "x", type_of_size(p->element_size), span(&p->walk, 0), IN | OPTIONAL);
+}
+
+static void describe_typed_map(description *d, const qn_typed_map_params *p) {
+    set(d, QN_MAP_Y, "y", (qn_type)p->y_type, positions(&p->walk), OUT);
+    set(d, QN_MAP_A, "a", (qn_type)p->a_type, span(&p->walk, 0), IN);
+    set(d, QN_MAP_B, "b", (qn_type)p->b_type, span(&p->walk, 1), IN | OPTIONAL);
+    set(d, QN_MAP_C, "c", (qn_type)p->b_type, span(&p->walk, 2), IN | OPTIONAL);
+}
+
+static void describe_gather_slices(description *d, const qn_gather_params *p) {
+    set(d, QN_GATHER_Y, "y", type_of_size(p->element_size), (int64_t)p->outer * p->picks * p->inner, OUT);
+    set(d, QN_GATHER_X, "x", type_of_size(p->element_size), (int64_t)p->outer * p->slices * p->inner, IN);
+    set(d, QN_GATHER_INDICES, "indices", p->index_size == 8 ? QN_I64 : QN_I32, p->picks, IN);
+}
+
+static void describe_gather_grad(description *d, const qn_gather_params *p) {
+    describe_gather_slices(d, p);
+    set(d, QN_GATHER_GRAD_DX, "dx", QN_F32, (int64_t)p->outer * p->slices * p->inner, OUT);
+    set(d, QN_GATHER_GRAD_DY, "dy", QN_F32, (int64_t)p->outer * p->picks * p->inner, IN);
 }
 
 static void describe_map(description *d, const qn_map_params *p) {
@@ -83,6 +114,13 @@ static void describe_gemm(description *d, const qn_gemm_params *p) {
     set(d, QN_GEMM_A, "a", QN_F32, (int64_t)p->m * p->k, IN);
     set(d, QN_GEMM_B, "b", QN_F32, (int64_t)p->k * p->n, IN);
     set(d, QN_GEMM_BIAS, "bias", QN_F32, p->n, IN | OPTIONAL);
+}
+
+static void describe_gemm_stack(description *d, const qn_gemm_stack_params *p) {
+    const qn_gemm_params *g = &p->gemm;
+    set(d, QN_GEMM_Y, "y", QN_F32, (int64_t)p->products * g->m * g->n, OUT | CLOSE);
+    set(d, QN_GEMM_A, "a", QN_F32, (int64_t)(p->shares_a ? 1 : p->products) * g->m * g->k, IN);
+    set(d, QN_GEMM_B, "b", QN_F32, (int64_t)(p->shares_b ? 1 : p->products) * g->k * g->n, IN);
 }
 
 static void describe_conv(description *d, const qn_conv_params *p) {
@@ -284,6 +322,22 @@ static void describe_batch_norm_grad(description *d, const qn_batch_norm_params 
     set(d, QN_BATCH_NORM_GRAD_GAMMA, "gamma", QN_F32, p->channels, IN);
     set(d, QN_BATCH_NORM_GRAD_MEAN, "mean", QN_F32, p->channels, IN);
     set(d, QN_BATCH_NORM_GRAD_INV_STD, "inv_std", QN_F32, p->channels, IN);
+}
+
+static void describe_layer_norm(description *d, const qn_layer_norm_params *p) {
+    set(d, QN_LAYER_NORM_Y, "y", QN_F32, (int64_t)p->rows * p->length, OUT | CLOSE);
+    set(d, QN_LAYER_NORM_MEAN, "mean", QN_F32, p->rows, OUT | CLOSE | OPTIONAL);
+    set(d, QN_LAYER_NORM_INV_STD, "inv_std", QN_F32, p->rows, OUT | CLOSE | OPTIONAL);
+    set(d, QN_LAYER_NORM_X, "x", QN_F32, (int64_t)p->rows * p->length, IN);
+    set(d, QN_LAYER_NORM_GAMMA, "gamma", QN_F32, p->length, IN);
+    set(d, QN_LAYER_NORM_BETA, "beta", QN_F32, p->length, IN | OPTIONAL);
+}
+
+/* It differs from batch norm's only in which way the statistics run. */
+static void describe_layer_norm_grad(description *d, const qn_layer_norm_params *p) {
+    describe_batch_norm_grad(d, &(qn_batch_norm_params){.rows = p->rows, .channels = p->length});
+    set(d, QN_LAYER_NORM_GRAD_MEAN, "mean", QN_F32, p->rows, IN);
+    set(d, QN_LAYER_NORM_GRAD_INV_STD, "inv_std", QN_F32, p->rows, IN);
 }
 
 static void describe_softmax(description *d, const qn_softmax_params *p) {

@@ -24,6 +24,9 @@ typedef struct qn_call_info {
 qn_call_info qn_kernel_describe(qn_kernel kernel, const qn_params *params, uint32_t omitted);
 qn_call_info qn_call_describe(const qn_call *call);
 
+/* How far into its argument an operand is at the first position of a walk. */
+int qn_walk_origin(const qn_walk *walk, int operand);
+
 static inline size_t qn_arg_bytes(const qn_arg_info *arg) { return (size_t)arg->count * qn_type_size(arg->type); }
 
 #endif

@@ -25,11 +25,23 @@
 /* y, [pass], [range], s, z */
 enum { QN_STAGE_Y, QN_STAGE_PASS, QN_STAGE_RANGE, QN_STAGE_SCALE, QN_STAGE_ZERO, QN_STAGE_ARGS };
 
-/* copy, exact: y = x, for elements of any type. */
+/* copy, exact: y = [x], or else zeros, for elements of any type. Where strides are negative, an argument starts at
+ * the lowest element that the walk touches. */
 enum { QN_COPY_Y, QN_COPY_X };
 
 /* map, exact: y = op(a, [b], [c]). y may be the memory of any operand that is walked densely. */
 enum { QN_MAP_Y, QN_MAP_A, QN_MAP_B, QN_MAP_C };
+
+/* typed_map, exact, with map's slots: y = op(a, [b], [c]) in the types given; a b left out is 0. The result is then
+ * cast: to a float through float32, with ties to even; to bool as != 0; to an integer toward zero, keeping the low
+ * bits, and from a float that is NaN or beyond 2^63 as 0. */
+
+/* gather_slices, exact: y[o, j, i] = x[o, indices[j], i]. A negative index counts from the end, and one that is out of
+ * range sets all bits, which makes a float NaN.
+ * gather_grad, exact: writes all of dx, adding dy's slices in the order of the indices; those out of range add nothing.
+ */
+enum { QN_GATHER_Y, QN_GATHER_X, QN_GATHER_INDICES };
+enum { QN_GATHER_GRAD_DX, QN_GATHER_GRAD_DY };
 
 /* mask, exact: y = pass (uint8) ? x : 0. y may be x. */
 enum { QN_MASK_Y, QN_MASK_X, QN_MASK_PASS };
@@ -38,7 +50,8 @@ enum { QN_MASK_Y, QN_MASK_X, QN_MASK_PASS };
  * With QN_REDUCE_ABS_MAX it is exact: y = the greatest finite |x|, or 0; `factor` is unused. */
 enum { QN_REDUCE_Y, QN_REDUCE_X };
 
-/* gemm, close: y[m, n] = alpha * a b + [bias[n]]. */
+/* gemm, close: y[m, n] = alpha * a b + [bias[n]].
+ * gemm_stack, close: the same without a bias, for matrices that follow one another. */
 enum { QN_GEMM_Y, QN_GEMM_A, QN_GEMM_B, QN_GEMM_BIAS };
 
 /* conv, close: y = x * w + [bias], with zeros for padding. */
@@ -203,7 +216,31 @@ enum {
     QN_BATCH_NORM_GRAD_INV_STD
 };
 
-/* softmax, close: along the middle axis of [outer, length, inner], without overflow; -inf gives 0. */
+/* layer_norm, close, also where the mean is large beside the deviation: for each row of x, with the biased variance,
+ *     [inv_std] = 1 / sqrt(variance + epsilon);  y = (x - [mean]) * inv_std * gamma + [beta] */
+enum {
+    QN_LAYER_NORM_Y,
+    QN_LAYER_NORM_MEAN,
+    QN_LAYER_NORM_INV_STD,
+    QN_LAYER_NORM_X,
+    QN_LAYER_NORM_GAMMA,
+    QN_LAYER_NORM_BETA
+};
+
+/* layer_norm_grad, close: the gradients of layer_norm's y. */
+enum {
+    QN_LAYER_NORM_GRAD_DX,
+    QN_LAYER_NORM_GRAD_DGAMMA,
+    QN_LAYER_NORM_GRAD_DBETA,
+    QN_LAYER_NORM_GRAD_DY,
+    QN_LAYER_NORM_GRAD_X,
+    QN_LAYER_NORM_GRAD_GAMMA,
+    QN_LAYER_NORM_GRAD_MEAN,
+    QN_LAYER_NORM_GRAD_INV_STD
+};
+
+/* softmax, close: along the middle axis of [outer, length, inner], without overflow; -inf gives 0. With `logarithm`,
+ * the log of that, without underflow. */
 enum { QN_SOFTMAX_Y, QN_SOFTMAX_X };
 
 /* cross_entropy, close (rank is exact): labels (int32) lie in [0, classes).
@@ -262,7 +299,13 @@ enum { QN_OPTIMIZER_W, QN_OPTIMIZER_M, QN_OPTIMIZER_V, QN_OPTIMIZER_G, QN_OPTIMI
     X(BATCH_NORM_GRAD, batch_norm_grad, batch_norm)                                                                    \
     X(SOFTMAX, softmax, softmax)                                                                                       \
     X(CROSS_ENTROPY, cross_entropy, cross_entropy)                                                                     \
-    X(OPTIMIZER, optimizer, optimizer)
+    X(OPTIMIZER, optimizer, optimizer)                                                                                 \
+    X(TYPED_MAP, typed_map, typed_map)                                                                                 \
+    X(GATHER, gather_slices, gather)                                                                                   \
+    X(GATHER_GRAD, gather_grad, gather)                                                                                \
+    X(GEMM_STACK, gemm_stack, gemm_stack)                                                                              \
+    X(LAYER_NORM, layer_norm, layer_norm)                                                                              \
+    X(LAYER_NORM_GRAD, layer_norm_grad, layer_norm)
 
 typedef enum qn_kernel {
 #define QN_KERNEL_ID(id, name, member) QN_KERNEL_##id,
@@ -299,6 +342,10 @@ typedef union qn_params {
     qn_softmax_params softmax;
     qn_cross_entropy_params cross_entropy;
     qn_optimizer_params optimizer;
+    qn_typed_map_params typed_map;
+    qn_gather_params gather;
+    qn_gemm_stack_params gemm_stack;
+    qn_layer_norm_params layer_norm;
 } qn_params;
 
 enum { QN_MAX_ARGS = 12 };

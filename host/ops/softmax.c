@@ -6,7 +6,7 @@ static qn_status softmax_params(qn_softmax_params *params, const qn_node *node) 
     int axis = 0;
     QN_TRY(qn_resolve_axis(&axis, qn_get_int(node, "axis", -1), x->rank));
     *params = (qn_softmax_params){(int)qn_shape_span(x, 0, axis), (int)x->dim[axis],
-                                  (int)qn_shape_span(x, axis + 1, x->rank)};
+                                  (int)qn_shape_span(x, axis + 1, x->rank), node->op->variant};
     return QN_OK;
 }
 

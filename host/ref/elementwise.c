@@ -2,15 +2,20 @@
 #include <math.h>
 #include <string.h>
 
+#include "ref/functions.h"
 #include "ref/indexing.h"
 #include "ref/stage.h"
 
 void qn_ref_copy(const qn_copy_params *p, void *const *arg) {
     char *y = arg[QN_COPY_Y];
     const char *x = arg[QN_COPY_X];
+    const char zeros[sizeof(int64_t)] = {0};
     ref_cursor c = {0};
+    for (int d = 0; d < p->walk.rank; d++)
+        for (int k = 0; k < 2; k++)
+            if (p->walk.stride[k][d] < 0) c.at[k] += (1 - p->walk.dim[d]) * p->walk.stride[k][d];
     do {
-        memcpy(y + c.at[1] * p->element_size, x + c.at[0] * p->element_size, (size_t)p->element_size);
+        memcpy(y + c.at[1] * p->element_size, x ? x + c.at[0] * p->element_size : zeros, (size_t)p->element_size);
     } while (ref_advance(&c, &p->walk));
 }
 
@@ -58,6 +63,34 @@ static float series_erf(float x) {
     if (fabsf(x) < 0.75F) return x * horner(taylor, QN_COUNTOF(taylor), x * x);
     const float t = 1 / fmaf(0.3275911F, fabsf(x), 1);
     return copysignf(1 - horner(tail, QN_COUNTOF(tail), t) * t * series_exp(-(x * x)), x);
+}
+
+static float normal_share(float x) { return 0.5F * series_erf(QN_SQRT_HALF * x) + 0.5F; }
+
+/* n ln 2 + 2 artanh((m - 1) / (m + 1)), for a = 2^n m with m near 1. */
+static float series_log(float a) {
+    static const float taylor[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2};
+    if (!(a > 0) || isinf(a)) return logf(a);
+    int n = 0;
+    float m = frexpf(a, &n);
+    if (m < QN_SQRT_HALF) m *= 2, n--;
+    const float s = (m - 1) / (m + 1);
+    return fmaf((float)n, 0.693145752F, fmaf((float)n, 1.42860677e-6F, s * horner(taylor, QN_COUNTOF(taylor), s * s)));
+}
+
+float qn_ref_pow(float base, float exponent) {
+    const bool is_whole = exponent == floorf(exponent);
+    if (is_whole && fabsf(exponent) <= QN_MOST_SQUARED) {
+        float power = 1, factor = exponent < 0 ? 1 / base : base;
+        for (int bit = 1; bit <= (int)QN_MOST_SQUARED; bit *= 2) {
+            if ((int)fabsf(exponent) & bit) power *= factor;
+            factor *= factor;
+        }
+        return power;
+    }
+    const float positive = is_whole ? fabsf(base) : base;
+    const float size = positive == 1 ? 1 : series_exp(exponent * series_log(positive));
+    return base < 0 && fabsf(fmodf(exponent, 2)) == 1 ? -size : size;
 }
 
 static float sigmoid_slope(float x) {
@@ -129,6 +162,12 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_TANH: return series_tanh(a);
     case QN_MAP_ERF: return series_erf(a);
     case QN_MAP_LEAKY_RELU: return a < 0 ? p->alpha * a : a;
+    case QN_MAP_GELU: return normal_share(a) * a;
+    case QN_MAP_LOG: return series_log(a);
+    case QN_MAP_FLOOR: return p->alpha * floorf(p->alpha * a);
+    case QN_MAP_POW: return qn_ref_pow(a, b);
+    case QN_MAP_PRELU: return a < 0 ? a * b : a;
+    case QN_MAP_GELU_GRAD: return a * (normal_share(b) + QN_NORMAL_PEAK * b * series_exp(-0.5F * (b * b)));
     default: return NAN;
     }
 }

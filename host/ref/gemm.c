@@ -14,3 +14,12 @@ void qn_ref_gemm(const qn_gemm_params *p, void *const *arg) {
         }
     }
 }
+
+void qn_ref_gemm_stack(const qn_gemm_stack_params *p, void *const *arg) {
+    const qn_gemm_params *g = &p->gemm;
+    for (int64_t i = 0; i < p->products; i++)
+        qn_ref_gemm(g, (void *[]){[QN_GEMM_Y] = (float *)arg[QN_GEMM_Y] + i * g->m * g->n,
+                                  [QN_GEMM_A] = (float *)arg[QN_GEMM_A] + (p->shares_a ? 0 : i) * g->m * g->k,
+                                  [QN_GEMM_B] = (float *)arg[QN_GEMM_B] + (p->shares_b ? 0 : i) * g->k * g->n,
+                                  [QN_GEMM_BIAS] = NULL});
+}

@@ -24,8 +24,8 @@ void qn_ref_softmax(const qn_softmax_params *p, void *const *arg) {
         for (int inner = 0; inner < p->inner; inner++) {
             const int64_t first = outer * p->length * p->inner + inner;
             const normalizer n = find_normalizer(x + first, p->length, p->inner);
-            for (int64_t i = 0; i < p->length; i++)
-                y[first + i * p->inner] = (float)probability(n, x[first + i * p->inner]);
+            for (int64_t i = 0, at = first; i < p->length; i++, at += p->inner)
+                y[at] = (float)(p->logarithm ? x[at] - n.greatest - log(n.sum) : probability(n, x[at]));
         }
     }
 }

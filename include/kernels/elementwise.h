@@ -2,11 +2,11 @@
 #ifndef QN_KERNELS_ELEMENTWISE_H
 #define QN_KERNELS_ELEMENTWISE_H
 
-#include "kernels/functions.h"
+#include "kernels/typed.h"
 
 typedef struct qn_copy_job {
     qn_copy_params copy;
-    qn_index count;
+    qn_index count, x_origin, y_origin;
 } qn_copy_job;
 
 typedef struct qn_map_job {
@@ -25,13 +25,8 @@ typedef struct qn_map_job {
 QN_KERNEL(copy) {
     QN_FOR_EACH (i, p.count) {
         const qn_offsets at = qn_walk_to(&p.copy.walk, i);
-        const qn_index from = at.of[0], to = at.of[1];
-        switch (p.copy.element_size) {
-        case 1: y[to] = x[from]; break;
-        case 2: ((QN_GLOBAL qn_u16 *)y)[to] = ((QN_GLOBAL const qn_u16 *)x)[from]; break;
-        case 4: ((QN_GLOBAL qn_u32 *)y)[to] = ((QN_GLOBAL const qn_u32 *)x)[from]; break;
-        default: ((QN_GLOBAL qn_u64 *)y)[to] = ((QN_GLOBAL const qn_u64 *)x)[from]; break;
-        }
+        const qn_u64 bits = x ? qn_load_bits(x, p.x_origin + at.of[0], p.copy.element_size) : 0;
+        qn_store_bits(y, p.y_origin + at.of[1], p.copy.element_size, bits);
     }
 }
 
@@ -98,6 +93,12 @@ QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, fl
     case QN_MAP_TANH: return qn_exact_tanh(a);
     case QN_MAP_ERF: return qn_exact_erf(a);
     case QN_MAP_LEAKY_RELU: return a < 0.0F ? alpha * a : a;
+    case QN_MAP_GELU: return qn_normal_share(a) * a;
+    case QN_MAP_LOG: return qn_exact_log(a);
+    case QN_MAP_FLOOR: return alpha * qn_round_down(alpha * a);
+    case QN_MAP_POW: return qn_exact_pow(a, b);
+    case QN_MAP_PRELU: return a < 0.0F ? a * b : a;
+    case QN_MAP_GELU_GRAD: return a * qn_gelu_slope(b);
     default: return a * b + c;
     }
 }

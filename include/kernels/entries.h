@@ -5,6 +5,8 @@
 #include "kernels/batch_norm.h"
 #include "kernels/codes.h"
 #include "kernels/elementwise.h"
+#include "kernels/gather.h"
+#include "kernels/layer_norm.h"
 #include "kernels/nnpi.h"
 #include "kernels/pool.h"
 #include "kernels/products.h"
@@ -21,6 +23,8 @@
     X(nnpi_quantize) X(nnpi_requantize) X(nnpi_dequantize) X(nnpi_swish) X(nnpi_range)                                 \
     X(pool) X(pool_grad) X(qpool)                                                                                      \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
+    X(layer_norm) X(layer_norm_grad) X(layer_norm_sums)                                                                \
+    X(typed_map) X(gather) X(gather_grad)                                                                              \
     X(softmax) X(cross_entropy)                                                                                        \
     X(histogram) X(join_counts) X(scale_grad)                                                                          \
     QN_PRODUCT_ENTRIES(X)

@@ -60,6 +60,43 @@ QN_FUNCTION float qn_exact_erf(float x) {
     return qn_with_sign_of(x, 1.0F - sum * t * qn_exact_exp(-u));
 }
 
+QN_FUNCTION float qn_normal_share(float x) { return 0.5F * qn_exact_erf(QN_SQRT_HALF * x) + 0.5F; }
+
+QN_FUNCTION float qn_gelu_slope(float x) {
+    return qn_normal_share(x) + QN_NORMAL_PEAK * x * qn_exact_exp(-0.5F * (x * x));
+}
+
+QN_FUNCTION float qn_exact_log(float a) {
+    if (!(a > 0.0F)) return qn_float_of(a == 0.0F ? 0xFF800000U : 0x7FC00000U);
+    if (a == qn_float_of(0x7F800000U)) return a;
+    const int is_tiny = a < 0x1p-126F;
+    const qn_u32 bits = qn_bits_of(is_tiny ? a * 0x1p24F : a);
+    const float fraction = qn_float_of((bits & 0x7FFFFFU) | 0x3F000000U);
+    const int is_low = fraction < QN_SQRT_HALF;
+    const float m = is_low ? 2.0F * fraction : fraction, n = (float)((int)(bits >> 23) - 126 - 24 * is_tiny - is_low);
+    const float s = qn_divide(m - 1.0F, m + 1.0F), u = s * s;
+    const float sum = qn_fma(qn_fma(qn_fma(qn_fma(0.222222224F, u, 0.285714298F), u, 0.4F), u, 0.666666687F), u, 2.0F);
+    return qn_fma(n, 0.693145752F, qn_fma(n, 1.42860677e-6F, s * sum));
+}
+
+QN_FUNCTION float qn_exact_pow(float base, float exponent) {
+    const int is_whole = qn_round_half_even(exponent) == exponent;
+    if (is_whole && qn_abs(exponent) <= QN_MOST_SQUARED) {
+        float power = 1.0F, square = exponent < 0.0F ? qn_divide(1.0F, base) : base;
+        for (int rest = (int)qn_abs(exponent); rest != 0; rest >>= 1, square *= square)
+            if (rest & 1) power *= square;
+        return power;
+    }
+    const float log_size = qn_exact_log(is_whole ? qn_abs(base) : base);
+    const float size = log_size == 0.0F ? 1.0F : qn_exact_exp(exponent * log_size);
+    return qn_round_half_even(0.5F * exponent) == 0.5F * exponent ? size : qn_with_sign_of(base, size);
+}
+
+QN_FUNCTION float qn_round_down(float x) {
+    const float nearest = qn_round_half_even(x);
+    return nearest > x ? nearest - 1.0F : nearest;
+}
+
 /* ---- NNP-I's arithmetic, as host/device/kernels.h defines it ---- */
 
 QN_FUNCTION float qn_to_half(float x) {

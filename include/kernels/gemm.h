@@ -8,6 +8,7 @@
 typedef struct qn_gemm_job {
     qn_tiles tiles;
     qn_strides a, b;
+    qn_index a_step, b_step; /* from the matrix of one product to the next */
     float alpha;
 } qn_gemm_job;
 
@@ -38,11 +39,13 @@ QN_KERNEL(gemm) {
         const qn_tile tile = qn_tile_of(&p.tiles, task);
         float block[QN_BLOCK * QN_BLOCK] = {0.0F};
         QN_FOR_EACH_SLICE (k, tile) {
-            qn_load_matrix(a_slice, QN_TILE_ROWS, QN_A_PITCH, a, p.a, tile.row, p.tiles.rows, k, tile.end);
-            qn_load_b(b_slice, b, p.b, &p.tiles, tile, k);
+            qn_load_matrix(a_slice, QN_TILE_ROWS, QN_A_PITCH, a + tile.product * p.a_step, p.a, tile.row, p.tiles.rows,
+                           k, tile.end);
+            qn_load_b(b_slice, b + tile.product * p.b_step, p.b, &p.tiles, tile, k);
             qn_multiply_floats(block, a_slice, b_slice);
         }
-        qn_store_block(y, p.tiles.columns, 1, block, p.alpha, bias, &p.tiles, tile);
+        qn_store_block(y + tile.product * p.tiles.rows * p.tiles.columns, p.tiles.columns, 1, block, p.alpha, bias,
+                       &p.tiles, tile);
     }
 }
 

@@ -10,7 +10,7 @@
 enum { QN_CODE_U8, QN_CODE_I8, QN_CODE_I32, QN_CODE_F32 };
 
 /* A row-major walk over dim[0] x ... x dim[rank - 1], with 1 <= rank <= QN_MAX_DIMS. At each position, operand k is
- * at the sum of index[d] * stride[k][d]. Strides are never negative; 0 broadcasts. */
+ * at the sum of index[d] * stride[k][d]. A stride of 0 broadcasts. Only a copy takes negative ones. */
 typedef struct qn_walk {
     int rank;
     int dim[QN_MAX_DIMS];
@@ -68,14 +68,79 @@ enum {
     QN_MAP_TANH,
     QN_MAP_ERF,
     QN_MAP_LEAKY_RELU, /* a < 0 ? alpha * a : a */
+    QN_MAP_GELU,       /* p(a) * a, where p(a) = 0.5 * erf(QN_SQRT_HALF * a) + 0.5 */
+    QN_MAP_LOG,        /* by the series in docs/arithmetic.md */
+    QN_MAP_FLOOR,      /* alpha * floor(alpha * a) */
+    QN_MAP_POW,        /* a^b: by squaring for a whole b up to QN_MOST_SQUARED in size, else by exp(b * log |a|) */
+    QN_MAP_PRELU,      /* a < 0 ? a * b : a */
+    QN_MAP_GELU_GRAD,  /* a * (p(b) + QN_NORMAL_PEAK * b * exp(-0.5 * (b * b))) */
     QN_MAP_COUNT
 };
+
+#define QN_SQRT_HALF 0.707106781F
+#define QN_NORMAL_PEAK 0.398942280F
+#define QN_MOST_SQUARED 64.0F
 
 typedef struct qn_map_params {
     qn_walk walk; /* operands a, b and c; y is dense */
     int op;
     float alpha, beta;
 } qn_map_params;
+
+/* The types that typed_map takes, under ONNX's numbers. A 4-bit integer fills a byte. */
+enum {
+    QN_ELEMENT_F32 = 1,
+    QN_ELEMENT_U8 = 2,
+    QN_ELEMENT_I8 = 3,
+    QN_ELEMENT_U16 = 4,
+    QN_ELEMENT_I16 = 5,
+    QN_ELEMENT_I32 = 6,
+    QN_ELEMENT_I64 = 7,
+    QN_ELEMENT_BOOL = 9,
+    QN_ELEMENT_F16 = 10,
+    QN_ELEMENT_U32 = 12,
+    QN_ELEMENT_BF16 = 16,
+    QN_ELEMENT_F8E4M3 = 17,
+    QN_ELEMENT_F8E5M2 = 19,
+    QN_ELEMENT_U4 = 21,
+    QN_ELEMENT_I4 = 22
+};
+
+/* From NEGATE to POW, a is an integer, and the arithmetic is modulo 2^64. */
+enum {
+    QN_TYPED_CAST,
+    QN_TYPED_SATURATING_CAST, /* to an 8-bit float, whose greatest value stands for all beyond it */
+    QN_TYPED_NEGATE,
+    QN_TYPED_ADD,
+    QN_TYPED_SUB,
+    QN_TYPED_MUL,
+    QN_TYPED_DIV,       /* toward zero; here and in the next two, b == 0 gives 0 */
+    QN_TYPED_MODULO,    /* with the sign of b */
+    QN_TYPED_REMAINDER, /* with the sign of a */
+    QN_TYPED_POW,       /* toward zero; for a b that is not whole, QN_MAP_POW's result times QN_POWER_MARGIN */
+    QN_TYPED_MIN,       /* these two pass NaN through */
+    QN_TYPED_MAX,
+    QN_TYPED_EQUAL,
+    QN_TYPED_LESS,
+    QN_TYPED_LESS_OR_EQUAL,
+    QN_TYPED_IS_NAN,
+    QN_TYPED_SELECT /* a ? b : c */
+};
+
+/* Keeps a root that is whole from falling just short, and being rounded down. */
+#define QN_POWER_MARGIN 1.000001F
+
+typedef struct qn_typed_map_params {
+    qn_walk walk; /* operands a, b and c; y is dense */
+    int op;
+    int y_type, a_type, b_type; /* c has the type of b */
+} qn_typed_map_params;
+
+/* x is [outer, slices, inner], and y [outer, picks, inner]. */
+typedef struct qn_gather_params {
+    int outer, slices, picks, inner;
+    int element_size, index_size; /* 1, 2, 4 or 8; and 4 or 8 */
+} qn_gather_params;
 
 typedef struct qn_mask_params {
     int count;
@@ -94,6 +159,12 @@ typedef struct qn_gemm_params {
     int transpose_a, transpose_b; /* a is stored [k, m], not [m, k]; b is stored [n, k], not [k, n] */
     float alpha;
 } qn_gemm_params;
+
+typedef struct qn_gemm_stack_params {
+    qn_gemm_params gemm;
+    int products;
+    int shares_a, shares_b; /* one matrix serves all products */
+} qn_gemm_stack_params;
 
 /* Weights are [out_channels, kernel_h, kernel_w, in_channels / groups]. */
 typedef struct qn_conv_params {
@@ -219,8 +290,14 @@ typedef struct qn_batch_norm_params {
     float epsilon, momentum;
 } qn_batch_norm_params;
 
+typedef struct qn_layer_norm_params {
+    int rows, length;
+    float epsilon;
+} qn_layer_norm_params;
+
 typedef struct qn_softmax_params {
     int outer, length, inner;
+    int logarithm;
 } qn_softmax_params;
 
 #define QN_SMALLEST_PROBABILITY 1e-30f

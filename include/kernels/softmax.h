@@ -7,6 +7,7 @@
 typedef struct qn_softmax_job {
     qn_columns columns;
     qn_index inner;
+    int logarithm;
 } qn_softmax_job;
 
 typedef struct qn_cross_entropy_job {
@@ -47,7 +48,10 @@ QN_KERNEL(softmax) {
         const qn_share share = qn_share_of(&p.columns, task);
         const qn_index base = share.column / p.inner * p.columns.length * p.inner + share.column % p.inner;
         const qn_normalizer n = qn_normalizer_of(scratch, x + base, p.inner, share, p.columns.width);
-        QN_FOR_EACH_ITEM (item, share) y[base + item * p.inner] = qn_probability(n, x[base + item * p.inner]);
+        QN_FOR_EACH_ITEM (item, share) {
+            const qn_index at = base + item * p.inner;
+            y[at] = p.logarithm ? x[at] - n.greatest - qn_log(n.sum) : qn_probability(n, x[at]);
+        }
     }
 }
 

@@ -52,14 +52,20 @@ QN_DEVICE_TEST(FloatKernels, EveryMapOperation) {
         [QN_MAP_TANH] = {1, {-0.9993293, 0.76159416, 0.9993293}, NAN},
         [QN_MAP_ERF] = {1, {-0.99999998, 0.84270079, 0.99999998}, NAN},
         [QN_MAP_LEAKY_RELU] = {1, {-1, 1, 4}, NAN},
+        [QN_MAP_GELU] = {1, {-0.00012668497, 0.84134475, 3.99987332}, NAN},
+        [QN_MAP_LOG] = {1, {NAN, 0, 1.38629436}, NAN},
+        [QN_MAP_FLOOR] = {1, {-0.25, 0, 0.25}, NAN},
+        [QN_MAP_POW] = {2, {0.0625, 1, 16}, NAN},
+        [QN_MAP_PRELU] = {2, {8, 1, 4}, NAN},
+        [QN_MAP_GELU_GRAD] = {2, {0.3409272, 0.69537335, 4.3409272}, NAN},
     };
     qn_device *device = qn_test_open_device(device_name);
     qn_map_params p = {{1, {4}, {{1}, {1}, {0}}}, 0, 0.25F, 0.5F};
     for (p.op = 0; p.op < QN_MAP_COUNT; p.op++) {
         const int operands = answers[p.op].operands;
         const double *expected = answers[p.op].y;
-        const bool is_series =
-            p.op == QN_MAP_SIGMOID || p.op == QN_MAP_SIGMOID_GRAD || p.op == QN_MAP_TANH || p.op == QN_MAP_ERF;
+        const bool is_series = p.op == QN_MAP_SIGMOID || p.op == QN_MAP_SIGMOID_GRAD || p.op == QN_MAP_TANH ||
+                               p.op == QN_MAP_ERF || p.op == QN_MAP_GELU || p.op == QN_MAP_GELU_GRAD;
         const double tolerance = is_series ? 5e-7 : 0;
         qn_test_launch(device, QN_KERNEL_MAP, (qn_params){.map = p},
                        (qn_test_args){y, a, operands > 1 ? b : NULL, operands > 2 ? c : NULL});
@@ -176,7 +182,7 @@ QN_DEVICE_TEST(FloatKernels, SoftmaxAndCrossEntropy) {
     qn_device *device = qn_test_open_device(device_name);
     float y[6] = {0}, loss[2] = {0};
     int32_t rank[2] = {0};
-    qn_test_launch(device, QN_KERNEL_SOFTMAX, (qn_params){.softmax = {1, 3, 2}},
+    qn_test_launch(device, QN_KERNEL_SOFTMAX, (qn_params){.softmax = {1, 3, 2, false}},
                    (qn_test_args){y, FLOATS(0, 1000, logf(3), 1000, -INFINITY, -1000)});
     CHECK_VALUES_NEAR(y, 2e-7, 0.25, 0.5, 0.75, 0.5, 0, 0);
 

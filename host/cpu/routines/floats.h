@@ -2,8 +2,7 @@
 #ifndef QN_CPU_ROUTINES_FLOATS_H
 #define QN_CPU_ROUTINES_FLOATS_H
 
-#include "cpu/routines/common.h"
-#include "cpu/scalar.h"
+#include "cpu/routines/functions.h"
 
 static inline vfloat sigmoid(vfloat a) {
     const vfloat x = clamp(a, v_splat(-18), v_splat(18)), u = x * x;
@@ -41,11 +40,6 @@ INLINE vfloat level_slope(vfloat x, vfloat from, vfloat to) {
     return v_keep((from != to) & (((from <= x) & (x <= to)) | ((to <= x) & (x <= from))), 1 / (to - from));
 }
 
-static inline vfloat each_lane(float (*function)(float), vfloat x) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
-    return x;
-}
-
 INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfloat beta) {
     const vfloat zero = v_splat(0), one = v_splat(1), t = alpha * b + beta;
     switch (op) {
@@ -77,10 +71,16 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
     case QN_MAP_TO_LEVEL: return to_level(a, b, c, alpha);
     case QN_MAP_FROM_LEVEL: return v_select(a == INFINITY, c, a / alpha * (c - b) + b);
     case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);
-    case QN_MAP_EXP: return each_lane(qn_exact_exp, a);
-    case QN_MAP_TANH: return each_lane(qn_exact_tanh, a);
-    case QN_MAP_ERF: return each_lane(qn_exact_erf, a);
+    case QN_MAP_EXP: return exact_exp(a);
+    case QN_MAP_TANH: return exact_tanh(a);
+    case QN_MAP_ERF: return exact_erf(a);
     case QN_MAP_LEAKY_RELU: return v_select(a < zero, alpha * a, a);
+    case QN_MAP_GELU: return normal_share(a) * a;
+    case QN_MAP_LOG: return exact_log(a);
+    case QN_MAP_FLOOR: return alpha * round_down(alpha * a);
+    case QN_MAP_POW: return exact_pow(a, b);
+    case QN_MAP_PRELU: return v_select(a < zero, a * b, a);
+    case QN_MAP_GELU_GRAD: return a * gelu_slope(b);
     default: return a * b + c;
     }
 }
@@ -127,10 +127,16 @@ static void map_whole_vectors(float *y, const float *const operand[3], int count
         MAP_CASE(TANH);
         MAP_CASE(ERF);
         MAP_CASE(LEAKY_RELU);
+        MAP_CASE(GELU);
+        MAP_CASE(LOG);
+        MAP_CASE(FLOOR);
+        MAP_CASE(POW);
+        MAP_CASE(PRELU);
+        MAP_CASE(GELU_GRAD);
     default: break;
     }
 #undef MAP_CASE
-    _Static_assert(QN_MAP_COUNT == 30, "each operation needs a case here and in map_vector");
+    _Static_assert(QN_MAP_COUNT == 36, "each operation needs a case here and in map_vector");
 }
 
 static void map(float *y, const float *const operand[3], int count, const qn_map_params *params) {

@@ -15,6 +15,8 @@ void qn_cases_of_copy(qn_case_list *list) {
         {2, {6, 19}, {{0, 1}, {19, 1}}},              /* a repeated row */
         {3, {2, 35, 3}, {{105, 1, 35}, {105, 3, 1}}}, /* to channels-last */
         {8, {2, 2, 2, 2, 2, 2, 2, 3}, {{1, 2, 4, 8, 16, 32, 64, 128}, {192, 96, 48, 24, 12, 6, 3, 1}}},
+        {2, {5, 17}, {{-40, -2}, {17, 1}}}, /* read backwards */
+        {2, {6, 9}, {{9, 1}, {-20, 1}}},    /* written backwards */
         {1, {100003}, {{1}, {1}}},
         {3, {3, 785, 33}, {{25905, 1, 785}, {25905, 33, 1}}},
     };
@@ -22,6 +24,7 @@ void qn_cases_of_copy(qn_case_list *list) {
         for (int size = 1; size <= 8; size *= 2) {
             /* y is filled too, because its gaps must keep what they hold. */
             const qn_case c = {.params.copy = {walks[i], size},
+                               .omitted = qn_cases_turn(list, 7) == 3 ? QN_ARG_BIT(QN_COPY_X) : 0,
                                .fill = {[QN_COPY_Y] = qn_any_bits(), [QN_COPY_X] = qn_any_bits()}};
             qn_cases_add(list, &c, "%d bytes, %s", size, qn_case_walk_text(&walks[i], 2).text);
         }
@@ -30,6 +33,7 @@ void qn_cases_of_copy(qn_case_list *list) {
 
 static int operand_count(int op) {
     if (op == QN_MAP_MUL_ADD || (op >= QN_MAP_TO_LEVEL && op <= QN_MAP_LEVEL_SLOPE)) return 3;
+    if (op >= QN_MAP_POW) return 2;
     return (op >= QN_MAP_ADD && op < QN_MAP_MUL_ADD) || op == QN_MAP_LEVELS || op == QN_MAP_LEVELS_CLIPPED ? 2 : 1;
 }
 
@@ -99,6 +103,9 @@ void qn_cases_of_map(qn_case_list *list) {
     relu.params.map.alpha = 0;
     relu.params.map.beta = INFINITY;
     add_map(list, relu);
+    add_map(list, map_case(QN_MAP_POW, dense(1025), qn_halves(-70, 70)));
+    add_map(list, map_case(QN_MAP_EXP, dense(1025), qn_uniform(-90, 90)));
+    add_map(list, map_case(QN_MAP_GELU, dense(4099), qn_uniform(-6, 6)));
     add_map(list, map_case(QN_MAP_SIGMOID, dense(70001), qn_uniform(-19, 19)));
 }
 

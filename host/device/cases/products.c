@@ -23,6 +23,20 @@ void qn_cases_of_gemm(qn_case_list *list) {
     }
 }
 
+void qn_cases_of_gemm_stack(qn_case_list *list) {
+    static const int sizes[][4] = {{1, 1, 1, 1}, {2, 3, 5, 7}, {3, 17, 33, 9}, {2, 65, 49, 31}, {7, 50, 97, 64}};
+    for (int i = 0; i < 4 * QN_COUNTOF(sizes); i++) {
+        const int products = sizes[i / 4][0], m = sizes[i / 4][1], n = sizes[i / 4][2], k = sizes[i / 4][3];
+        const qn_case c = {
+            .params.gemm_stack = {{m, n, k, i & 1, i >> 1 & 1, i % 3 ? 1 : 0.5F}, products, i % 5 == 1, i % 5 == 3},
+            .fill = {[QN_GEMM_A] = qn_uniform(-1, 1), [QN_GEMM_B] = qn_uniform(-1, 1)},
+            .magnitude[QN_GEMM_Y] = sqrt(k),
+            .large = products * m * n * k > SMALL_CASE_PRODUCTS,
+        };
+        qn_cases_add(list, &c, "%d of m %d, n %d, k %d, transposes %d,%d", products, m, n, k, i & 1, i >> 1 & 1);
+    }
+}
+
 typedef struct conv_shape {
     int in_channels, out_channels, groups;
     qn_case_window window;

@@ -67,14 +67,15 @@ static qn_fill logits_of(int kind, int length) {
 }
 
 void qn_cases_of_softmax(qn_case_list *list) {
-    static const qn_softmax_params shapes[] = {{1, 1, 1},   {17, 10, 1}, {3, 16, 1},  {2, 33, 1},    {1, 1000, 1},
-                                               {2, 15, 17}, {3, 2, 31},  {1, 257, 3}, {1031, 33, 1}, {3, 21, 523}};
-    for (int i = 0; i < LOGIT_KINDS * QN_COUNTOF(shapes); i++) {
-        const qn_softmax_params p = shapes[i / LOGIT_KINDS];
+    static const int shapes[][3] = {{1, 1, 1},   {17, 10, 1}, {3, 16, 1},  {2, 33, 1},    {1, 1000, 1},
+                                    {2, 15, 17}, {3, 2, 31},  {1, 257, 3}, {1031, 33, 1}, {3, 21, 523}};
+    for (int i = 0; i < (LOGIT_KINDS + 1) * QN_COUNTOF(shapes); i++) {
+        const int *shape = shapes[i / (LOGIT_KINDS + 1)], kind = i % (LOGIT_KINDS + 1);
+        const qn_softmax_params p = {shape[0], shape[1], shape[2], kind == LOGIT_KINDS};
         const qn_case c = {.params.softmax = p,
-                           .fill[QN_SOFTMAX_X] = logits_of(i % LOGIT_KINDS, p.length),
-                           .magnitude[QN_SOFTMAX_Y] = 1e-3};
-        qn_cases_add(list, &c, "[%d, %d, %d]", p.outer, p.length, p.inner);
+                           .fill[QN_SOFTMAX_X] = p.logarithm ? qn_uniform(-90, 90) : logits_of(kind, p.length),
+                           .magnitude[QN_SOFTMAX_Y] = p.logarithm ? 1 : 1e-3};
+        qn_cases_add(list, &c, "%s[%d, %d, %d]", p.logarithm ? "log of " : "", p.outer, p.length, p.inner);
     }
 }
 

@@ -7,7 +7,7 @@
 #include "kernels/entries.h"
 
 /* Raise the number with any change to this file or to an entry point's arguments. */
-#define QN_GPU_INTERFACE QN_VERSION " (interface 5)"
+#define QN_GPU_INTERFACE QN_VERSION " (interface 6)"
 #define QN_GPU_MODULE_SYMBOL "quench_gpu_module"
 
 typedef enum qn_entry {

@@ -1,8 +1,11 @@
-/* Float kernels that give each thread whole elements. */
+/* Kernels that give each thread whole elements. */
+#include "device/describe.h"
 #include "device/gpu/lower.h"
 
 void qn_gpu_lower_copy(qn_script *script, const qn_call *call) {
-    qn_copy_job job = {call->params.copy, qn_gpu_walk_count(&call->params.copy.walk)};
+    const qn_walk *walk = &call->params.copy.walk;
+    qn_copy_job job = {call->params.copy, qn_gpu_walk_count(walk), (qn_index)qn_walk_origin(walk, 0),
+                       (qn_index)qn_walk_origin(walk, 1)};
     job.copy.walk = qn_gpu_simplify_walk(&job.copy.walk, 2);
     QN_LAUNCH(script, copy, qn_groups_for_items(script, job.count), .y = call->arg[QN_COPY_Y],
               .x = call->arg[QN_COPY_X], .p = job);
@@ -13,6 +16,14 @@ void qn_gpu_lower_map(qn_script *script, const qn_call *call) {
     qn_map_job job = {call->params.map, qn_gpu_walk_count(&call->params.map.walk)};
     job.map.walk = qn_gpu_simplify_walk(&job.map.walk, arg[QN_MAP_C].buffer ? 3 : arg[QN_MAP_B].buffer ? 2 : 1);
     QN_LAUNCH(script, map, qn_groups_for_items(script, job.count), .y = arg[QN_MAP_Y], .a = arg[QN_MAP_A],
+              .b = arg[QN_MAP_B], .c = arg[QN_MAP_C], .p = job);
+}
+
+void qn_gpu_lower_typed_map(qn_script *script, const qn_call *call) {
+    const qn_mem *arg = call->arg;
+    qn_typed_map_job job = {call->params.typed_map, qn_gpu_walk_count(&call->params.typed_map.walk)};
+    job.map.walk = qn_gpu_simplify_walk(&job.map.walk, 3);
+    QN_LAUNCH(script, typed_map, qn_groups_for_items(script, job.count), .y = arg[QN_MAP_Y], .a = arg[QN_MAP_A],
               .b = arg[QN_MAP_B], .c = arg[QN_MAP_C], .p = job);
 }
 

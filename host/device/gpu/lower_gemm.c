@@ -1,13 +1,25 @@
 #include "device/gpu/lower.h"
 
+static qn_gemm_job job_of(const qn_gemm_stack_params *p) {
+    const qn_index m = (qn_index)p->gemm.m, n = (qn_index)p->gemm.n, k = (qn_index)p->gemm.k;
+    return (qn_gemm_job){.tiles = qn_gpu_tiles(m, n, k, (size_t)p->products, 1),
+                         .a = p->gemm.transpose_a ? (qn_strides){1, m} : (qn_strides){k, 1},
+                         .b = p->gemm.transpose_b ? (qn_strides){k, 1} : (qn_strides){1, n},
+                         .a_step = p->shares_a ? 0 : m * k,
+                         .b_step = p->shares_b ? 0 : k * n,
+                         .alpha = p->gemm.alpha};
+}
+
 void qn_gpu_portable_gemm(qn_script *script, const qn_gpu_gemm *gemm, qn_mem bias) {
-    const qn_index m = (qn_index)gemm->shape.m, n = (qn_index)gemm->shape.n, k = (qn_index)gemm->shape.k;
-    const qn_gemm_job job = {.tiles = qn_gpu_tiles(m, n, k, 1, 1),
-                             .a = gemm->shape.transpose_a ? (qn_strides){1, m} : (qn_strides){k, 1},
-                             .b = gemm->shape.transpose_b ? (qn_strides){k, 1} : (qn_strides){1, n},
-                             .alpha = gemm->shape.alpha};
+    const qn_gemm_job job = job_of(&(qn_gemm_stack_params){.gemm = gemm->shape, .products = 1});
     QN_LAUNCH(script, gemm, qn_groups_for_tasks(script, job.tiles.tasks), .y = gemm->c, .a = gemm->a, .b = gemm->b,
               .bias = bias, .p = job);
+}
+
+void qn_gpu_lower_gemm_stack(qn_script *script, const qn_call *call) {
+    const qn_gemm_job job = job_of(&call->params.gemm_stack);
+    QN_LAUNCH(script, gemm, qn_groups_for_tasks(script, job.tiles.tasks), .y = call->arg[QN_GEMM_Y],
+              .a = call->arg[QN_GEMM_A], .b = call->arg[QN_GEMM_B], .p = job);
 }
 
 void qn_gpu_lower_gemm(qn_script *script, const qn_call *call) {

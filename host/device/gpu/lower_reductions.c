@@ -1,4 +1,4 @@
-/* Float kernels that reduce: sums, batch normalization, softmax and cross-entropy. */
+/* Float kernels that reduce: sums, batch and layer normalization, softmax and cross-entropy. */
 #include "device/gpu/lower.h"
 
 static qn_reduce_params rows_summed(size_t rows, size_t count, float factor) {
@@ -78,12 +78,38 @@ void qn_gpu_lower_batch_norm_grad(qn_script *script, const qn_call *call) {
               .mean = arg[QN_BATCH_NORM_GRAD_MEAN], .inv_std = arg[QN_BATCH_NORM_GRAD_INV_STD], .sums = sums, .p = *p);
 }
 
+void qn_gpu_lower_layer_norm(qn_script *script, const qn_call *call) {
+    const qn_layer_norm_params *p = &call->params.layer_norm;
+    const qn_mem *arg = call->arg;
+    const qn_columns rows = qn_gpu_columns(script, (size_t)p->rows, (size_t)p->length, 0);
+    QN_LAUNCH(script, layer_norm, qn_groups_for_columns(script, &rows), .y = arg[QN_LAYER_NORM_Y],
+              .mean = arg[QN_LAYER_NORM_MEAN], .inv_std = arg[QN_LAYER_NORM_INV_STD], .x = arg[QN_LAYER_NORM_X],
+              .gamma = arg[QN_LAYER_NORM_GAMMA], .beta = arg[QN_LAYER_NORM_BETA], .p = {rows, p->epsilon});
+}
+
+void qn_gpu_lower_layer_norm_grad(qn_script *script, const qn_call *call) {
+    const size_t count = (size_t)call->params.layer_norm.rows, length = (size_t)call->params.layer_norm.length;
+    const qn_mem *arg = call->arg, dy = arg[QN_LAYER_NORM_GRAD_DY], x = arg[QN_LAYER_NORM_GRAD_X];
+    const qn_mem mean = arg[QN_LAYER_NORM_GRAD_MEAN], inv_std = arg[QN_LAYER_NORM_GRAD_INV_STD];
+    const qn_columns rows = qn_gpu_columns(script, count, length, 0);
+    QN_LAUNCH(script, layer_norm_grad, qn_groups_for_columns(script, &rows), .dx = arg[QN_LAYER_NORM_GRAD_DX], .dy = dy,
+              .x = x, .gamma = arg[QN_LAYER_NORM_GRAD_GAMMA], .mean = mean, .inv_std = inv_std, .p = rows);
+
+    const qn_columns columns = qn_gpu_columns(script, length, count, QN_COLUMNS_ADJACENT | QN_COLUMNS_MAY_SPLIT);
+    qn_mem sums[] = {arg[QN_LAYER_NORM_GRAD_DGAMMA], arg[QN_LAYER_NORM_GRAD_DBETA]};
+    for (int i = 0; i < 2 && columns.splits > 1; i++) sums[i] = qn_script_scratch(script, columns.splits * length);
+    QN_LAUNCH(script, layer_norm_sums, qn_groups_for_columns(script, &columns), .dgamma = sums[0], .dbeta = sums[1],
+              .dy = dy, .x = x, .mean = mean, .inv_std = inv_std, .p = columns);
+    for (int i = 0; i < 2 && columns.splits > 1; i++)
+        qn_gpu_sum_rows(script, arg[QN_LAYER_NORM_GRAD_DGAMMA + i], sums[i], columns.splits, length, 1);
+}
+
 void qn_gpu_lower_softmax(qn_script *script, const qn_call *call) {
     const qn_softmax_params *p = &call->params.softmax;
     const qn_columns columns = qn_gpu_columns(script, (size_t)p->outer * (size_t)p->inner, (size_t)p->length,
                                               p->inner > 1 ? QN_COLUMNS_ADJACENT : 0);
     QN_LAUNCH(script, softmax, qn_groups_for_columns(script, &columns), .y = call->arg[QN_SOFTMAX_Y],
-              .x = call->arg[QN_SOFTMAX_X], .p = {columns, (qn_index)p->inner});
+              .x = call->arg[QN_SOFTMAX_X], .p = {columns, (qn_index)p->inner, p->logarithm});
 }
 
 void qn_gpu_lower_cross_entropy(qn_script *script, const qn_call *call) {
