@@ -94,6 +94,13 @@ static qn_status fill_node(qn_node *node, const char *const *inputs, const char 
     return parse_attributes(node, attributes);
 }
 
+/* Frees the names of its outputs too. */
+static void withdraw(qn_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->out[i]) qn_value_rename(node->graph, node->out[i], node->out[i]->name, ".withdrawn");
+    qn_node_remove(node);
+}
+
 qn_status qn_model_add_node(qn_model *model, const char *op, const char *name, const char *const *inputs,
                             const char *const *outputs, const char *attributes) {
     qn_graph *graph = model->graph;
@@ -113,7 +120,9 @@ qn_status qn_model_add_node(qn_model *model, const char *op, const char *name, c
     }
     for (int i = 0; i < node->output_count; i++)
         if (node->out[i]) qn_node_set_output(node, i, qn_graph_add_value(graph, outputs[i], ""));
-    return graph->status;
+    status = qn_node_rewrite(node);
+    if (status != QN_OK) withdraw(node);
+    return status;
 }
 
 /* ONNX wants an output's type and rank declared. A dimension is symbolic if it moves with the symbolic inputs. */

@@ -6,10 +6,6 @@
 
 enum { QN_MAX_RANK = 8 };
 
-#define QN_BF16 ((qn_type)16)
-#define QN_F8E4M3 ((qn_type)17)
-#define QN_F8E5M2 ((qn_type)19)
-
 typedef struct qn_shape {
     int rank;
     int64_t dim[QN_MAX_RANK];
@@ -33,6 +29,7 @@ const char *qn_type_name(qn_type type);
 bool qn_type_is_float(qn_type type);
 /* The types that a file packs two to a byte. */
 static inline bool qn_type_is_4_bit(qn_type type) { return type == QN_I4 || type == QN_U4; }
+static inline bool qn_type_is_8_bit_float(qn_type type) { return type == QN_F8E4M3 || type == QN_F8E5M2; }
 /* The integers of 4 and 8 bits. */
 static inline bool qn_type_is_code(qn_type type) { return qn_type_is_4_bit(type) || type == QN_I8 || type == QN_U8; }
 /* QN_TYPE_NONE if no type has the name that is the first `length` characters. */

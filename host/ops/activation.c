@@ -11,13 +11,19 @@ void qn_clamp_bounds(const qn_node *node, float *low, float *high) {
 
 /* Clip also takes codes, where importing QDQ makes it part of their quantizer. */
 static qn_status infer_clip(qn_node *node) {
-    for (int i = 1; i <= 2; i++) {
-        QN_TRY(qn_expect_type(node->in[i], node->in[0]->type));
-        if (node->in[i] && qn_shape_count(&node->in[i]->shape) != 1)
-            return qn_fail(QN_ERR_INVALID, "its bound '%s' is not a scalar", node->in[i]->name);
-    }
+    for (int i = 1; i <= 2; i++) QN_TRY(qn_expect_scalar(node->in[i], node->in[0]->type));
     qn_infer_set(node->out[0], node->in[0]->type, node->in[0]->shape);
     return QN_OK;
+}
+
+static bool expand_integer_clip(qn_node *node) {
+    const qn_cursor at = qn_before(node);
+    qn_value *x = node->in[0];
+    if (x->type == QN_F32 || (qn_value_made_by(x, &qn_op_quantize_linear) && qn_value_sole_reader(x))) return false;
+    if (node->in[1]) x = QN_EMIT(at, max, x, qn_emit_reshape(at, node->in[1], (qn_shape){0}));
+    qn_replace_node(node, node->in[2] ? QN_EMIT(at, min, x, qn_emit_reshape(at, node->in[2], (qn_shape){0}))
+                                      : QN_EMIT(at, identity, x));
+    return true;
 }
 
 /* The parameters of an activation, which its gradient takes too. */
@@ -77,6 +83,7 @@ const qn_op qn_op_clip = {.name = "Clip",
                           ACTIVATION(QN_MAP_CLIP),
                           .on_host = QN_SLOT(1) | QN_SLOT(2),
                           .infer = infer_clip,
+                          .expand = expand_integer_clip,
                           .gradient = clamp_gradient};
 const qn_op qn_op_sigmoid = {.name = "Sigmoid",
                              .max_inputs = 1,

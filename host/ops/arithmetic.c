@@ -1,10 +1,24 @@
 /* Elementwise arithmetic, with broadcasting. */
 #include "ops/rules.h"
 
+static int integer_form(const qn_op *op) {
+    switch (op->variant) {
+    case QN_MAP_ADD: return QN_TYPED_ADD;
+    case QN_MAP_SUB: return QN_TYPED_SUB;
+    case QN_MAP_MUL: return QN_TYPED_MUL;
+    case QN_MAP_DIV: return QN_TYPED_DIV;
+    case QN_MAP_POW: return QN_TYPED_POW;
+    default: return QN_TYPED_NEGATE;
+    }
+}
+
 static qn_status lower_arithmetic(qn_lowering *lowering, const qn_node *node) {
+    if (!qn_type_is_float(node->in[0]->type))
+        return qn_lower_typed_map(lowering, integer_form(node->op), node->out[0], node->in[0], node->in[1], NULL);
     QN_TRY(qn_expect_floats(node));
-    const qn_map_params params = {
+    qn_map_params params = {
         .op = node->op->variant, .alpha = qn_get_float(node, "alpha", 1), .beta = qn_get_float(node, "beta", 0)};
+    if (node->op == &qn_op_neg) params.alpha = -1, params.beta = -0.0F;
     qn_lower_map(lowering, params, node->out[0], node->in[0], node->in[1], NULL);
     return QN_OK;
 }
@@ -49,6 +63,32 @@ static void affine_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
     qn_gradient_add(g, node->in[0], qn_emit_affine(g->at, dy, qn_get_float(node, "alpha", 1), 0));
 }
 
+static void neg_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, neg, dy));
+}
+
+static qn_status infer_pow(qn_node *node) {
+    node->out[0]->type = node->in[0]->type;
+    return qn_broadcast(&node->out[0]->shape, &node->in[0]->shape, &node->in[1]->shape);
+}
+
+static bool expand_pow(qn_node *node) {
+    if (node->in[0]->type != QN_F32 || node->in[1]->type == QN_F32) return false;
+    qn_node_set_input(node, 1, qn_emit_cast(qn_before(node), node->in[1], QN_F32));
+    return true;
+}
+
+/* The slopes are b a^(b - 1) and y log a. Where their first factor is 0 they are too, whatever the second. */
+static void pow_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    const qn_cursor at = g->at;
+    qn_value *a = node->in[0], *b = qn_emit_cast(at, node->in[1], QN_F32), *y = node->out[0];
+    qn_value *zero = qn_emit_scalar(at, QN_F32, 0);
+    qn_value *lower = QN_EMIT(at, where, QN_EMIT(at, equal, b, zero), zero, qn_emit_affine(at, b, 1, -1));
+    qn_gradient_add_broadcast(g, a, QN_EMIT(at, mul, QN_EMIT(at, mul, QN_EMIT(at, pow, a, lower), b), dy));
+    qn_value *log_a = QN_EMIT(at, where, QN_EMIT(at, equal, a, zero), zero, QN_EMIT(at, log, a));
+    qn_gradient_add_broadcast(g, node->in[1], QN_EMIT(at, mul, QN_EMIT(at, mul, y, log_a), dy));
+}
+
 #define ARITHMETIC(inputs, map_op)                                                                                     \
     .min_inputs = (inputs), .max_inputs = (inputs), .max_outputs = 1, .flags = QN_OP_ELEMENTWISE,                      \
     .layout = QN_TAKES_ANY, .differentiable = QN_ALL_SLOTS, .variant = (map_op), .lower = lower_arithmetic
@@ -65,3 +105,7 @@ const qn_op qn_op_affine = {.name = "Affine",
                             .attributes = "alpha:f beta:f",
                             UNARY(QN_MAP_AFFINE),
                             .gradient = affine_gradient};
+const qn_op qn_op_neg = {
+    .name = "Neg", ARITHMETIC(1, QN_MAP_AFFINE), .infer = qn_infer_typed_map, .gradient = neg_gradient};
+const qn_op qn_op_pow = {
+    .name = "Pow", ARITHMETIC(2, QN_MAP_POW), .infer = infer_pow, .gradient = pow_gradient, .expand = expand_pow};

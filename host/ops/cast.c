@@ -1,4 +1,4 @@
-/* Cast. Devices compute in float32, so one that changes the type must be of a constant. */
+/* Cast. That of a constant is computed on the host, which has every type and refuses a value out of range. */
 #include <inttypes.h>
 
 #include "ops/rules.h"
@@ -12,11 +12,14 @@ static qn_status infer_cast(qn_node *node) {
     return QN_OK;
 }
 
+static bool saturates(const qn_node *node) {
+    return qn_type_is_8_bit_float(node->out[0]->type) && qn_get_int(node, "saturate", 1);
+}
+
 static qn_status lower_cast(qn_lowering *lowering, const qn_node *node) {
-    const qn_value *x = node->in[0], *y = node->out[0];
-    if (x->type == y->type) return qn_lower_view(lowering, node);
-    return qn_fail(QN_ERR_UNSUPPORTED, "a Cast from %s to %s is supported only of constants, and '%s' is not one",
-                   qn_type_name(x->type), qn_type_name(y->type), x->name);
+    if (node->in[0]->type == node->out[0]->type) return qn_lower_view(lowering, node);
+    return qn_lower_typed_map(lowering, saturates(node) ? QN_TYPED_SATURATING_CAST : QN_TYPED_CAST, node->out[0],
+                              node->in[0], NULL, NULL);
 }
 
 static double unchanged(const double *operand, const void *context) {
@@ -24,8 +27,16 @@ static double unchanged(const double *operand, const void *context) {
     return operand[0];
 }
 
+static double saturated(const double *operand, const void *type) {
+    return qn_type_saturate(*(const qn_type *)type, operand[0]);
+}
+
+/* Gradients are float32 whatever float their value is. */
+static void cast_gradient(qn_gradients *g, qn_node *node, qn_value *dy) { qn_gradient_add(g, node->in[0], dy); }
+
 static qn_status compute_cast(qn_node *node) {
-    if (node->in[0]->type != node->out[0]->type) return qn_compute_elements(node, unchanged, NULL);
+    if (node->in[0]->type != node->out[0]->type)
+        return qn_compute_elements(node, saturates(node) ? saturated : unchanged, &node->out[0]->type);
     qn_value_set_data(node->out[0], node->in[0]->data);
     return QN_OK;
 }
@@ -37,7 +48,9 @@ const qn_op qn_op_cast = {
     .max_outputs = 1,
     .attributes = "to:i saturate:i round_mode:s", /* the last two concern 8-bit floats only */
     .layout = QN_NEEDS_SAME,
+    .differentiable = QN_SLOT(0),
     .infer = infer_cast,
+    .gradient = cast_gradient,
     .lower = lower_cast,
     .compute = compute_cast,
 };

@@ -1,4 +1,7 @@
 /* Operators whose result is known as soon as shapes are. */
+#include <math.h>
+#include <string.h>
+
 #include "ops/rules.h"
 
 static qn_status set_result(qn_node *node, qn_type type, int rank, int64_t count, const void *values) {
@@ -46,4 +49,58 @@ const qn_op qn_op_shape = {
     .max_outputs = 1,
     .attributes = "start:i end:i",
     .infer = infer_shape,
+};
+
+static qn_status set_zeros(qn_node *node, qn_type type, const qn_shape *shape) {
+    qn_tensor *tensor = NULL;
+    if (qn_shape_count(shape) > INT32_MAX)
+        return qn_fail(QN_ERR_UNSUPPORTED, "shape %s has 2^31 elements or more", qn_shape_text(shape).text);
+    QN_TRY(qn_tensor_zeros(&tensor, type, shape));
+    qn_value_set_data(node->out[0], tensor);
+    qn_tensor_destroy(tensor);
+    return QN_OK;
+}
+
+static qn_status infer_constant_of_shape(qn_node *node) {
+    const qn_tensor *value = node->attributes ? node->attributes->tensor : NULL;
+    qn_shape shape;
+    if (value && qn_tensor_count(value) != 1) return qn_fail(QN_ERR_INVALID, "its value is not a scalar");
+    QN_TRY(qn_read_shape(&shape, node, 0));
+    QN_TRY(set_zeros(node, value ? value->type : QN_F32, &shape));
+    for (size_t at = 0, end = qn_value_bytes(node->out[0]); value && at < end; at += qn_type_size(value->type))
+        memcpy((char *)node->out[0]->data->values + at, value->values, qn_type_size(value->type));
+    return QN_OK;
+}
+
+const qn_op qn_op_constant_of_shape = {
+    .name = "ConstantOfShape",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .max_outputs = 1,
+    .attributes = "value:t",
+    .on_host = QN_SLOT(0),
+    .infer = infer_constant_of_shape,
+};
+
+static qn_status infer_range(qn_node *node) {
+    const qn_type type = node->in[0]->type;
+    for (int i = 0; i < node->input_count; i++) QN_TRY(qn_expect_scalar(node->in[i], type));
+    const double start = qn_tensor_get(node->in[0]->data, 0), step = qn_tensor_get(node->in[2]->data, 0);
+    const double count = ceil((qn_tensor_get(node->in[1]->data, 0) - start) / step);
+    if (!isfinite(count)) return qn_fail(QN_ERR_INVALID, "steps of %g from %g never reach its limit", step, start);
+    const qn_shape shape = {1, {(int64_t)fmin(fmax(count, 0), 0x1p40)}};
+    QN_TRY(set_zeros(node, type, &shape));
+    for (int64_t i = 0; i < shape.dim[0]; i++)
+        QN_TRY(qn_element_set(type, node->out[0]->data->values, i, start + (double)i * step));
+    return QN_OK;
+}
+
+const qn_op qn_op_range = {
+    .name = "Range",
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .max_outputs = 1,
+    .attributes = "stash_type:i",
+    .on_host = QN_ALL_SLOTS,
+    .infer = infer_range,
 };

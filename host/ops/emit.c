@@ -24,6 +24,12 @@ qn_value *qn_emit_ints(qn_cursor at, const int64_t *values, int count) {
     return qn_graph_add_array(at.graph, at.stem, ".ints", QN_I64, (qn_shape){1, {count}}, values);
 }
 
+qn_value *qn_emit_scalar(qn_cursor at, qn_type type, double value) {
+    qn_value *scalar = qn_graph_add_array(at.graph, at.stem, ".scalar", type, (qn_shape){0}, NULL);
+    if (at.graph->status == QN_OK) at.graph->status = qn_element_set(type, scalar->data->values, 0, value);
+    return scalar;
+}
+
 qn_value *qn_emit_affine(qn_cursor at, qn_value *x, float alpha, float beta) {
     qn_value *y = QN_EMIT(at, affine, x);
     qn_set_float(y->producer, "alpha", alpha);
@@ -33,6 +39,12 @@ qn_value *qn_emit_affine(qn_cursor at, qn_value *x, float alpha, float beta) {
 
 qn_value *qn_emit_reshape(qn_cursor at, qn_value *x, qn_shape shape) {
     return QN_EMIT(at, reshape, x, qn_emit_ints(at, shape.dim, shape.rank));
+}
+
+qn_value *qn_emit_along_axis(qn_cursor at, qn_value *list, int axis, int rank) {
+    qn_shape shape = {.rank = rank - axis};
+    for (int d = 0; d < shape.rank; d++) shape.dim[d] = d == 0 ? -1 : 1;
+    return qn_emit_reshape(at, list, shape);
 }
 
 qn_value *qn_emit_reduce(qn_cursor at, const qn_op *op, qn_value *x, const int64_t *axes, int count) {

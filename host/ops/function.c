@@ -1,11 +1,9 @@
-/* Smooth and leaky activation functions. Gradients read the input, since between quantizers there is no float output.
- */
+/* Smooth, leaky and rounding functions. Gradients read the input, since between quantizers there is no float output. */
 #include <math.h>
 #include <string.h>
 
 #include "ops/rules.h"
 
-#define SQRT_HALF 0.707106781F
 #define SQRT_TWO_OVER_PI 0.797884561F
 #define TWO_OVER_SQRT_PI 1.12837917F
 #define GELU_CUBIC 0.044715F
@@ -13,8 +11,21 @@
 
 static qn_status lower_function(qn_lowering *lowering, const qn_node *node) {
     const qn_map_params params = {.op = node->op->variant, .alpha = qn_get_float(node, "alpha", LEAKY_SLOPE)};
-    qn_lower_map(lowering, params, node->out[0], node->in[0], NULL, NULL);
+    qn_lower_map(lowering, params, node->out[0], node->in[0], node->in[1], NULL);
     return QN_OK;
+}
+
+static qn_status lower_rounding(qn_lowering *lowering, const qn_node *node) {
+    const qn_map_params nearest = {.op = QN_MAP_ROUND_EVEN, .alpha = -INFINITY, .beta = INFINITY};
+    const qn_map_params directed = {.op = QN_MAP_FLOOR, .alpha = (float)-node->op->variant};
+    qn_lower_map(lowering, node->op->variant ? directed : nearest, node->out[0], node->in[0], NULL, NULL);
+    return QN_OK;
+}
+
+static bool expand_reciprocal(qn_node *node) {
+    const qn_cursor at = qn_before(node);
+    qn_replace_node(node, QN_EMIT(at, div, qn_emit_scalar(at, QN_F32, 1), node->in[0]));
+    return true;
 }
 
 /* One more map on the output, in place. */
@@ -44,14 +55,11 @@ static qn_status infer_gelu(qn_node *node) {
 
 static qn_status lower_gelu(qn_lowering *lowering, const qn_node *node) {
     qn_value *x = node->in[0], *y = node->out[0];
-    if (uses_tanh(node)) {
-        qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_MUL}, y, x, x, NULL);
-        then(lowering, y, QN_MAP_AFFINE, SQRT_TWO_OVER_PI * GELU_CUBIC, SQRT_TWO_OVER_PI, NULL);
-        then(lowering, y, QN_MAP_MUL, 0, 0, x);
-    } else {
-        qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_AFFINE, .alpha = SQRT_HALF}, y, x, NULL, NULL);
-    }
-    then(lowering, y, uses_tanh(node) ? QN_MAP_TANH : QN_MAP_ERF, 0, 0, NULL);
+    if (!uses_tanh(node)) return lower_function(lowering, node);
+    qn_lower_map(lowering, (qn_map_params){.op = QN_MAP_MUL}, y, x, x, NULL);
+    then(lowering, y, QN_MAP_AFFINE, SQRT_TWO_OVER_PI * GELU_CUBIC, SQRT_TWO_OVER_PI, NULL);
+    then(lowering, y, QN_MAP_MUL, 0, 0, x);
+    then(lowering, y, QN_MAP_TANH, 0, 0, NULL);
     then(lowering, y, QN_MAP_AFFINE, 0.5F, 0.5F, NULL);
     then(lowering, y, QN_MAP_MUL, 0, 0, x);
     return QN_OK;
@@ -81,11 +89,38 @@ static void tanh_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
     add_with_slope(g, node, dy, tanh_slope(g->at, QN_EMIT(g->at, tanh, node->in[0])));
 }
 
+static void log_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, div, dy, node->in[0]));
+}
+
+static void reciprocal_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_value *square = QN_EMIT(g->at, mul, node->in[0], node->in[0]);
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, neg, QN_EMIT(g->at, div, dy, square)));
+}
+
+/* dy where x is positive, and 0 elsewhere. */
+static qn_value *where_positive(qn_cursor at, qn_value *dy, qn_value *x) {
+    qn_value *part = QN_EMIT(at, clip_grad, dy, x);
+    qn_set_float(part->producer, "alpha", 0);
+    qn_set_float(part->producer, "beta", INFINITY);
+    return part;
+}
+
+static qn_status infer_prelu(qn_node *node) {
+    QN_TRY(qn_expect_broadcasts_to(&node->in[1]->shape, &node->in[0]->shape));
+    return qn_infer_map(node);
+}
+
+static void prelu_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_value *x = node->in[0], *slope = node->in[1];
+    qn_value *above_zero = where_positive(g->at, dy, x), *below_zero = QN_EMIT(g->at, sub, dy, above_zero);
+    qn_gradient_add_broadcast(g, slope, QN_EMIT(g->at, mul, below_zero, x));
+    qn_gradient_add(g, x, QN_EMIT(g->at, add, above_zero, QN_EMIT(g->at, mul, below_zero, slope)));
+}
+
 static void leaky_relu_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
     const float slope = qn_get_float(node, "alpha", LEAKY_SLOPE);
-    qn_value *above_zero = QN_EMIT(g->at, clip_grad, dy, node->in[0]);
-    qn_set_float(above_zero->producer, "alpha", 0);
-    qn_set_float(above_zero->producer, "beta", INFINITY);
+    qn_value *above_zero = where_positive(g->at, dy, node->in[0]);
     qn_value *below_zero = qn_emit_affine(g->at, QN_EMIT(g->at, sub, dy, above_zero), slope, 0);
     qn_gradient_add(g, node->in[0], QN_EMIT(g->at, add, above_zero, below_zero));
 }
@@ -99,17 +134,15 @@ static void swish_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
 static void gelu_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
     const qn_cursor at = g->at;
     const float cubic = SQRT_TWO_OVER_PI * GELU_CUBIC;
-    qn_value *x = node->in[0], *f = NULL, *rest = NULL;
-    if (uses_tanh(node)) {
-        qn_value *square = QN_EMIT(at, mul, x, x);
-        f = QN_EMIT(at, tanh, QN_EMIT(at, mul, qn_emit_affine(at, square, cubic, SQRT_TWO_OVER_PI), x));
-        qn_value *stretch = QN_EMIT(at, mul, qn_emit_affine(at, square, 3 * cubic, SQRT_TWO_OVER_PI), x);
-        rest = QN_EMIT(at, mul, stretch, tanh_slope(at, f));
-    } else {
-        qn_value *u = qn_emit_affine(at, x, SQRT_HALF, 0);
-        f = QN_EMIT(at, erf, u);
-        rest = QN_EMIT(at, mul, erf_slope(at, u), u);
+    qn_value *x = node->in[0];
+    if (!uses_tanh(node)) {
+        qn_gradient_add(g, x, QN_EMIT(at, gelu_grad, dy, x));
+        return;
     }
+    qn_value *square = QN_EMIT(at, mul, x, x);
+    qn_value *f = QN_EMIT(at, tanh, QN_EMIT(at, mul, qn_emit_affine(at, square, cubic, SQRT_TWO_OVER_PI), x));
+    qn_value *stretch = QN_EMIT(at, mul, qn_emit_affine(at, square, 3 * cubic, SQRT_TWO_OVER_PI), x);
+    qn_value *rest = QN_EMIT(at, mul, stretch, tanh_slope(at, f));
     add_with_slope(g, node, dy, qn_emit_affine(at, QN_EMIT(at, add, f, rest), 0.5F, 0.5F));
 }
 
@@ -132,6 +165,34 @@ const qn_op qn_op_swish = {.name = "Swish",
 const qn_op qn_op_gelu = {.name = "Gelu",
                           .attributes = "approximate:s",
                           FUNCTION,
+                          .variant = QN_MAP_GELU,
                           .infer = infer_gelu,
                           .gradient = gelu_gradient,
                           .lower = lower_gelu};
+const qn_op qn_op_log = {.name = "Log", ONE_MAP(QN_MAP_LOG), .gradient = log_gradient};
+const qn_op qn_op_reciprocal = {.name = "Reciprocal",
+                                FUNCTION,
+                                .infer = qn_infer_map,
+                                .gradient = reciprocal_gradient,
+                                .expand = expand_reciprocal};
+
+#define OF_TWO(map_op)                                                                                                 \
+    .min_inputs = 2, .max_inputs = 2, .max_outputs = 1, .layout = QN_TAKES_ANY, .variant = (map_op),                   \
+    .lower = lower_function
+
+const qn_op qn_op_prelu = {.name = "PRelu",
+                           OF_TWO(QN_MAP_PRELU),
+                           .flags = QN_OP_ELEMENTWISE,
+                           .differentiable = QN_ALL_SLOTS,
+                           .infer = infer_prelu,
+                           .gradient = prelu_gradient};
+const qn_op qn_op_gelu_grad = {
+    .name = "GeluGrad", .domain = QN_DOMAIN, OF_TWO(QN_MAP_GELU_GRAD), .infer = qn_infer_map};
+
+#define ROUNDING(direction)                                                                                            \
+    .min_inputs = 1, .max_inputs = 1, .max_outputs = 1, .flags = QN_OP_ELEMENTWISE, .layout = QN_TAKES_ANY,            \
+    .variant = (direction), .infer = qn_infer_map, .lower = lower_rounding
+
+const qn_op qn_op_floor = {.name = "Floor", ROUNDING(-1)};
+const qn_op qn_op_round = {.name = "Round", ROUNDING(0)};
+const qn_op qn_op_ceil = {.name = "Ceil", ROUNDING(1)};

@@ -1,6 +1,5 @@
 /* The checks that shape rules are made of. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "ops/rules.h"
 
@@ -15,6 +14,12 @@ qn_status qn_expect(const qn_value *value, qn_type type, qn_shape shape) {
     if (!value || qn_shape_equal(&value->shape, &shape)) return QN_OK;
     return qn_fail(QN_ERR_INVALID, "'%s' has shape %s, not %s", value->name, qn_shape_text(&value->shape).text,
                    qn_shape_text(&shape).text);
+}
+
+qn_status qn_expect_scalar(const qn_value *value, qn_type type) {
+    QN_TRY(qn_expect_type(value, type));
+    if (!value || qn_shape_count(&value->shape) == 1) return QN_OK;
+    return qn_fail(QN_ERR_INVALID, "'%s' is not a scalar", value->name);
 }
 
 qn_status qn_expect_floats(const qn_node *node) {
@@ -79,14 +84,15 @@ qn_status qn_read_list(qn_shape *list, const qn_node *node, int slot, const char
     const qn_attribute *stored = attribute ? qn_attribute_find(node, attribute) : NULL;
     *list = (qn_shape){0};
     if (!input && !stored) return QN_OK;
-    QN_TRY(qn_expect_type(input, QN_I64));
+    if (input && input->type != QN_I32) QN_TRY(qn_expect_type(input, QN_I64));
     const int64_t count = input ? qn_tensor_count(input->data) : (int64_t)stored->count;
     if (count > QN_MAX_RANK)
         return qn_fail(QN_ERR_UNSUPPORTED, "'%s' has %" PRId64 " entries, and ranks go up to %d",
                        input ? input->name : attribute, count, QN_MAX_RANK);
     list->rank = (int)count;
-    if (count > 0) memcpy(list->dim, input ? input->data->values : stored->integers, (size_t)count * sizeof(int64_t));
-    return QN_OK;
+    if (count == 0) return QN_OK;
+    return qn_elements_convert(QN_I64, list->dim, input ? input->type : QN_I64,
+                               input ? input->data->values : stored->integers, count);
 }
 
 qn_status qn_read_shape(qn_shape *shape, const qn_node *node, int slot) {

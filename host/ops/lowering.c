@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "device/describe.h"
 #include "ops/rules.h"
 
 qn_step *qn_lower_step(qn_lowering *lowering, qn_kernel kernel, qn_params params, qn_value *const *args) {
@@ -28,7 +29,7 @@ static qn_status lower(qn_lowering *lowering, const qn_node *node) {
     for (int i = 0; i < node->output_count; i++) QN_TRY(check_size(node->out[i], op->max_outputs == 1));
     if (node->out[0] && qn_value_count(node->out[0]) == 0) return QN_OK;
     for (int i = 0; i < node->input_count; i++)
-        if (!qn_slot_in(op->on_host, i)) QN_TRY(check_size(node->in[i], op == &qn_op_concat));
+        if (!qn_slot_in(op->on_host, i)) QN_TRY(check_size(node->in[i], op->flags & QN_OP_TAKES_EMPTY));
     QN_TRY(op->lower(lowering, node));
     return lowering->status;
 }
@@ -85,13 +86,46 @@ qn_walk qn_walk_over(const qn_shape *shape, qn_layout layout, const qn_strides *
     return walk;
 }
 
-void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c) {
+static qn_walk walk_of_map(const qn_value *y, const qn_value *a, const qn_value *b, const qn_value *c) {
     const qn_strides operands[] = {qn_strides_broadcast(a, &y->shape), qn_strides_broadcast(b, &y->shape),
                                    qn_strides_broadcast(c, &y->shape)};
-    params.walk = qn_walk_over(&y->shape, y->layout, operands, QN_COUNTOF(operands));
+    return qn_walk_over(&y->shape, y->layout, operands, QN_COUNTOF(operands));
+}
+
+void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c) {
+    params.walk = walk_of_map(y, a, b, c);
     qn_step *step = QN_LOWER(lowering, MAP, .map = params, y, a, b, c);
     const bool a_is_dense = qn_shape_equal(&a->shape, &y->shape) && a->layout == y->layout;
     /* Another operand could be a view of the same memory, walked in another order. */
     if (a_is_dense && !c && (!b || (qn_shape_equal(&b->shape, &y->shape) && b->layout == y->layout)))
         step->may_overwrite = a;
+}
+
+qn_status qn_lower_typed_map(qn_lowering *lowering, int op, qn_value *y, qn_value *a, qn_value *b, qn_value *c) {
+    const qn_value *const values[] = {a, b ? b : a, y};
+    for (int i = 0; i < QN_COUNTOF(values); i++)
+        if (values[i]->type == QN_F64 || values[i]->type == QN_U64)
+            return qn_fail(QN_ERR_UNSUPPORTED, "'%s' is %s, which is supported only for constants", values[i]->name,
+                           qn_type_name(values[i]->type));
+    const qn_typed_map_params params = {walk_of_map(y, a, b, c), op, y->type, a->type, values[1]->type};
+    QN_LOWER(lowering, TYPED_MAP, .typed_map = params, y, a, b, c);
+    return QN_OK;
+}
+
+qn_region qn_whole_region(qn_value *value) {
+    return (qn_region){value, 0, qn_strides_of(&value->shape, value->layout)};
+}
+
+void qn_lower_copy(qn_lowering *lowering, qn_region to, qn_region from, const qn_shape *block) {
+    if (qn_shape_count(block) == 0) return;
+    const qn_strides operands[] = {from.strides, to.strides};
+    const size_t size = qn_type_size(to.value->type);
+    const qn_copy_params params = {qn_walk_over(block, to.value->layout, operands, 2), (int)size};
+    qn_step *step = QN_LOWER(lowering, COPY, .copy = params, to.value, from.value);
+    step->call.arg[QN_COPY_X].offset = (size_t)(from.first - qn_walk_origin(&params.walk, 0)) * size;
+    step->call.arg[QN_COPY_Y].offset = (size_t)(to.first - qn_walk_origin(&params.walk, 1)) * size;
+}
+
+void qn_lower_fill(qn_lowering *lowering, qn_value *y, qn_value *x) {
+    qn_lower_copy(lowering, qn_whole_region(y), (qn_region){x, 0, qn_strides_broadcast(x, &y->shape)}, &y->shape);
 }

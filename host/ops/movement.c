@@ -3,19 +3,12 @@
 
 static qn_strides strides_in_memory(const qn_value *value) { return qn_strides_of(&value->shape, value->layout); }
 
-/* Copies a block of that shape, read from x by the strides `from`, to the start of y. */
-static qn_step *lower_copy(qn_lowering *lowering, qn_value *y, qn_value *x, const qn_shape *block, qn_strides from) {
-    const qn_strides operands[] = {from, strides_in_memory(y)};
-    const qn_copy_params params = {qn_walk_over(block, y->layout, operands, 2), (int)qn_type_size(y->type)};
-    return QN_LOWER(lowering, COPY, .copy = params, y, x);
-}
-
 /* Fills output 0 from input 0 read by these strides, or makes it a view if no element would move. */
 static qn_status lower_rearrangement(qn_lowering *lowering, const qn_node *node, qn_strides from) {
     const qn_value *y = node->out[0];
     const qn_walk walk = qn_walk_over(&y->shape, y->layout, &from, 1);
     if (walk.rank == 1) return qn_lower_view(lowering, node);
-    lower_copy(lowering, node->out[0], node->in[0], &y->shape, from);
+    qn_lower_copy(lowering, qn_whole_region(node->out[0]), (qn_region){node->in[0], 0, from}, &y->shape);
     return QN_OK;
 }
 
@@ -108,15 +101,12 @@ static qn_status infer_concat(qn_node *node) {
 }
 
 static qn_status lower_concat(qn_lowering *lowering, const qn_node *node) {
-    qn_value *y = node->out[0];
+    qn_region to = qn_whole_region(node->out[0]);
     int axis = 0;
     QN_TRY(concat_axis(&axis, node));
-    size_t offset = 0;
     for (int i = 0; i < node->input_count; i++) {
-        qn_value *x = node->in[i];
-        if (qn_value_count(x) == 0) continue;
-        lower_copy(lowering, y, x, &x->shape, strides_in_memory(x))->call.arg[QN_COPY_Y].offset = offset;
-        offset += (size_t)(x->shape.dim[axis] * strides_in_memory(y).of[axis]) * qn_type_size(y->type);
+        qn_lower_copy(lowering, to, qn_whole_region(node->in[i]), &node->in[i]->shape);
+        to.first += node->in[i]->shape.dim[axis] * to.strides.of[axis];
     }
     return QN_OK;
 }
@@ -140,6 +130,7 @@ const qn_op qn_op_concat = {
     .max_inputs = INT32_MAX,
     .max_outputs = 1,
     .attributes = "axis:i",
+    .flags = QN_OP_TAKES_EMPTY,
     .layout = QN_TAKES_ANY,
     .differentiable = QN_ALL_SLOTS,
     .infer = infer_concat,
@@ -176,9 +167,9 @@ static qn_status lower_concat_grad(qn_lowering *lowering, const qn_node *node) {
     int axis = 0;
     int64_t start = 0;
     QN_TRY(locate_part(&part, &axis, &start, node));
-    const qn_strides from = strides_in_memory(node->in[0]);
-    qn_step *step = lower_copy(lowering, node->out[0], node->in[0], &part, from);
-    step->call.arg[QN_COPY_X].offset = (size_t)(start * from.of[axis]) * qn_type_size(node->in[0]->type);
+    qn_region from = qn_whole_region(node->in[0]);
+    from.first = start * from.strides.of[axis];
+    qn_lower_copy(lowering, qn_whole_region(node->out[0]), from, &part);
     return QN_OK;
 }
 

@@ -25,7 +25,9 @@ enum {
     QN_OP_MOVES_CODES = 1 << 1,  /* gives the same result on codes as on the values they stand for */
     QN_OP_QUANTIZATION = 1 << 2, /* part of a quantizer, which constant folding leaves alone */
     QN_OP_EXACT = 1 << 3,        /* works on codes, and gives the same bits on every device */
-    QN_OP_RUNS_LATE = 1 << 4     /* cheap, and its input outlives or is smaller than its output */
+    QN_OP_RUNS_LATE = 1 << 4,    /* cheap, and its input outlives or is smaller than its output */
+    QN_OP_TAKES_EMPTY = 1 << 5,  /* its lowering can make elements from an input that has none */
+    QN_OP_EQUAL_OUTPUTS = 1 << 6 /* its later outputs are results like the first, and have gradients too */
 };
 
 typedef struct qn_gradients qn_gradients;
@@ -40,6 +42,7 @@ struct qn_op {
     /* Sets of input slots; the last bit also stands for all later slots. */
     unsigned differentiable; /* gradients flow to these */
     unsigned on_host;        /* shapes and the like: known before planning, and never on the device */
+    unsigned best_known;     /* worked out before planning where that is possible */
     unsigned updates;        /* state, overwritten in place */
     int variant;             /* tells apart operators that share their rules */
     /* Checks the operands, and sets type and shape of each output that is present. */
@@ -50,6 +53,10 @@ struct qn_op {
     qn_status (*lower)(qn_lowering *lowering, const qn_node *node);
     /* Sets the data of output 0 from that of the inputs, in the types that devices lack. NULL for most operators. */
     qn_status (*compute)(qn_node *node);
+    /* Replaces the node by others as it enters a model, without shapes. If it always does, it needs no other rule. */
+    qn_status (*rewrite)(qn_node *node);
+    /* The same when compiling, with shapes, for operands that `lower` does not take. Tells whether it did. */
+    bool (*expand)(qn_node *node);
 };
 
 static inline bool qn_slot_in(unsigned slots, int slot) { return slots >> QN_MIN(slot, 31) & 1; }
@@ -67,6 +74,8 @@ const qn_op *qn_op_find(const char *domain, const char *name);
 qn_attribute_type qn_op_attribute_type(const qn_op *op, const char *name);
 /* Checks the numbers of operands and the attributes of a node that comes from outside. */
 qn_status qn_node_check(const qn_node *node);
+/* Applies the `rewrite` rule of a checked node, if it has one. */
+qn_status qn_node_rewrite(qn_node *node);
 void qn_node_set_op(qn_node *node, const qn_op *op);
 /* Fails with every unsupported operator of the graph, each named once. */
 qn_status qn_graph_check_supported(const qn_graph *graph);
@@ -96,9 +105,12 @@ qn_value *qn_emit_output(qn_cursor at, qn_node *node);
 
 /* An int64 initializer of rank 1. */
 qn_value *qn_emit_ints(qn_cursor at, const int64_t *values, int count);
+qn_value *qn_emit_scalar(qn_cursor at, qn_type type, double value);
 /* alpha * x + beta */
 qn_value *qn_emit_affine(qn_cursor at, qn_value *x, float alpha, float beta);
 qn_value *qn_emit_reshape(qn_cursor at, qn_value *x, qn_shape shape);
+/* A list, shaped so that it runs along that axis of a tensor of that rank. */
+qn_value *qn_emit_along_axis(qn_cursor at, qn_value *list, int axis, int rank);
 /* ReduceSum or ReduceMean that keeps its dimensions, spelled as the graph's operator set spells it. */
 qn_value *qn_emit_reduce(qn_cursor at, const qn_op *op, qn_value *x, const int64_t *axes, int count);
 /* Makes the producer of `made` compute the output 0 of `node` instead, and removes `node`. */

@@ -7,7 +7,7 @@
 #include "ops/plan_ops.h"
 
 /* clang-format off */
-/* Operators that a file may hold: ONNX's, OpenVINO's, then those of our domain, which docs/formats.md describes. */
+/* Operators that a file may hold: ONNX's, those of runtimes, then ours. docs/formats.md describes them. */
 #define QN_FILE_OPS(X) \
     X(add) X(sub) X(mul) X(div) X(sqrt) \
     X(relu) X(clip) X(sigmoid) X(hard_sigmoid) X(hard_swish) \
@@ -15,18 +15,28 @@
     X(constant) X(shape) X(identity) X(reshape) X(flatten) X(squeeze) X(unsqueeze) X(transpose) X(concat) \
     X(reduce_mean) X(reduce_sum) X(softmax) \
     X(conv) X(gemm) X(matmul) X(max_pool) X(average_pool) X(global_average_pool) X(batch_norm) \
+    X(neg) X(pow) X(log) X(floor) X(ceil) X(round) X(reciprocal) X(prelu) X(sum) X(min) X(max) X(mod) X(dropout) \
+    X(equal) X(less) X(less_or_equal) X(greater) X(greater_or_equal) X(is_nan) X(and) X(or) X(not) X(where) \
+    X(constant_of_shape) X(range) X(slice) X(split) X(expand) X(pad) X(gather) \
+    X(log_softmax) X(layer_norm) X(conv_transpose) X(dynamic_quantize_linear) X(conv_integer) X(matmul_integer) \
+    X(qlinear_conv) X(qlinear_matmul) X(qlinear_gemm) X(qlinear_concat) X(qlinear_add) X(qlinear_mul) \
+    X(qlinear_sigmoid) X(qlinear_leaky_relu) X(qlinear_average_pool) X(qlinear_global_average_pool) \
     X(cast) X(quantize_linear) X(dequantize_linear) X(openvino_fake_quantize) \
     X(fake_quant) X(quantize) X(dequantize) X(mobile_quantize) X(mobile_dequantize) X(mask) \
     X(weight_scale) X(packed_range) X(abs_max) X(update_threshold) X(batch_matmul) \
     X(affine) X(cross_entropy) X(live_batch_norm) X(moving_average) X(level_slope) \
     X(clip_grad) X(sigmoid_grad) X(hard_sigmoid_grad) X(hard_swish_grad) X(transpose_grad) X(concat_grad) \
     X(reduce_like) X(reduce_mean_grad) X(reduce_sum_grad) X(conv_grad_input) X(conv_grad_weight) \
+    X(gelu_grad) X(slice_grad) X(pad_grad) X(gather_grad) X(layer_norm_grad) \
+    X(conv_transpose_grad_input) X(conv_transpose_grad_weight) \
     X(max_pool_grad) X(average_pool_grad) X(global_average_pool_grad) X(live_batch_norm_grad)
 /* clang-format on */
 
 #define QN_DECLARE_OP(name) extern const qn_op qn_op_##name;
 QN_FILE_OPS(QN_DECLARE_OP)
 QN_PLAN_OPS(QN_DECLARE_OP)
+/* What ConvInteger and MatMulInteger are compiled to. */
+extern const qn_op qn_op_conv_sums, qn_op_matmul_sums;
 
 /* Inputs of FakeQuant, Quantize and Dequantize. Only an observed FakeQuant has a range, and only the Dequantize of a
  * product of Paddle's codes a second scale. */
@@ -65,6 +75,15 @@ bool qn_decompresses(const qn_node *node);
 qn_value *qn_emit_cast(qn_cursor at, qn_value *x, qn_type type);
 /* FakeQuantize's level, from 0 to `steps`, with each operation rounded to the float type `arithmetic`. */
 double qn_level_of(qn_type arithmetic, double x, double input_low, double input_high, double steps);
+
+/* Whether it gives bool from numbers. */
+bool qn_op_compares(const qn_op *op);
+/* Whether a QuantizeLinear or DequantizeLinear whose shapes are known can become our Quantize or Dequantize. */
+bool qn_linear_has_kernel(const qn_node *node);
+/* Makes a MatMul-like node with an operand of rank 1 a product of matrices. Tells whether it had one. */
+bool qn_expand_vector_product(qn_node *node);
+/* Refuses `values` for a graph input if a Gather would take one of them as an index that is out of range. */
+qn_status qn_check_input_indices(const qn_value *input, const void *values);
 
 /* The bounds of a Relu or Clip whose shapes are known. */
 void qn_clamp_bounds(const qn_node *node, float *low, float *high);

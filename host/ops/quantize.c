@@ -5,8 +5,7 @@
 #include "ops/rules.h"
 #include "quant/quantizer.h"
 
-/* Checks a scale and zero point against x, and against `axis` unless they are scalars. */
-static qn_status check_scale(const qn_node *node, int64_t axis, bool per_tensor, qn_type zero_type) {
+qn_status qn_check_scale(const qn_node *node, int64_t axis, bool per_tensor, qn_type zero_type) {
     const qn_value *scale = node->in[QN_IN_SCALE], *zero = node->in[QN_IN_ZERO];
     int64_t channels = 1;
     if (!per_tensor) {
@@ -33,7 +32,7 @@ static qn_status check_quantizer(const qn_node *node) {
     QN_TRY(qn_quantizer_check(node));
     if (axis < QN_PER_TENSOR) return qn_fail(QN_ERR_INVALID, "axis %d is negative", axis);
     if (holds_float_codes(node)) return qn_check_float_codes(node);
-    return check_scale(node, axis, axis == QN_PER_TENSOR, QN_I32);
+    return qn_check_scale(node, axis, axis == QN_PER_TENSOR, QN_I32);
 }
 
 void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape) {
@@ -171,32 +170,3 @@ const qn_op qn_op_mask = {
     .infer = infer_mask,
     .lower = lower_mask,
 };
-
-/* ONNX's two operators have only a shape rule: compiling rewrites them to ours. */
-static qn_status infer_linear(qn_node *node) {
-    const qn_value *x = node->in[QN_IN_X], *zero = node->in[QN_IN_ZERO];
-    const bool quantizes = node->op == &qn_op_quantize_linear;
-    const qn_type declared = (qn_type)qn_get_int(node, "output_dtype", QN_TYPE_NONE);
-    qn_type code_type = x->type;
-    if (quantizes) {
-        QN_TRY(qn_expect_type(x, QN_F32));
-        code_type = declared ? declared : QN_U8;
-        if (zero) code_type = zero->type;
-    }
-    const qn_type result = quantizes ? code_type : QN_F32;
-    if (qn_get_int(node, "block_size", 0)) return qn_fail(QN_ERR_UNSUPPORTED, "blocked scales are not supported");
-    if ((code_type != QN_U8 && code_type != QN_I8 && code_type != QN_I32) || (declared && declared != result))
-        return qn_fail(QN_ERR_UNSUPPORTED, "only float32 values with uint8, int8 or int32 codes are supported");
-    if (zero && !zero->data) return qn_fail(QN_ERR_UNSUPPORTED, "its zero point '%s' is not a constant", zero->name);
-    QN_TRY(
-        check_scale(node, qn_get_int(node, "axis", 1), qn_shape_count(&node->in[QN_IN_SCALE]->shape) == 1, code_type));
-    qn_infer_set(node->out[0], result, x->shape);
-    return QN_OK;
-}
-
-#define LINEAR                                                                                                         \
-    .min_inputs = 2, .max_inputs = 3, .max_outputs = 1, .attributes = "axis:i block_size:i output_dtype:i saturate:i", \
-    .flags = QN_OP_QUANTIZATION, .infer = infer_linear
-
-const qn_op qn_op_quantize_linear = {.name = "QuantizeLinear", LINEAR};
-const qn_op qn_op_dequantize_linear = {.name = "DequantizeLinear", LINEAR};

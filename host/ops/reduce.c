@@ -34,7 +34,7 @@ static qn_status describe(reduction *r, const qn_node *node, const qn_shape *x) 
         if (!reduced[d] || qn_get_int(node, "keepdims", 1))
             r->result.dim[r->result.rank++] = reduced[d] ? 1 : x->dim[d];
     }
-    r->factor = node->op->variant == MEAN ? (float)(1 / terms) : 1;
+    r->factor = node->op->variant == MEAN ? (float)(1 / QN_MAX(terms, 1)) : 1;
     return QN_OK;
 }
 
@@ -63,7 +63,10 @@ static qn_status infer_reduce(qn_node *node) {
 static qn_status lower_reduce(qn_lowering *lowering, const qn_node *node) {
     reduction r;
     QN_TRY(describe(&r, node, &node->in[0]->shape));
-    lower_reduction(lowering, &r, node->out[0], node->in[0]);
+    if (qn_value_count(node->in[0]) == 0)
+        qn_lower_fill(lowering, node->out[0], NULL);
+    else
+        lower_reduction(lowering, &r, node->out[0], node->in[0]);
     return QN_OK;
 }
 
@@ -105,7 +108,7 @@ static qn_status lower_reduce_grad(qn_lowering *lowering, const qn_node *node) {
     .lower = lower_reduce
 #define BACKWARD .domain = QN_DOMAIN, .max_inputs = 3, .infer = infer_reduce_grad, .lower = lower_reduce_grad
 
-const qn_op qn_op_reduce_sum = {.name = "ReduceSum", REDUCTION(SUM), FORWARD};
+const qn_op qn_op_reduce_sum = {.name = "ReduceSum", REDUCTION(SUM), FORWARD, .flags = QN_OP_TAKES_EMPTY};
 const qn_op qn_op_reduce_mean = {.name = "ReduceMean", REDUCTION(MEAN), FORWARD};
 const qn_op qn_op_reduce_sum_grad = {.name = "ReduceSumGrad", REDUCTION(SUM), BACKWARD};
 const qn_op qn_op_reduce_mean_grad = {.name = "ReduceMeanGrad", REDUCTION(MEAN), BACKWARD};

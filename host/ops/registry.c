@@ -56,21 +56,30 @@ qn_status qn_node_check(const qn_node *node) {
     return status == QN_OK ? QN_OK : qn_fail_at(status, node);
 }
 
+qn_status qn_node_rewrite(qn_node *node) {
+    const qn_status status = node->op && node->op->rewrite ? node->op->rewrite(node) : QN_OK;
+    return status == QN_OK ? node->graph->status : qn_fail_at(status, node);
+}
+
 qn_status qn_graph_check_supported(const qn_graph *graph) {
-    char list[QN_MESSAGE_SIZE / 2] = ""; /* " A, B," */
+    enum { ROOM_FOR_CONTEXT = 512 };
+    char list[QN_MESSAGE_SIZE - ROOM_FOR_CONTEXT] = ""; /* " A, B," */
     int count = 0;
+    bool is_full = false;
     QN_EACH_NODE (node, graph) {
         if (node->op) continue;
         char entry[128];
         snprintf(entry, sizeof entry, " %.60s%s%.60s,", node->domain, node->domain[0] ? "::" : "", node->op_type);
         if (strstr(list, entry)) continue;
         const size_t used = strlen(list);
-        snprintf(list + used, sizeof list - used, "%s", entry);
+        is_full |= used + strlen(entry) >= sizeof list;
+        if (!is_full) snprintf(list + used, sizeof list - used, "%s", entry);
         count++;
     }
     if (count == 0) return QN_OK;
     list[strlen(list) - 1] = '\0';
-    return qn_fail(QN_ERR_UNSUPPORTED, "unsupported operator%s:%s", count > 1 ? "s" : "", list);
+    return qn_fail(QN_ERR_UNSUPPORTED, "unsupported operator%s:%s%s", count > 1 ? "s" : "", list,
+                   is_full ? ", and more, which 'quench inspect' lists" : "");
 }
 
 static bool updates_state(const qn_node *node) { return node->op && node->op->updates; }

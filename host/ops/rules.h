@@ -9,6 +9,8 @@
 
 qn_status qn_expect_type(const qn_value *value, qn_type type);
 qn_status qn_expect(const qn_value *value, qn_type type, qn_shape shape);
+/* It has one element, in any rank. */
+qn_status qn_expect_scalar(const qn_value *value, qn_type type);
 /* Every input that reaches the device is float32. */
 qn_status qn_expect_floats(const qn_node *node);
 void qn_infer_set(qn_value *value, qn_type type, qn_shape shape);
@@ -22,7 +24,7 @@ qn_status qn_broadcast(qn_shape *out, const qn_shape *a, const qn_shape *b);
 qn_status qn_expect_broadcasts_to(const qn_shape *from, const qn_shape *to);
 /* Brings an axis that may count from the end into 0 to rank - 1. */
 qn_status qn_resolve_axis(int *out, int64_t axis, int rank);
-/* Reads a short int64 list from a host input, else from the attribute (NULL for none); empty if both are absent. */
+/* Reads a short integer list from a host input, else from the attribute (NULL for none); empty if both are absent. */
 qn_status qn_read_list(qn_shape *list, const qn_node *node, int slot, const char *attribute);
 /* Reads a host input that holds a shape. */
 qn_status qn_read_shape(qn_shape *shape, const qn_node *node, int slot);
@@ -42,8 +44,42 @@ qn_walk qn_walk_over(const qn_shape *shape, qn_layout layout, const qn_strides *
 
 /* y = op(a, b, c), broadcast; b and c may be NULL. */
 void qn_lower_map(qn_lowering *lowering, qn_map_params params, qn_value *y, qn_value *a, qn_value *b, qn_value *c);
+/* The same with an operation of typed_map. Fails for a type that devices lack. */
+qn_status qn_lower_typed_map(qn_lowering *lowering, int op, qn_value *y, qn_value *a, qn_value *b, qn_value *c);
+
+/* Some elements of a value, from `first` on by strides that may be negative. Without a value, zeros. */
+typedef struct qn_region {
+    qn_value *value;
+    int64_t first;
+    qn_strides strides;
+} qn_region;
+
+qn_region qn_whole_region(qn_value *value);
+/* Copies a block of that shape, which may be empty. */
+void qn_lower_copy(qn_lowering *lowering, qn_region to, qn_region from, const qn_shape *block);
+/* y = x, broadcast; or for NULL, zeros. */
+void qn_lower_fill(qn_lowering *lowering, qn_value *y, qn_value *x);
 /* The lowering of an operator that gives its input 0 another shape, in place. */
 qn_status qn_lower_view(qn_lowering *lowering, const qn_node *node);
+
+/* ---- Products of stacks of matrices ---- */
+
+/* Where the stacks broadcast in ways that one call does not cover, it takes several runs of `params`. */
+typedef struct qn_stacked_product {
+    qn_shape y;
+    qn_gemm_stack_params params;
+    int64_t runs, matrices_per_run;
+} qn_stacked_product;
+
+/* For a node that multiplies its first two inputs as MatMul does. */
+qn_status qn_describe_product(qn_stacked_product *product, const qn_node *node);
+/* Moves each of the step's stacks on to the matrices of that run. */
+void qn_offset_to_run(qn_step *step, const qn_stacked_product *product, int64_t run);
+
+/* ---- Rewriting ---- */
+
+/* Replaces a node of any number of inputs by a chain of `op` nodes that have two. */
+qn_status qn_rewrite_to_pairs(qn_node *node, const qn_op *op);
 
 /* ---- Computing on the host ---- */
 
@@ -57,8 +93,11 @@ qn_status qn_map_elements(qn_tensor **out, qn_type type, const qn_tensor *const 
 /* The same from the data of a node's inputs to that of its output. */
 qn_status qn_compute_elements(qn_node *node, qn_element_rule *rule, const void *context);
 
-/* ---- Quantizers by Paddle's formulas ---- */
+/* ---- Quantizers ---- */
 
+/* Checks a node's scale and zero point against its input, and against `axis` unless they are scalars. */
+qn_status qn_check_scale(const qn_node *node, int64_t axis, bool per_tensor, qn_type zero_type);
+/* These two are for Paddle's formulas. */
 qn_status qn_check_float_codes(const qn_node *node);
 qn_status qn_lower_float_codes(qn_lowering *lowering, const qn_node *node);
 
@@ -69,6 +108,10 @@ qn_status qn_lower_float_codes(qn_lowering *lowering, const qn_node *node);
 /* The geometry of a Conv-like node for an input and weights of these shapes, and the shape of its result. */
 qn_status qn_conv_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node, const qn_shape *x,
                            const qn_shape *w);
+
+/* For a ConvTranspose-like node: the convolution whose input gradient it is, and the shape of its own result. */
+qn_status qn_conv_transpose_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node, const qn_shape *x,
+                                     const qn_shape *w);
 
 /* The variants of the pooling operators. */
 enum { QN_MAX_POOLING, QN_AVERAGE_POOLING, QN_GLOBAL_POOLING };

@@ -1,4 +1,4 @@
-/* Softmax along one axis. */
+/* Softmax and its logarithm, along one axis. */
 #include "ops/rules.h"
 
 static qn_status softmax_params(qn_softmax_params *params, const qn_node *node) {
@@ -31,14 +31,17 @@ static void softmax_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
     qn_gradient_add(g, node->in[0], QN_EMIT(g->at, mul, QN_EMIT(g->at, sub, dy, sum), y));
 }
 
-const qn_op qn_op_softmax = {
-    .name = "Softmax",
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .max_outputs = 1,
-    .attributes = "axis:i",
-    .differentiable = QN_SLOT(0),
-    .infer = infer_softmax,
-    .gradient = softmax_gradient,
-    .lower = lower_softmax,
-};
+/* dx = dy - exp(y) * sum(dy) */
+static void log_softmax_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    const int64_t axis = qn_get_int(node, "axis", -1);
+    qn_value *sum = qn_emit_reduce(g->at, &qn_op_reduce_sum, dy, &axis, 1);
+    qn_value *shares = QN_EMIT(g->at, mul, QN_EMIT(g->at, exp, node->out[0]), sum);
+    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, sub, dy, shares));
+}
+
+#define SOFTMAX(logarithm)                                                                                             \
+    .min_inputs = 1, .max_inputs = 1, .max_outputs = 1, .attributes = "axis:i", .differentiable = QN_SLOT(0),          \
+    .variant = (logarithm), .infer = infer_softmax, .lower = lower_softmax
+
+const qn_op qn_op_softmax = {.name = "Softmax", SOFTMAX(false), .gradient = softmax_gradient};
+const qn_op qn_op_log_softmax = {.name = "LogSoftmax", SOFTMAX(true), .gradient = log_softmax_gradient};

@@ -1,10 +1,12 @@
 /* The passes between a model and its plan, in order. */
 #include "passes/paddle/paddle.h"
+#include "passes/spelling.h"
 #include "quant/stage.h"
 
 /* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
 static qn_status resolve_shapes(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_expand_operators(graph));
     QN_EACH_NODE (node, graph)
         if (node->out[0] && node->out[0]->data) qn_node_remove(node);
     qn_graph_drop_dead(graph);

@@ -18,14 +18,30 @@ static bool is_state(const qn_value *value) {
     return value->is_fixed || qn_value_is_updated(value);
 }
 
+static int differentiable_outputs(const qn_node *node) {
+    if (node->op == &qn_op_cast) return qn_type_is_float((qn_type)qn_get_int(node, "to", QN_TYPE_NONE));
+    return node->op->flags & QN_OP_EQUAL_OUTPUTS ? node->output_count : node->out[0] != NULL;
+}
+
 static void mark_needed(bool *needed, const qn_graph *graph) {
     QN_EACH_VALUE (value, graph) needed[value->id] = can_train(value) && !is_state(value);
-    QN_EACH_NODE (node, graph)
+    QN_EACH_NODE (node, graph) {
+        bool reaches_parameter = false;
         for (int i = 0; i < node->input_count; i++)
-            if (passes_gradient(node, i) && needed[node->in[i]->id]) needed[node->out[0]->id] = true;
+            reaches_parameter |= passes_gradient(node, i) && needed[node->in[i]->id];
+        for (int i = 0; i < differentiable_outputs(node); i++) needed[node->out[i]->id] = reaches_parameter;
+    }
+}
+
+static bool has_gradient(const qn_gradients *g, const qn_node *node) {
+    for (int i = 0; i < differentiable_outputs(node); i++)
+        if (g->of[node->out[i]->id]) return true;
+    return false;
 }
 
 qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value *y, qn_value *dy) {
+    QN_EACH_NODE (node, graph)
+        if (node->op == &qn_op_matmul) qn_expand_vector_product(node);
     const int known_values = graph->value_count;
     qn_gradients g = {.at = {graph, NULL, ""}};
     *parameters = NULL;
@@ -36,7 +52,7 @@ qn_status qn_differentiate(qn_parameter **parameters, qn_graph *graph, qn_value 
     mark_needed(g.needed, graph);
     qn_gradient_add(&g, y, dy);
     QN_EACH_NODE_REVERSED (node, graph) {
-        if (!node->out[0] || !g.of[node->out[0]->id]) continue;
+        if (!has_gradient(&g, node)) continue;
         g.at.stem = qn_node_label(node);
         const qn_node *last_before = graph->last;
         node->op->gradient(&g, node, g.of[node->out[0]->id]);

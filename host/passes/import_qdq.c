@@ -10,7 +10,7 @@ static bool can_shift(const qn_node *quantize) {
     const qn_value *codes = quantize->out[0];
     if (codes->type != QN_I8 || quantize->in[QN_IN_X]->data || codes->is_output || codes->is_kept) return false;
     QN_EACH_USE (use, codes)
-        if (use->node->op != &qn_op_dequantize_linear) return false;
+        if (use->node->op != &qn_op_dequantize_linear || !qn_linear_has_kernel(use->node)) return false;
     return true;
 }
 
@@ -76,6 +76,7 @@ static void import_node(qn_node *node) {
 
 qn_status qn_import_qdq(qn_graph *graph) {
     QN_EACH_NODE (node, graph)
-        if (node->op == &qn_op_quantize_linear || node->op == &qn_op_dequantize_linear) import_node(node);
+        if ((node->op == &qn_op_quantize_linear || node->op == &qn_op_dequantize_linear) && qn_linear_has_kernel(node))
+            import_node(node);
     return graph->status;
 }

@@ -2,14 +2,34 @@
 
 enum { PROBE_BATCH = 2, PROBE_SIZE = 224 };
 
-static qn_status check_host_inputs(const qn_node *node) {
-    for (int i = 0; i < node->input_count; i++)
-        if (node->in[i] && !node->in[i]->data && qn_slot_in(node->op->on_host, i))
-            return qn_fail(QN_ERR_UNSUPPORTED, "'%s' must be a constant, or follow from shapes", node->in[i]->name);
+static qn_status work_out(const qn_value *value) {
+    if (!value || value->data) return QN_OK;
+    qn_node *node = value->producer;
+    for (int i = 0; i < node->input_count; i++) QN_TRY(work_out(node->in[i]));
+    return qn_evaluate_node(node);
+}
+
+/* `is_knowable` tells by id which values follow from constants and shapes alone. */
+static qn_status find_host_inputs(const qn_node *node, const bool *is_knowable) {
+    for (int i = 0; i < node->input_count; i++) {
+        const qn_value *value = node->in[i];
+        if (!value || value->data || !qn_slot_in(node->op->on_host | node->op->best_known, i)) continue;
+        if (is_knowable[value->id])
+            QN_TRY(work_out(value));
+        else if (qn_slot_in(node->op->on_host, i))
+            return qn_fail(QN_ERR_UNSUPPORTED, "'%s' must be a constant, or follow from shapes", value->name);
+    }
     return QN_OK;
 }
 
-/* Floats are left alone: they may be parameters, which change. */
+static void mark_knowable(bool *is_knowable, const qn_node *node) {
+    bool follows = !node->op->updates && !(node->op->flags & QN_OP_QUANTIZATION);
+    for (int i = 0; i < node->input_count; i++) follows &= !node->in[i] || is_knowable[node->in[i]->id];
+    for (int i = 0; i < node->output_count; i++)
+        if (node->out[i]) is_knowable[node->out[i]->id] = follows || node->out[i]->data;
+}
+
+/* Other types wait until a shape needs them: they may follow from parameters, which change. */
 static bool is_shape_arithmetic(const qn_node *node) {
     const qn_value *y = node->out[0];
     if (!y || y->data || y->type != QN_I64 || node->op == &qn_op_openvino_fake_quantize) return false;
@@ -18,10 +38,10 @@ static bool is_shape_arithmetic(const qn_node *node) {
     return true;
 }
 
-static qn_status infer_node(qn_node *node) {
+static qn_status infer_node(qn_node *node, const bool *is_knowable) {
     for (int i = 0; i < node->output_count; i++)
         if (node->out[i]) qn_value_set_data(node->out[i], NULL);
-    QN_TRY(check_host_inputs(node));
+    QN_TRY(find_host_inputs(node, is_knowable));
     QN_TRY(node->op->infer(node));
     for (int i = 0; i < node->output_count; i++) {
         qn_shape checked;
@@ -48,9 +68,15 @@ qn_status qn_infer_shapes(qn_graph *graph) {
     QN_TRY(graph->status);
     QN_TRY(qn_graph_check_supported(graph));
     QN_TRY(shape_inputs(graph));
-    QN_EACH_NODE (node, graph) {
-        const qn_status status = infer_node(node);
-        if (status != QN_OK) return qn_fail_at(status, node);
+    bool *is_knowable = qn_alloc((size_t)graph->value_count, sizeof(bool));
+    if (!is_knowable) return QN_ERR_NO_MEMORY;
+    QN_EACH_VALUE (value, graph) is_knowable[value->id] = qn_value_is_initializer(value) && !qn_value_is_updated(value);
+    qn_status status = QN_OK;
+    for (qn_node *node = graph->first; node && status == QN_OK; node = node->next) {
+        status = infer_node(node, is_knowable);
+        if (status != QN_OK) status = qn_fail_at(status, node);
+        mark_knowable(is_knowable, node);
     }
-    return QN_OK;
+    qn_free(is_knowable);
+    return status;
 }

@@ -1,0 +1,123 @@
+/* Gather and its gradient. The indices may differ from run to run. */
+#include <inttypes.h>
+
+#include "ops/rules.h"
+
+/* The inputs of Gather, and the one that GatherGrad adds. */
+enum { X, INDICES, X_SHAPE };
+
+static qn_status check_indices(qn_type type, const void *indices, int64_t count, int64_t slices) {
+    for (int64_t i = 0; i < count; i++) {
+        const double index = qn_element_get(type, indices, i);
+        if (index < (double)-slices || index >= (double)slices)
+            return qn_fail(QN_ERR_INVALID, "index %.0f is outside an axis of %" PRId64 " entries", index, slices);
+    }
+    return QN_OK;
+}
+
+static qn_status describe(qn_gather_params *p, qn_shape *y, const qn_node *node, const qn_shape *x) {
+    const qn_value *indices = node->in[INDICES];
+    int axis = 0;
+    QN_TRY(qn_resolve_axis(&axis, qn_get_int(node, "axis", 0), x->rank));
+    if (indices->type != QN_I32) QN_TRY(qn_expect_type(indices, QN_I64));
+    if (x->rank - 1 + indices->shape.rank > QN_MAX_RANK)
+        return qn_fail(QN_ERR_UNSUPPORTED, "ranks go up to %d", QN_MAX_RANK);
+    const int64_t picks = qn_shape_count(&indices->shape);
+    if (indices->data) QN_TRY(check_indices(indices->type, indices->data->values, picks, x->dim[axis]));
+    *y = (qn_shape){0};
+    for (int d = 0; d < x->rank; d++) {
+        for (int i = 0; d == axis && i < indices->shape.rank; i++) y->dim[y->rank++] = indices->shape.dim[i];
+        if (d != axis) y->dim[y->rank++] = x->dim[d];
+    }
+    *p = (qn_gather_params){.outer = (int)qn_shape_span(x, 0, axis),
+                            .slices = (int)x->dim[axis],
+                            .picks = (int)picks,
+                            .inner = (int)qn_shape_span(x, axis + 1, x->rank),
+                            .element_size = (int)qn_type_size(node->in[X]->type),
+                            .index_size = (int)qn_type_size(indices->type)};
+    return QN_OK;
+}
+
+static qn_status infer_gather(qn_node *node) {
+    qn_gather_params params;
+    qn_shape y;
+    QN_TRY(describe(&params, &y, node, &node->in[X]->shape));
+    qn_infer_set(node->out[0], node->in[X]->type, y);
+    return QN_OK;
+}
+
+static qn_status lower_gather(qn_lowering *lowering, const qn_node *node) {
+    const bool is_gradient = node->op == &qn_op_gather_grad;
+    qn_gather_params params;
+    qn_shape y;
+    QN_TRY(describe(&params, &y, node, is_gradient ? &node->out[0]->shape : &node->in[X]->shape));
+    qn_step *step = QN_LOWER(lowering, GATHER, .gather = params, node->out[0], node->in[X], node->in[INDICES]);
+    if (is_gradient) step->call.kernel = QN_KERNEL_GATHER_GRAD;
+    return QN_OK;
+}
+
+static void gather_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    qn_value *dx = QN_EMIT(g->at, gather_grad, dy, node->in[INDICES], QN_EMIT(g->at, shape, node->in[X]));
+    qn_attributes_copy(dx->producer, node);
+    qn_gradient_add(g, node->in[X], dx);
+}
+
+const qn_op qn_op_gather = {
+    .name = "Gather",
+    .min_inputs = 2,
+    .max_inputs = 2,
+    .max_outputs = 1,
+    .attributes = "axis:i",
+    .flags = QN_OP_MOVES_CODES,
+    .differentiable = QN_SLOT(X),
+    .infer = infer_gather,
+    .gradient = gather_gradient,
+    .lower = lower_gather,
+};
+
+static qn_status infer_gather_grad(qn_node *node) {
+    qn_gather_params params;
+    qn_shape x, y;
+    QN_TRY(qn_read_shape(&x, node, X_SHAPE));
+    QN_TRY(describe(&params, &y, node, &x));
+    qn_infer_set(node->out[0], QN_F32, x);
+    return qn_expect(node->in[X], QN_F32, y);
+}
+
+const qn_op qn_op_gather_grad = {
+    .name = "GatherGrad",
+    .domain = QN_DOMAIN,
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .max_outputs = 1,
+    .attributes = "axis:i",
+    .on_host = QN_SLOT(X_SHAPE),
+    .infer = infer_gather_grad,
+    .lower = lower_gather,
+};
+
+static bool keeps_every_index(const qn_node *node) {
+    const qn_type type = node->out[0] ? node->out[0]->type : QN_TYPE_NONE;
+    const bool rearranges = node->op->lower == qn_lower_view || node->op == &qn_op_transpose ||
+                            node->op == &qn_op_expand || node->op == &qn_op_cast || node->op == &qn_op_relayout;
+    return rearranges && (type == QN_I32 || type == QN_I64);
+}
+
+static qn_status check_readers(const qn_value *value, const qn_value *input, const void *values) {
+    QN_EACH_USE (use, value) {
+        const qn_node *node = use->node;
+        if (use->slot == X && keeps_every_index(node)) QN_TRY(check_readers(node->out[0], input, values));
+        if (use->slot != INDICES || node->op != &qn_op_gather) continue;
+        int axis = 0;
+        QN_TRY(qn_resolve_axis(&axis, qn_get_int(node, "axis", 0), node->in[X]->shape.rank));
+        const qn_status status =
+            check_indices(input->type, values, qn_shape_count(&input->shape), node->in[X]->shape.dim[axis]);
+        if (status != QN_OK) return qn_fail_at(status, node);
+    }
+    return QN_OK;
+}
+
+qn_status qn_check_input_indices(const qn_value *input, const void *values) {
+    const qn_status status = check_readers(input, input, values);
+    return status == QN_OK ? QN_OK : qn_fail_in(status, "input '%s'", input->name);
+}

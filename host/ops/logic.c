@@ -1,0 +1,91 @@
+/* Comparisons, logic and choices, element by element, in any type that devices have. */
+#include "ops/rules.h"
+
+static qn_status infer_comparison(qn_node *node) {
+    QN_TRY(qn_infer_typed_map(node));
+    node->out[0]->type = QN_BOOL;
+    return QN_OK;
+}
+
+static qn_status infer_logic(qn_node *node) {
+    QN_TRY(qn_expect_type(node->in[0], QN_BOOL));
+    return qn_infer_typed_map(node);
+}
+
+static qn_status lower_in_order(qn_lowering *lowering, const qn_node *node) {
+    return qn_lower_typed_map(lowering, node->op->variant, node->out[0], node->in[0], node->in[1], node->in[2]);
+}
+
+static qn_status lower_swapped(qn_lowering *lowering, const qn_node *node) {
+    return qn_lower_typed_map(lowering, node->op->variant, node->out[0], node->in[1], node->in[0], NULL);
+}
+
+#define TYPED(inputs, typed_op)                                                                                        \
+    .min_inputs = (inputs), .max_inputs = (inputs), .max_outputs = 1, .layout = QN_TAKES_ANY, .variant = (typed_op)
+#define COMPARISON(typed_op, order) TYPED(2, typed_op), .infer = infer_comparison, .lower = lower_##order
+#define LOGIC(inputs, typed_op) TYPED(inputs, typed_op), .infer = infer_logic, .lower = lower_in_order
+
+const qn_op qn_op_equal = {.name = "Equal", COMPARISON(QN_TYPED_EQUAL, in_order)};
+const qn_op qn_op_less = {.name = "Less", COMPARISON(QN_TYPED_LESS, in_order)};
+const qn_op qn_op_less_or_equal = {.name = "LessOrEqual", COMPARISON(QN_TYPED_LESS_OR_EQUAL, in_order)};
+const qn_op qn_op_greater = {.name = "Greater", COMPARISON(QN_TYPED_LESS, swapped)};
+const qn_op qn_op_greater_or_equal = {.name = "GreaterOrEqual", COMPARISON(QN_TYPED_LESS_OR_EQUAL, swapped)};
+const qn_op qn_op_is_nan = {
+    .name = "IsNaN", TYPED(1, QN_TYPED_IS_NAN), .infer = infer_comparison, .lower = lower_in_order};
+const qn_op qn_op_and = {.name = "And", LOGIC(2, QN_TYPED_MIN)};
+const qn_op qn_op_or = {.name = "Or", LOGIC(2, QN_TYPED_MAX)};
+const qn_op qn_op_not = {.name = "Not", LOGIC(1, QN_TYPED_EQUAL)};
+
+bool qn_op_compares(const qn_op *op) { return op->infer == infer_comparison; }
+
+static qn_status infer_where(qn_node *node) {
+    qn_shape shape = node->in[0]->shape;
+    QN_TRY(qn_expect_type(node->in[0], QN_BOOL));
+    QN_TRY(qn_expect_type(node->in[2], node->in[1]->type));
+    for (int i = 1; i <= 2; i++) QN_TRY(qn_broadcast(&shape, &shape, &node->in[i]->shape));
+    qn_infer_set(node->out[0], node->in[1]->type, shape);
+    return QN_OK;
+}
+
+static void route_gradient(qn_gradients *g, qn_value *dy, qn_value *condition, qn_value *if_true, qn_value *if_false) {
+    qn_value *zero = qn_emit_scalar(g->at, QN_F32, 0);
+    qn_gradient_add_broadcast(g, if_true, QN_EMIT(g->at, where, condition, dy, zero));
+    qn_gradient_add_broadcast(g, if_false, QN_EMIT(g->at, where, condition, zero, dy));
+}
+
+static void where_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    route_gradient(g, dy, node->in[0], node->in[1], node->in[2]);
+}
+
+const qn_op qn_op_where = {.name = "Where",
+                           TYPED(3, QN_TYPED_SELECT),
+                           .differentiable = QN_SLOT(1) | QN_SLOT(2),
+                           .infer = infer_where,
+                           .gradient = where_gradient,
+                           .lower = lower_in_order};
+
+/* Of two that are equal, the first gets it all. */
+static void extreme_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
+    route_gradient(g, dy, QN_EMIT(g->at, equal, node->in[0], node->out[0]), node->in[0], node->in[1]);
+}
+
+static qn_status rewrite_extreme(qn_node *node) {
+    return node->input_count == 2 && node->in[1] ? QN_OK : qn_rewrite_to_pairs(node, node->op);
+}
+
+#define EXTREME(typed_op)                                                                                              \
+    .min_inputs = 1, .max_inputs = INT32_MAX, .max_outputs = 1, .layout = QN_TAKES_ANY,                                \
+    .differentiable = QN_ALL_SLOTS, .variant = (typed_op), .infer = qn_infer_typed_map, .gradient = extreme_gradient,  \
+    .lower = lower_in_order, .rewrite = rewrite_extreme
+
+const qn_op qn_op_min = {.name = "Min", EXTREME(QN_TYPED_MIN)};
+const qn_op qn_op_max = {.name = "Max", EXTREME(QN_TYPED_MAX)};
+
+static qn_status lower_mod(qn_lowering *lowering, const qn_node *node) {
+    if (qn_type_is_float(node->in[0]->type)) return qn_fail(QN_ERR_UNSUPPORTED, "only integers are supported");
+    return qn_lower_typed_map(lowering, qn_get_int(node, "fmod", 0) ? QN_TYPED_REMAINDER : QN_TYPED_MODULO,
+                              node->out[0], node->in[0], node->in[1], NULL);
+}
+
+const qn_op qn_op_mod = {
+    .name = "Mod", TYPED(2, QN_TYPED_MODULO), .attributes = "fmod:i", .infer = qn_infer_typed_map, .lower = lower_mod};
