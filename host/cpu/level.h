@@ -155,6 +155,8 @@ typedef struct qn_cpu_level {
     void (*mean_codes)(float *y, const uint8_t *x, const qn_cpu_taps *taps, float scale, int32_t zero);
     void (*spread_mean)(float *dx, const float *dy, const qn_cpu_taps *taps);
     void (*route_max)(float *dx, const float *dy, const void *x, const qn_cpu_taps *taps, bool on_codes);
+
+    const struct qn_cpu_conv_routines *conv;
 } qn_cpu_level;
 
 extern const qn_cpu_level qn_cpu_portable;

@@ -3,6 +3,7 @@
 #define QN_CPU_ROUTINES_ALL_H
 
 #include "cpu/routines/columns.h"
+#include "cpu/routines/conv.h"
 #include "cpu/routines/floats.h"
 #include "cpu/routines/from_codes.h"
 #include "cpu/routines/product.h"
@@ -18,7 +19,7 @@
             center_int16, center_int32, dequantize, dequantize_each, scale_sums, lookup, quantize, quantize_each,      \
             quantize_means, requantize, combine_codes, observe, find_bins, sum_slopes, map, mask, optimize, sum,       \
             sum_columns, abs_max_columns, pack_rows, column_moments, normalize, softmax_row, layer_norm_row,           \
-            layer_norm_grad_row, pool_floats, max_codes, sum_codes, mean_codes, spread_mean, route_max                 \
+            layer_norm_grad_row, pool_floats, max_codes, sum_codes, mean_codes, spread_mean, route_max, &conv_routines \
     }
 
 #endif
