@@ -1,7 +1,11 @@
 /* conv, in float. */
+#include <string.h>
+
 #include "cpu/convolver.h"
+#include "cpu/winograd.h"
 
 typedef struct conv_plan {
+    qn_cpu_winograd *winograd; /* or else the rest */
     qn_cpu_convolver convolver;
     qn_cpu_sweep sweep;
 } conv_plan;
@@ -9,6 +13,8 @@ typedef struct conv_plan {
 static qn_status prepare_conv(qn_cpu_setup *setup) {
     conv_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
+    if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
+        return qn_cpu_plan_winograd(&plan->winograd, setup, &setup->call->params.conv, false, QN_CONV_W);
     qn_cpu_convolver *c = &plan->convolver;
     c->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     c->patches = qn_cpu_conv_patches(&c->conv, QN_CPU_FLOATS);
@@ -18,15 +24,20 @@ static qn_status prepare_conv(qn_cpu_setup *setup) {
     return qn_cpu_reserve_packed(&c->weights, setup, QN_CONV_W, c->panels.padded * plan->sweep.steps);
 }
 
+static void pack_filters(const qn_cpu_job *job, void *packed, const qn_cpu_panel *panel) {
+    const qn_conv_params *conv = &job->params->conv;
+    const int steps = conv->window.kernel_h * conv->window.kernel_w * (conv->in_channels / conv->groups);
+    const float *filters = (const float *)job->arg[QN_CONV_W] + (ptrdiff_t)panel->first * steps;
+    if (panel->width < panel->padded) memset(packed, 0, sizeof(float) * steps * panel->padded);
+    job->level->conv->transpose(packed, panel->padded, filters, (qn_cpu_matrix){panel->width, steps, steps});
+}
+
 static void pack_share(const qn_cpu_job *job, const void *context, qn_cpu_share share) {
     (void)context;
     const conv_plan *plan = job->plan;
-    const ptrdiff_t steps = plan->sweep.steps;
     for (int i = share.begin; i < share.end; i++) {
         const qn_cpu_panel *panel = &plan->convolver.panels.at[i];
-        const qn_cpu_strided filters = {(const float *)job->arg[QN_CONV_W] + panel->first * steps, 1, steps};
-        qn_cpu_pack_floats(qn_cpu_panel_weights(job, &plan->convolver, &plan->sweep, panel), panel, (int)steps, filters,
-                           1);
+        pack_filters(job, qn_cpu_panel_weights(job, &plan->convolver, &plan->sweep, panel), panel);
     }
 }
 
@@ -55,6 +66,14 @@ static void conv_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
 
 static void run_conv(const qn_cpu_job *job) {
     conv_plan *plan = job->plan;
+    if (plan->winograd) {
+        const qn_cpu_winograd_operands operands = {.input.x = job->arg[QN_CONV_X],
+                                                   .bias = job->arg[QN_CONV_BIAS],
+                                                   .pack = pack_filters,
+                                                   .y = job->arg[QN_CONV_Y]};
+        qn_cpu_run_winograd(job, plan->winograd, &operands);
+        return;
+    }
     qn_cpu_pack(job, &plan->convolver.weights, &plan->convolver.panels, (size_t)plan->sweep.steps, pack_share);
     qn_cpu_run(job, plan->convolver.split, conv_share, NULL);
 }

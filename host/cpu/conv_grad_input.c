@@ -1,6 +1,7 @@
 /* conv_grad_input. The pixels of dx fall into phases by their row and column modulo the stride. Each phase is reached
  * by its own subset of the taps, and is a convolution of dy at stride 1: nothing is multiplied by an inserted zero. */
 #include "cpu/convolver.h"
+#include "cpu/winograd.h"
 
 typedef struct phase {
     int row, column;   /* its first pixel */
@@ -11,6 +12,7 @@ typedef struct phase {
 } phase;
 
 typedef struct grad_input_plan {
+    qn_cpu_winograd *winograd; /* or else the rest */
     qn_cpu_convolver convolver;
     phase *phases;
     int phase_count;
@@ -98,9 +100,25 @@ static qn_status plan_positions(phase *ph, qn_pool *pool, const qn_cpu_convolver
     return QN_OK;
 }
 
+/* At stride 1 there is one phase: a convolution of dy, with the filters turned by half a circle. */
+static qn_conv_params convolution_of_dy(const qn_conv_params *conv) {
+    const qn_window *w = &conv->window;
+    qn_conv_params turned = {*w, conv->out_channels, conv->in_channels, conv->groups};
+    turned.window.in_h = w->out_h;
+    turned.window.in_w = w->out_w;
+    turned.window.out_h = w->in_h;
+    turned.window.out_w = w->in_w;
+    turned.window.pad_top = w->kernel_h - 1 - w->pad_top;
+    turned.window.pad_left = w->kernel_w - 1 - w->pad_left;
+    return turned;
+}
+
 static qn_status prepare_grad_input(qn_cpu_setup *setup) {
     grad_input_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
+    const qn_conv_params turned = convolution_of_dy(&setup->call->params.conv);
+    if (qn_cpu_suits_winograd(setup->level, &turned))
+        return qn_cpu_plan_winograd(&plan->winograd, setup, &turned, false, QN_CONV_GRAD_INPUT_W);
     qn_cpu_convolver *c = &plan->convolver;
     c->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     const qn_window *w = &c->conv.window;
@@ -195,8 +213,23 @@ static void grad_input_share(const qn_cpu_job *job, const void *context, qn_cpu_
     }
 }
 
+static void pack_turned_filters(const qn_cpu_job *job, void *packed, const qn_cpu_panel *panel) {
+    const ptrdiff_t channels = job->params->conv.in_channels, filters = job->params->conv.out_channels;
+    const float *w = (const float *)job->arg[QN_CONV_GRAD_INPUT_W] + panel->first;
+    for (ptrdiff_t tap = 0; tap < QN_CPU_TAPS; tap++)
+        qn_cpu_pack_floats((float *)packed + tap * filters * panel->padded, panel, (int)filters,
+                           (qn_cpu_strided){w + (QN_CPU_TAPS - 1 - tap) * channels, QN_CPU_TAPS * channels, 1}, 1);
+}
+
 static void run_grad_input(const qn_cpu_job *job) {
     grad_input_plan *plan = job->plan;
+    if (plan->winograd) {
+        const qn_cpu_winograd_operands operands = {.input.x = job->arg[QN_CONV_GRAD_INPUT_DY],
+                                                   .pack = pack_turned_filters,
+                                                   .y = job->arg[QN_CONV_GRAD_INPUT_DX]};
+        qn_cpu_run_winograd(job, plan->winograd, &operands);
+        return;
+    }
     qn_cpu_pack(job, &plan->convolver.weights, &plan->convolver.panels, plan->steps, pack_share);
     qn_cpu_run(job, plan->convolver.split, grad_input_share, NULL);
 }

@@ -4,11 +4,13 @@
  * Threads form teams. Each team takes some blocks and sums them into its own copy of dw; its members divide the
  * panels. The copies are added in order at the end. */
 #include "cpu/convolver.h"
+#include "cpu/winograd.h"
 
 /* A run's panel of dy, and the lines of x that a tile reads, stay in the first-level cache. */
 enum { BLOCK_PIXELS = 256, RUN_PIXELS = 128 };
 
 typedef struct grad_weight_plan {
+    qn_cpu_winograd_gradient *winograd; /* or else the rest */
     qn_conv_params conv;
     qn_cpu_patches patches;
     qn_cpu_panels panels;
@@ -38,6 +40,8 @@ static void form_teams(grad_weight_plan *plan, int threads) {
 static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
     grad_weight_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
+    if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
+        return qn_cpu_plan_winograd_gradient(&plan->winograd, setup);
     plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     const qn_window *w = &plan->conv.window;
     const bool on_codes = setup->call->arg[QN_CONV_GRAD_WEIGHT_X_SCALE].buffer != NULL;
@@ -133,10 +137,7 @@ static void gather_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
         const float *part = team_panel(job, team, panel);
         for (ptrdiff_t i = 0; i < size * padded; i++) total[i] += part[i];
     }
-    for (ptrdiff_t first = 0; first < size; first += QN_CPU_PACK_STRIP)
-        for (ptrdiff_t j = 0; j < panel->width; j++)
-            for (ptrdiff_t k = first; k < QN_MIN(first + QN_CPU_PACK_STRIP, size); k++)
-                dw[j * size + k] = total[k * padded + j];
+    job->level->conv->transpose(dw, size, total, (qn_cpu_matrix){plan->filter_size, panel->width, padded});
     float *dbias = job->arg[QN_CONV_GRAD_WEIGHT_DBIAS];
     for (int c = panel->first; dbias && c < panel->first + panel->width; c++) {
         double sum = 0;
@@ -157,6 +158,10 @@ static void run_grad_weight(const qn_cpu_job *job) {
     const float *scale = job->arg[QN_CONV_GRAD_WEIGHT_X_SCALE];
     const int32_t *zero = job->arg[QN_CONV_GRAD_WEIGHT_X_ZERO];
     const qn_cpu_input input = {job->arg[QN_CONV_GRAD_WEIGHT_X], scale ? *scale : 1, zero ? *zero : 0};
+    if (plan->winograd) {
+        qn_cpu_run_winograd_gradient(job, plan->winograd, input);
+        return;
+    }
     const int threads = plan->teams.shares * plan->members.shares;
     qn_cpu_run(job, (qn_cpu_split){threads, 1, threads}, grad_weight_share, &input);
     const double panel_cycles = (double)plan->filter_size * plan->panels.at[0].padded * plan->teams.shares;

@@ -20,8 +20,14 @@ typedef struct qn_cpu_tiles {
     ptrdiff_t pixel_pitch, tile_pitch, plane_pitch;
 } qn_cpu_tiles;
 
-/* The codes from `low` to `low` + QN_CPU_BAND_WIDTH. Less `low`, two of them times any weights fit in 16 bits. */
-enum { QN_CPU_BAND_WIDTH = 128 };
+/* The codes of channel c from `low` to `low` + widths[c]. Less `low`, two neighbours times their weights fit in 16
+ * bits, which at the least width they do for any weights. The widths repeat, for `period` entries and a vector more. */
+enum { QN_CPU_LEAST_BAND_WIDTH = 128 };
+
+typedef struct qn_cpu_bands {
+    int low, period;
+    uint8_t *widths;
+} qn_cpu_bands;
 
 /* How far the four codes that one row reads at one step lie outside their band. */
 typedef struct qn_cpu_excess {
@@ -29,10 +35,9 @@ typedef struct qn_cpu_excess {
     uint32_t above, below;
 } qn_cpu_excess;
 
-typedef struct qn_cpu_weight_survey {
-    int largest;         /* magnitude of a weight */
-    int64_t largest_sum; /* of the magnitudes of one filter's weights of one sign */
-} qn_cpu_weight_survey;
+typedef struct qn_cpu_filter_survey {
+    int64_t sum, magnitudes;
+} qn_cpu_filter_survey;
 
 typedef struct qn_cpu_conv_routines {
     void (*spread_floats)(float *planes, const float *image, const qn_cpu_tiles *tiles);
@@ -50,18 +55,21 @@ typedef struct qn_cpu_conv_routines {
     void (*collect_sums)(void *image, const void *planes, const qn_cpu_tiles *tiles, const void *bias);
     void (*collect_filters)(float *taps, const float *planes, ptrdiff_t plane_words, int words, float factor);
 
-    /* Widens `survey` by one filter. */
-    void (*survey_filter)(qn_cpu_weight_survey *survey, const int8_t *w, int count);
+    qn_cpu_filter_survey (*survey_filter)(const int8_t *w, int count);
+    /* Words: row i of `from` becomes column i of `to`. */
+    void (*transpose)(void *to, ptrdiff_t to_stride, const void *from, qn_cpu_matrix matrix);
 
     /* The rest is NULL where the level has nothing to gain by it, as is Winograd on codes. */
 
     /* uint8 in a and int8 in b, for which the sum of two neighbouring products must fit in 16 bits. */
     qn_cpu_multiply *multiply_narrow;
-    /* y = min(max(x - low, 0), QN_CPU_BAND_WIDTH). Reads and writes whole vectors. */
-    void (*clamp_to_band)(uint8_t *y, const uint8_t *x, size_t count, int low);
-    /* Lists what that leaves out of the product's a, and returns how many entries it has made. The steps come in runs
-     * of `run_steps` consecutive words, each of which may be read a vector past its end. */
-    int (*find_excess)(qn_cpu_excess *list, const qn_cpu_product *product, int run_steps, int low);
+    /* For each two neighbouring columns of w, which has an even number, the largest magnitude of their sum. */
+    void (*survey_pairs)(int16_t *largest, const int8_t *w, qn_cpu_matrix matrix);
+    /* y = min(max(x - low, 0), width). Reads and writes whole vectors. */
+    void (*clamp_to_bands)(uint8_t *y, const uint8_t *x, size_t count, qn_cpu_bands bands);
+    /* Lists what the product's a, which is such a y, lacks of x, and returns how many entries it has made. The steps
+     * come in runs of `run_steps` consecutive words, each of which may be read a vector past its end. */
+    int (*find_excess)(qn_cpu_excess *list, const qn_cpu_product *product, const uint8_t *x, int run_steps, int low);
     /* Adds the excess times b to c. */
     void (*add_excess)(const qn_cpu_product *product, const qn_cpu_excess *list, int count);
 } qn_cpu_conv_routines;

@@ -54,23 +54,28 @@ qn_status qn_cpu_plan_forward_sweep(qn_cpu_sweep *sweep, qn_pool *pool, const qn
     return sweep->row_at && sweep->step_at ? QN_OK : QN_ERR_NO_MEMORY;
 }
 
+qn_cpu_product qn_cpu_panel_product(const qn_cpu_job *job, const qn_cpu_convolver *c, const qn_cpu_sweep *sweep,
+                                    const qn_cpu_panel *panel, qn_cpu_positions positions) {
+    return (qn_cpu_product){
+        .a = (const char *)positions.staged + (ptrdiff_t)panel->channel * qn_cpu_form_bytes(c->patches.form),
+        .b = (const float *)qn_cpu_panel_weights(job, c, sweep, panel) +
+             (ptrdiff_t)positions.dead_before * panel->padded,
+        .row_at = sweep->row_at + positions.first,
+        .step_at = sweep->step_at + positions.dead_before,
+        .initial = positions.initial ? (const float *)positions.initial + panel->first : NULL,
+        .c = (float *)positions.out + panel->first,
+        .out_at = sweep->out_at ? sweep->out_at + positions.first : NULL,
+        .c_stride = c->columns,
+        .rows = positions.count,
+        .steps = sweep->steps - positions.dead_before - positions.dead_after,
+        .width = panel->width,
+    };
+}
+
 void qn_cpu_convolve(const qn_cpu_job *job, const qn_cpu_convolver *c, const qn_cpu_sweep *sweep,
                      qn_cpu_positions positions) {
-    const ptrdiff_t element_bytes = qn_cpu_form_bytes(c->patches.form);
     for (const qn_cpu_panel *panel = c->panels.at; panel < c->panels.at + c->panels.count; panel++) {
-        c->multiply(&(qn_cpu_product){
-            .a = (const char *)positions.staged + panel->channel * element_bytes,
-            .b = (const float *)qn_cpu_panel_weights(job, c, sweep, panel) +
-                 (ptrdiff_t)positions.dead_before * panel->padded,
-            .row_at = sweep->row_at + positions.first,
-            .step_at = sweep->step_at + positions.dead_before,
-            .initial = positions.initial ? (const float *)positions.initial + panel->first : NULL,
-            .c = (float *)positions.out + panel->first,
-            .out_at = sweep->out_at ? sweep->out_at + positions.first : NULL,
-            .c_stride = c->columns,
-            .rows = positions.count,
-            .steps = sweep->steps - positions.dead_before - positions.dead_after,
-            .width = panel->width,
-        });
+        const qn_cpu_product product = qn_cpu_panel_product(job, c, sweep, panel, positions);
+        c->multiply(&product);
     }
 }

@@ -70,6 +70,9 @@ typedef struct qn_cpu_positions {
     int dead_before, dead_after; /* steps at either end of the sweep that meet only zeros, and are left out */
 } qn_cpu_positions;
 
+qn_cpu_product qn_cpu_panel_product(const qn_cpu_job *job, const qn_cpu_convolver *convolver, const qn_cpu_sweep *sweep,
+                                    const qn_cpu_panel *panel, qn_cpu_positions positions);
+/* Runs the product of each panel. */
 void qn_cpu_convolve(const qn_cpu_job *job, const qn_cpu_convolver *convolver, const qn_cpu_sweep *sweep,
                      qn_cpu_positions positions);
 

@@ -25,13 +25,17 @@ static const qn_cpu_level *model_of(const char *name) {
 
 static void close_device(void *device) { qn_device_close(device); }
 
-qn_device *qn_test_open_cpu_level(const char *name, int threads) {
+const qn_cpu_level *qn_test_cpu_level(const char *name) {
     const qn_cpu_level *level = NULL;
     const qn_status status = qn_cpu_find_level(&level, name);
     CHECK_THAT(status == QN_OK || status == QN_ERR_DEVICE, "%s", qn_last_error());
-    if (status != QN_OK) level = model_of(name);
+    return status == QN_OK ? level : model_of(name);
+}
+
+qn_device *qn_test_open_cpu_level(const char *name, int threads) {
+    const qn_cpu_level *level = qn_test_cpu_level(name), *on_hardware = NULL;
     qn_device *device = NULL;
     CHECK_OK(qn_cpu_open_level(&device, level, &(qn_device_config){.threads = threads}));
-    device->is_simulated = status != QN_OK;
+    device->is_simulated = qn_cpu_find_level(&on_hardware, name) != QN_OK;
     return qn_test_own(device, close_device);
 }

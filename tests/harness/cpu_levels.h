@@ -3,6 +3,7 @@
 #ifndef QN_TESTS_CPU_LEVELS_H
 #define QN_TESTS_CPU_LEVELS_H
 
+#include "cpu/level.h"
 #include "device/device.h"
 
 /* X(identifier, name), for one test case per level. */
@@ -11,6 +12,9 @@
 
 /* The name of level `index`, from portable up; NULL past the last. */
 const char *qn_test_cpu_level_name(int index);
+
+/* The level, or its model. Skips the case where there is neither. */
+const qn_cpu_level *qn_test_cpu_level(const char *name);
 
 /* The device, closed when the case ends; 0 threads takes every core. On a model it has is_simulated, and its
  * description says so. Skips the case where the level has neither hardware nor a model. */

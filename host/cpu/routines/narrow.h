@@ -10,25 +10,40 @@
 
 static void multiply_narrow(const qn_cpu_product *product) { multiply(product, NARROW_CODES); }
 
-static void clamp_to_band(uint8_t *y, const uint8_t *x, size_t count, int low) {
-    const __m256i least = _mm256_set1_epi8((char)low), width = _mm256_set1_epi8((char)QN_CPU_BAND_WIDTH);
-    for (size_t i = 0; i < count; i += sizeof(vfloat))
-        v_store(y + i, (vfloat)_mm256_min_epu8(_mm256_subs_epu8((__m256i)v_load(x + i), least), width));
+static void survey_pairs(int16_t *restrict largest, const int8_t *restrict w, qn_cpu_matrix matrix) {
+    memset(largest, 0, (size_t)matrix.columns / 2 * sizeof *largest);
+    for (int row = 0; row < matrix.rows; row++, w += matrix.stride) {
+        for (ptrdiff_t i = 0; i < matrix.columns / 2; i++) {
+            const int16_t sum = (int16_t)(w[2 * i] + w[2 * i + 1]), size = (int16_t)(sum < 0 ? -sum : sum);
+            largest[i] = (int16_t)QN_MAX(size, largest[i]);
+        }
+    }
+}
+
+static void clamp_to_bands(uint8_t *y, const uint8_t *x, size_t count, qn_cpu_bands bands) {
+    const __m256i low = _mm256_set1_epi8((char)bands.low);
+    for (size_t i = 0, turn = 0; i < count; i += sizeof(vfloat)) {
+        const __m256i widths = (__m256i)v_load(bands.widths + turn);
+        v_store(y + i, (vfloat)_mm256_min_epu8(_mm256_subs_epu8((__m256i)v_load(x + i), low), widths));
+        turn += sizeof(vfloat);
+        if (turn >= (size_t)bands.period) turn -= (size_t)bands.period;
+    }
 }
 
 /* Rows vary fastest, so that neighbours in the list seldom wait for the same sums. */
-static int find_excess(qn_cpu_excess *list, const qn_cpu_product *product, int run_steps, int low) {
+static int find_excess(qn_cpu_excess *list, const qn_cpu_product *product, const uint8_t *x, int run_steps, int low) {
     const qn_cpu_product p = *product;
-    const __m256i least = _mm256_set1_epi8((char)low), greatest = _mm256_set1_epi8((char)(low + QN_CPU_BAND_WIDTH));
+    const __m256i least = _mm256_set1_epi8((char)low);
     qn_cpu_excess *next = list;
     for (int step = 0, words = 0; step < p.steps; step += words) {
         words = QN_MIN(LANES, run_steps - step % run_steps);
-        const uint8_t *codes = (const uint8_t *)p.a + p.step_at[step];
+        const uint8_t *codes = x + p.step_at[step], *clamped = (const uint8_t *)p.a + p.step_at[step];
         const unsigned wanted = (1U << words) - 1;
         for (int row = 0; row < p.rows; row++) {
-            const __m256i x = (__m256i)v_load(codes + p.row_at[row]);
-            const vword above = (vword)_mm256_subs_epu8(x, greatest), below = (vword)_mm256_subs_epu8(least, x);
-            unsigned found = wanted & ~(unsigned)_mm256_movemask_ps((__m256)((above | below) == 0));
+            const __m256i code = (__m256i)v_load(codes + p.row_at[row]);
+            const __m256i kept = _mm256_add_epi8((__m256i)v_load(clamped + p.row_at[row]), least);
+            const vword above = (vword)_mm256_subs_epu8(code, kept), below = (vword)_mm256_subs_epu8(kept, code);
+            unsigned found = wanted & ~(unsigned)_mm256_movemask_ps((__m256)_mm256_cmpeq_epi32(code, kept));
             for (; found; found &= found - 1) {
                 const int word = __builtin_ctz(found);
                 *next++ = (qn_cpu_excess){row * p.c_stride, step + word, above[word], below[word]};

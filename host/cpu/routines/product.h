@@ -22,8 +22,8 @@ INLINE ptrdiff_t element_bytes(product_kind kind) {
 
 INLINE int tile_rows(product_kind kind, int vectors) {
     if (vectors == 1 || VECTOR_REGISTERS > 16) return MAX_TILE_ROWS;
-    if (vectors == 2) return 6;
-    /* Without VNNI, a product needs a register of its own. */
+    /* Without VNNI, a product of codes needs a register of its own, and a narrow one needs two. */
+    if (vectors == 2) return kind == NARROW_CODES ? 4 : 6;
     return (kind == CODES || kind == NARROW_CODES) && CODES_PER_WORD == 2 ? 3 : 4;
 }
 

@@ -75,12 +75,8 @@ INLINE vword v_load_u8_halves(const uint8_t *from) {
 
 #define HAS_NARROW_PRODUCTS
 
-/* The ones stay in memory, where no compiler would leave them, because a tile needs every register. */
 INLINE vword v_dot_narrow(vword sum, vword a, vword b) {
-    static const vword ones = {0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
-    __asm__("vpmaddwd %2, %0, %0\n\tvpaddd %0, %1, %1" : "+x"(pairs), "+x"(sum) : "m"(ones));
-    return sum;
+    return sum + (vword)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)a, (__m256i)b), _mm256_set1_epi16(1));
 }
 #endif
 
