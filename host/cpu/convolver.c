@@ -4,18 +4,20 @@ static int clamp(int64_t value, int low, int high) { return (int)QN_MIN(QN_MAX(v
 
 qn_status qn_cpu_plan_convolver(qn_cpu_convolver *c, qn_cpu_setup *setup, qn_cpu_groups groups) {
     /* A block's input should stay in the second-level cache, and a chunk's output in the first. But the weights are
-     * read again for each chunk, so neither may get too small. */
+     * read again for each chunk, so unless they stay near too, neither may get too small. */
     enum { BLOCK_BYTES = 96 * 1024, MOST_POSITIONS = 12 * QN_CPU_TILE_MULTIPLE, CHUNK_WORDS = 4096 };
-    enum { FEWEST_POSITIONS = 3 * QN_CPU_TILE_MULTIPLE };
+    enum { FEWEST_POSITIONS = 3 * QN_CPU_TILE_MULTIPLE, NEAR_WEIGHT_BYTES = 256 * 1024 };
     qn_cpu_patches *patches = &c->patches;
     const int64_t pixel_bytes = (int64_t)patches->channels * qn_cpu_form_bytes(patches->form);
     patches->block_positions = clamp(BLOCK_BYTES / pixel_bytes, FEWEST_POSITIONS, MOST_POSITIONS);
-    c->columns = groups.count * groups.columns;
+    c->out_pitch = c->columns = groups.count * groups.columns;
+    const double steps = (double)c->conv.window.kernel_h * c->conv.window.kernel_w * groups.channels;
+    const bool weights_are_near = steps * c->columns * qn_cpu_form_bytes(patches->form) <= NEAR_WEIGHT_BYTES;
     c->chunk =
-        clamp(CHUNK_WORDS / c->columns, FEWEST_POSITIONS, MOST_POSITIONS) / QN_CPU_TILE_MULTIPLE * QN_CPU_TILE_MULTIPLE;
+        clamp(CHUNK_WORDS / c->columns, weights_are_near ? QN_CPU_TILE_MULTIPLE : FEWEST_POSITIONS, MOST_POSITIONS);
+    c->chunk -= c->chunk % QN_CPU_TILE_MULTIPLE;
     QN_TRY(qn_cpu_plan_patches(patches, setup->threads));
     QN_TRY(qn_cpu_cut_panels(&c->panels, setup, groups));
-    const double steps = (double)c->conv.window.kernel_h * c->conv.window.kernel_w * groups.channels;
     const double pixels = (double)patches->images * patches->rows * patches->across.positions;
     c->split =
         qn_cpu_divide(setup->threads, patches->blocks, 1, pixels * (double)c->panels.padded * (0.5 + steps / 16));
@@ -65,7 +67,7 @@ qn_cpu_product qn_cpu_panel_product(const qn_cpu_job *job, const qn_cpu_convolve
         .initial = positions.initial ? (const float *)positions.initial + panel->first : NULL,
         .c = (float *)positions.out + panel->first,
         .out_at = sweep->out_at ? sweep->out_at + positions.first : NULL,
-        .c_stride = c->columns,
+        .c_stride = c->out_pitch,
         .rows = positions.count,
         .steps = sweep->steps - positions.dead_before - positions.dead_after,
         .width = panel->width,

@@ -12,6 +12,7 @@ typedef struct qn_cpu_convolver {
     qn_cpu_multiply *multiply;
     qn_cpu_packed weights;
     int columns;        /* the channels of its output */
+    int out_pitch;      /* from one output pixel to the next: `columns`, unless the kernel raises it */
     int chunk;          /* how many positions go through all the panels before the next ones start */
     qn_cpu_split split; /* of blocks */
     qn_cpu_scratch staging;

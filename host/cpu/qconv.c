@@ -69,9 +69,10 @@ static void finish_run(const qn_cpu_job *job, qn_cpu_share share, const int32_t 
 }
 
 void qn_cpu_finish_qconv(const qn_cpu_job *job, qn_cpu_share share, qn_cpu_sums sums) {
-    const int channels = job->params->qconv.conv.out_channels, run = sums.columns == channels ? sums.pixels : 1;
+    const int channels = job->params->qconv.conv.out_channels,
+              run = sums.columns == channels && sums.pitch == channels ? sums.pixels : 1;
     for (ptrdiff_t i = 0; i < sums.pixels; i += run)
-        finish_run(job, share, sums.values + i * sums.columns, (sums.pixel + i) * channels + sums.column,
+        finish_run(job, share, sums.values + i * sums.pitch, (sums.pixel + i) * channels + sums.column,
                    run * sums.columns, sums.column);
 }
 

@@ -53,7 +53,9 @@ qn_status qn_cpu_plan_direct(qn_cpu_direct **out, qn_cpu_setup *setup, bool narr
     QN_TRY(qn_cpu_plan_forward_sweep(&plan->sweep, setup->pool, c, plan->layout));
     QN_TRY(qn_cpu_reserve_packed(&c->weights, setup, QN_QCONV_W, c->panels.padded * plan->sweep.steps));
     const size_t chunk = (size_t)QN_MIN(c->chunk, c->patches.images * c->patches.rows * c->patches.across.positions);
-    plan->sums = qn_cpu_reserve(setup, c->split.shares, chunk * c->columns * sizeof(int32_t));
+    /* A panel's sums would otherwise fall in one or two cache sets. */
+    if (c->columns % 512 == 0) c->out_pitch = (int)qn_cpu_skewed(c->columns, sizeof(int32_t));
+    plan->sums = qn_cpu_reserve(setup, c->split.shares, chunk * c->out_pitch * sizeof(int32_t));
     if (narrow) QN_TRY(plan_bands(plan, setup, chunk));
     plan->filter_sums = qn_pool_alloc(setup->pool, (size_t)c->columns, sizeof(uint32_t));
     plan->initial = qn_pool_alloc(setup->pool, (size_t)c->columns, sizeof(uint32_t));
@@ -210,8 +212,9 @@ static void direct_share(const qn_cpu_job *job, const void *context, qn_cpu_shar
                 convolve_banded(job, l, share, staged, positions);
             else
                 qn_cpu_convolve(job, c, &plan->sweep, positions);
-            qn_cpu_finish_qconv(
-                job, share, (qn_cpu_sums){sums, qn_cpu_block_start(&c->patches, block) + first, count, 0, c->columns});
+            qn_cpu_finish_qconv(job, share,
+                                (qn_cpu_sums){sums, qn_cpu_block_start(&c->patches, block) + first, count, 0,
+                                              c->columns, c->out_pitch});
         }
     }
 }

@@ -17,7 +17,10 @@ bool qn_cpu_suits_winograd(const qn_cpu_level *level, const qn_conv_params *conv
 
 qn_cpu_tiling qn_cpu_tile(const qn_cpu_level *level, const qn_conv_params *conv, qn_cpu_tiling_limits limits,
                           int threads) {
+    enum { MANY_CHANNELS = 256 };
     const int product_rows = level->lanes > 8 ? 8 : 6; /* the height of a product's tile in registers */
+    /* Each block passes over a slab's filters. Only where those are large does that cost more than a large block. */
+    if (conv->in_channels < MANY_CHANNELS) limits.block /= 2;
     qn_cpu_tiling t = {.conv = *conv, .panel = 2 * level->lanes};
     t.down = qn_cpu_ceil_div(conv->window.out_h, QN_CPU_TILE);
     t.across = qn_cpu_ceil_div(conv->window.out_w, QN_CPU_TILE);

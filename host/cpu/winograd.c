@@ -114,8 +114,9 @@ static void finish_tiles(const qn_cpu_job *job, const launch *l, qn_cpu_share sh
     job->level->conv->collect_sums(sums, products, &own, bias ? bias + column : NULL);
     for (ptrdiff_t i = 0; i < own.height; i++) {
         const ptrdiff_t pixel = (row.image * in_y.height + in_y.top + i) * in_y.width + in_y.left;
-        l->operands->finish(job, share,
-                            (qn_cpu_sums){sums + i * own.width * own.channels, pixel, own.width, column, own.channels});
+        l->operands->finish(
+            job, share,
+            (qn_cpu_sums){sums + i * own.width * own.channels, pixel, own.width, column, own.channels, own.channels});
     }
 }
 

@@ -14,6 +14,7 @@ typedef struct qn_cpu_sums {
     const int32_t *values;
     ptrdiff_t pixel;
     int pixels, column, columns;
+    int pitch; /* from one pixel's sums to the next one's */
 } qn_cpu_sums;
 
 typedef struct qn_cpu_winograd_operands {
