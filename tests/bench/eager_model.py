@@ -83,9 +83,10 @@ class EagerModel(nn.Module):
             self.steps.append(module)
             self.wiring.append((inputs, output))
         self.last_reads = {name: index for index, (inputs, _) in enumerate(self.wiring) for name in inputs}
+        self.constants = {name: tensor for name, tensor in self.source.state.items() if name in self.last_reads}
 
     def forward(self, images: Tensor) -> Tensor:
-        values = self.source.state | {self.input: self.quantize(images)}
+        values = self.constants | {self.input: self.quantize(images)}
         for index, (step, (inputs, output)) in enumerate(zip(self.steps, self.wiring, strict=True)):
             values[output] = step(*(values[name] for name in inputs))
             # Hand-written code would free these too, and so reuse memory that is still in the cache.
