@@ -190,6 +190,18 @@ bool qn_option_is(const qn_options *options, const char *key, const char *value)
     return strcmp(qn_option_text(options, key, ""), value) == 0;
 }
 
+const char *qn_option_key(int index) { return index < QN_COUNTOF(rules) ? rules[index].key : NULL; }
+
+qn_status qn_options_copy(qn_options **out, const qn_options *options) {
+    qn_status status = qn_options_create(out);
+    for (int i = 0; options && status == QN_OK && i < QN_COUNTOF(rules); i++)
+        status = qn_options_set(*out, rules[i].key, options->value[i]);
+    if (status == QN_OK) return QN_OK;
+    qn_options_destroy(*out);
+    *out = NULL;
+    return status;
+}
+
 bool qn_list_next(qn_list_item *item, const char **rest) {
     *rest += strspn(*rest, ", ");
     *item = (qn_list_item){*rest, strcspn(*rest, ",")};

@@ -13,6 +13,10 @@ int qn_option_numbers(double *numbers, const qn_options *options, const char *ke
 /* Whether the option is set to that very value. */
 bool qn_option_is(const qn_options *options, const char *key, const char *value);
 
+/* The key of that number, whether it is set or not; NULL past the last. */
+const char *qn_option_key(int index);
+qn_status qn_options_copy(qn_options **out, const qn_options *options);
+
 /* A list has commas between its items; spaces around an item do not count. */
 typedef struct qn_list_item {
     const char *text; /* not terminated */

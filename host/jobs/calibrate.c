@@ -15,8 +15,7 @@ static qn_status choose_range(qn_node *node, const qn_distribution *seen, qn_cal
 
 static qn_status calibrate(qn_activations *activations, const qn_job *job, qn_graph *model, qn_calibrator calibrator) {
     QN_TRY(qn_find_ranges(activations, job, model));
-    if (calibrator.name && qn_calibrator_needs_counts(calibrator))
-        QN_TRY(qn_count_values(activations, job, model));
+    if (calibrator.name && qn_calibrator_needs_counts(calibrator)) QN_TRY(qn_count_values(activations, job, model));
     for (size_t i = 0; calibrator.name && i < activations->count; i++) {
         const qn_activation *activation = &activations->item[i];
         QN_TRY(choose_range(qn_graph_find(model, activation->name)->producer, &activation->seen, calibrator));
@@ -25,7 +24,7 @@ static qn_status calibrate(qn_activations *activations, const qn_job *job, qn_gr
     return model->status;
 }
 
-static qn_status check_calibration(const qn_graph *model, const qn_options *options) {
+qn_status qn_check_calibration(const qn_graph *model, const qn_options *options) {
     QN_TRY(qn_stage_require(model, QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED), "calibrate"));
     QN_TRY(qn_require_training_state(model, "calibrate"));
     if (qn_option_text(options, "percentile", NULL) && qn_option_text(options, "calibrator", NULL) &&
@@ -48,7 +47,7 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     const bool is_paddles = qn_quantizes_operands(model),
                corrects = !is_paddles && qn_option_is(job->options, "bias-correction", "true");
     qn_activations activations = {0};
-    QN_TRY(qn_graph_blame(model, check_calibration(model, job->options)));
+    QN_TRY(qn_graph_blame(model, qn_check_calibration(model, job->options)));
     const qn_target *target = NULL;
     QN_TRY(qn_graph_blame(model, qn_target_of(&target, model)));
     const qn_calibrator calibrator = qn_calibrator_of(target, job->options);
@@ -56,8 +55,7 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     qn_free(activations.item);
     QN_TRY(status);
     if (corrects) QN_TRY(qn_job_correct_bias(&first, model));
-    return qn_json_give(out,
-                        json_pack("{sssIss?sb}", "device", job->context->device->name, "samples",
-                                  (json_int_t)first.samples.count, "calibrator",
-                                  calibrator.name, "bias_correction", corrects));
+    return qn_json_give(out, json_pack("{sssIss?sb}", "device", job->context->device->name, "samples",
+                                       (json_int_t)first.samples.count, "calibrator", calibrator.name,
+                                       "bias_correction", corrects));
 }

@@ -37,6 +37,7 @@ qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *
 
 /* `stage` names the work in progress events. */
 qn_status qn_job_evaluate(json_t **out, const qn_job *job, const qn_graph *model, const char *stage);
+qn_status qn_check_calibration(const qn_graph *model, const qn_options *options);
 /* The job on the samples that calibration takes. */
 qn_job qn_calibration_job(const qn_job *job);
 qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);

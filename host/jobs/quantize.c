@@ -53,7 +53,8 @@ static qn_status check_and_prepare(quantization *q, const qn_graph *model, const
         const qn_shape *scores = &q->prepared->outputs.port[0].value->shape;
         if (scores->rank >= 2) QN_TRY(qn_feed_check_labels(&labels, scores->dim[1]));
     }
-    return qn_graph_blame(model, qn_prepare(q->prepared, options));
+    QN_TRY(qn_graph_blame(model, qn_prepare(q->prepared, options)));
+    return qn_graph_blame(model, qn_check_calibration(q->prepared, options));
 }
 
 /* Files a stage's result, whether or not the stage got to its end. */
