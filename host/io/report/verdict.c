@@ -1,0 +1,115 @@
+/* Whether the model passed, and the gate and checks that decide it. */
+#include <string.h>
+
+#include "io/report/sections.h"
+
+typedef enum outcome { PASSED, FAILED, NOT_RUN } outcome;
+
+static const char *const styles[] = {[PASSED] = "good", [FAILED] = "bad", [NOT_RUN] = "quiet"};
+
+static outcome outcome_of(const json_t *check) {
+    const json_t *ok = json_object_get(check, "ok");
+    return json_is_false(ok) ? FAILED : json_is_true(ok) && !qn_true_in(check, "skipped") ? PASSED : NOT_RUN;
+}
+
+static void open_row(qn_page *page, const char *name, outcome result) {
+    static const char *const words[] = {[PASSED] = "passed", [FAILED] = "failed", [NOT_RUN] = "not run"};
+    qn_page_add(page, "<li><b>%s</b> <span class=\"mark %s\">%s</span> <span>", name, styles[result], words[result]);
+}
+
+static void describe_gate(qn_page *page, const json_t *gate) {
+    const char *measure = qn_text_in(gate, "measure");
+    const double drop = qn_number_in(gate, "drop"), limit = qn_number_in(gate, "max_drop");
+    if (outcome_of(gate) == NOT_RUN)
+        qn_page_add(page, "Without labels, accuracy is gated only with <code>--max-drop</code>.");
+    else if (measure && strcmp(measure, "output_error") == 0)
+        qn_page_add(page, "The output error is %s, and may be %s.", qn_figure_share(drop).text,
+                    qn_figure_share(limit).text);
+    else if (measure && strcmp(measure, "agreement") == 0)
+        qn_page_add(page, "%s of predictions differ from float, and %s may.", qn_figure_share(drop).text,
+                    qn_figure_share(limit).text);
+    else
+        qn_page_add(page, "Top-1 %s by %s points, and may fall by %s.", drop < 0 ? "rose" : "fell",
+                    qn_figure_fixed(100 * fabs(drop), 2, "").text, qn_figure_fixed(100 * limit, 2, "").text);
+}
+
+static void end_with_loss_gap(qn_page *page, const json_t *check) {
+    const double gap = qn_number_in(check, "loss_gap");
+    if (!isnan(gap)) qn_page_add(page, "; the loss gap is %s", qn_figure_digits(gap, 2).text);
+    qn_page_add(page, ".");
+}
+
+static void describe_freeze(qn_page *page, const json_t *check) {
+    const double values = qn_number_in(check, "values");
+    if (values > 0)
+        qn_page_add(page, "The file equals the prepared model on %s", qn_figure_count(values, "value").text);
+    else
+        qn_page_add(page, "Codes and scales are those that the prepared model implies");
+    end_with_loss_gap(page, check);
+}
+
+static void describe_kernels(qn_page *page, const json_t *check) {
+    qn_page_add(page, "The device equals the reference kernels on %s of %s.",
+                qn_figure_count(qn_number_in(check, "values"), "value").text,
+                qn_figure_count(qn_number_in(check, "samples"), "sample").text);
+}
+
+static void describe_simulation(qn_page *page, const json_t *check) {
+    qn_page_add(page, "Each layer is within %s of its float form",
+                qn_figure_count(qn_number_in(check, "largest_code_gap"), "code").text);
+    end_with_loss_gap(page, check);
+}
+
+static void describe_layers(qn_page *page, const json_t *check) {
+    qn_page_add(page, "Bias scales are right, and sums fit int32, in %s.",
+                qn_figure_count(qn_number_in(check, "count"), "integer layer").text);
+}
+
+static const struct {
+    const char *key, *name, *why_not_run;
+    void (*describe_pass)(qn_page *page, const json_t *check);
+} checks[] = {
+    {"freeze", "Freeze", "One file can be shown consistent, but not to be what was trained.", describe_freeze},
+    {"kernels", "Kernels", "The device is the reference itself.", describe_kernels},
+    {"simulation", "Simulation", "", describe_simulation},
+    {"layers", "Layers", "", describe_layers},
+};
+
+static void add_checks(qn_page *page, const json_t *verify) {
+    for (int i = 0; i < QN_COUNTOF(checks); i++) {
+        const json_t *check = json_object_get(verify, checks[i].key);
+        const outcome result = outcome_of(check);
+        open_row(page, checks[i].name, result);
+        if (result == PASSED) checks[i].describe_pass(page, check);
+        if (result == NOT_RUN) qn_page_add(page, "%s", checks[i].why_not_run);
+        qn_page_text(page, "At <code>", qn_text_in(check, "layer"), "</code>: ");
+        qn_page_text(page, "", qn_text_in(check, "cause"), ".");
+        qn_page_text(page, " The values are in <code>", qn_text_in(check, "dump"), "</code>.");
+        qn_page_add(page, "</span></li>\n");
+    }
+}
+
+static const char *headline(outcome verified, outcome gated) {
+    if (verified == FAILED && gated == FAILED) return "Failed: the file does not verify, and loses too much accuracy";
+    if (verified == FAILED) return "Failed: the file does not verify";
+    if (gated == FAILED) return "Failed: the model loses too much accuracy";
+    if (verified == NOT_RUN) return "Not verified";
+    return gated == PASSED ? "Passed: the file verifies, and its accuracy is within the limit"
+                           : "Passed: the file verifies; its accuracy was not gated";
+}
+
+void qn_report_verdict(qn_page *page, const json_t *findings) {
+    const json_t *verify = json_object_get(findings, "verify"), *gate = json_object_get(findings, "gate");
+    const outcome verified = outcome_of(verify), gated = outcome_of(gate);
+    qn_page_add(page, "<section id=\"verdict\" class=\"%s\"><h2>%s</h2>\n", styles[gated == FAILED ? FAILED : verified],
+                headline(verified, gated));
+    qn_page_text(page, "<p>The first difference is at <code>", qn_text_in(verify, "first_difference"), "</code>.</p>");
+    qn_page_add(page, "<ul>\n");
+    if (gate) {
+        open_row(page, "Accuracy", gated);
+        describe_gate(page, gate);
+        qn_page_add(page, "</span></li>\n");
+    }
+    if (verified != NOT_RUN) add_checks(page, verify);
+    qn_page_add(page, "</ul></section>\n");
+}
