@@ -1,5 +1,5 @@
-/* qmatmul. b is packed less 128, which makes it int8 like a layer's weights; each row of a then makes up for the rest
- * of b's zero point, through its own sum. */
+/* qmatmul. Where codes are widened, both operands are centered. As bytes, b is packed less 128, which makes it int8
+ * like a layer's weights; each row of a then makes up for the rest of b's zero point, through its own sum. */
 #include <string.h>
 
 #include "cpu/panels.h"
@@ -12,7 +12,7 @@ typedef struct qmatmul_plan {
     int steps, depth, blocks; /* depth is k, padded to whole steps; blocks of rows in one product */
     int row_at[BLOCK_ROWS], *step_at;
     qn_cpu_split split; /* of the blocks of all products */
-    qn_cpu_scratch packed, initial, rows, sums;
+    qn_cpu_scratch packed, step, initial, rows, sums;
 } qmatmul_plan;
 
 static qn_status prepare_qmatmul(qn_cpu_setup *setup) {
@@ -32,6 +32,7 @@ static qn_status prepare_qmatmul(qn_cpu_setup *setup) {
     plan->split = qn_cpu_divide(setup->threads, p->products * plan->blocks, 1, (double)rows * p->n * p->k / 16);
     const int shares = plan->split.shares;
     plan->packed = qn_cpu_reserve(setup, shares, plan->panels.padded * (size_t)plan->steps * sizeof(uint32_t));
+    plan->step = qn_cpu_reserve(setup, shares, plan->panels.padded * sizeof(uint32_t));
     plan->initial = qn_cpu_reserve(setup, shares, (size_t)p->n * sizeof(uint32_t));
     plan->rows = qn_cpu_reserve(setup, shares, (size_t)rows * (size_t)plan->steps * sizeof(uint32_t));
     plan->sums = qn_cpu_reserve(setup, shares, (size_t)rows * (size_t)p->n * sizeof(uint32_t));
@@ -43,24 +44,38 @@ static uint32_t *packed_panel(const qn_cpu_job *job, qn_cpu_share share, const q
     return (uint32_t *)qn_cpu_slot(job, plan->packed, share.index) + (size_t)panel->padded_first * plan->steps;
 }
 
+static int32_t b_center(const qn_cpu_job *job) {
+    return job->level->codes_per_word == 4 ? MIDDLE : qn_cpu_int_arg(job, QN_QMATMUL_B_ZERO);
+}
+
+/* One step: a word for each column, from `rows` rows of b. */
+static void pack_step(uint32_t *restrict words, const uint8_t *restrict b, int columns, int rows, int per_step,
+                      int32_t center) {
+    const int bits = 32 / per_step;
+    const uint32_t field = (1U << bits) - 1;
+    for (int j = 0; j < columns; j++) words[j] = (uint32_t)(b[j] - center) & field;
+    for (ptrdiff_t row = 1; row < rows; row++)
+        for (int j = 0; j < columns; j++)
+            words[j] |= ((uint32_t)(b[row * columns + j] - center) & field) << (row * bits);
+}
+
 /* Bytes are multiplied as they are, so a's zero point leaves through the sum of each column of b. */
 static void pack_b(const qn_cpu_job *job, qn_cpu_share share, const uint8_t *b) {
-    const qn_qmatmul_params *p = &job->params->qmatmul;
+    const int n = job->params->qmatmul.n, k = job->params->qmatmul.k, per_step = job->level->codes_per_word;
     const qmatmul_plan *plan = job->plan;
-    const int per_step = job->level->codes_per_word, bits = 32 / per_step;
     const uint32_t a_zero = per_step == 4 ? (uint32_t)qn_cpu_int_arg(job, QN_QMATMUL_A_ZERO) : 0;
-    const uint32_t field = (1U << bits) - 1;
-    uint32_t *initial = qn_cpu_slot(job, plan->initial, share.index);
-    memset(initial, 0, (size_t)p->n * sizeof *initial);
-    memset(qn_cpu_slot(job, plan->packed, share.index), 0, plan->packed.slot_bytes);
-    for (int k = 0; k < p->k; k++, b += p->n) {
-        for (int j = 0; a_zero && j < p->n; j++) initial[j] -= a_zero * (uint32_t)(b[j] - MIDDLE);
-        for (const qn_cpu_panel *panel = plan->panels.at; panel < plan->panels.at + plan->panels.count; panel++) {
-            uint32_t *words = packed_panel(job, share, panel) + (ptrdiff_t)(k / per_step) * panel->padded;
-            const int shift = k % per_step * bits, width = panel->width;
-            const uint8_t *codes = b + panel->first;
-            for (int j = 0; j < width; j++) words[j] |= ((uint32_t)(codes[j] - MIDDLE) & field) << shift;
-        }
+    uint32_t *initial = qn_cpu_slot(job, plan->initial, share.index),
+             *words = qn_cpu_slot(job, plan->step, share.index);
+    memset(initial, 0, (size_t)n * sizeof *initial);
+    for (ptrdiff_t row = 0; a_zero && row < k; row++)
+        for (int j = 0; j < n; j++) initial[j] -= a_zero * (uint32_t)(b[row * n + j] - MIDDLE);
+    memset(words, 0, plan->step.slot_bytes);
+    for (ptrdiff_t step = 0; step < plan->steps; step++) {
+        pack_step(words, b + step * per_step * n, n, (int)QN_MIN(per_step, k - step * per_step), per_step,
+                  b_center(job));
+        for (const qn_cpu_panel *panel = plan->panels.at; panel < plan->panels.at + plan->panels.count; panel++)
+            memcpy(packed_panel(job, share, panel) + step * panel->padded, words + panel->first,
+                   panel->padded * sizeof *words);
     }
 }
 
@@ -78,7 +93,7 @@ static void stage_rows(const qn_cpu_job *job, void *staged, const uint8_t *a, in
 
 static void add_row_terms(const qn_cpu_job *job, uint32_t *sums, const uint8_t *a, int rows) {
     const int k = job->params->qmatmul.k, n = job->params->qmatmul.n;
-    const uint32_t rest = (uint32_t)(MIDDLE - qn_cpu_int_arg(job, QN_QMATMUL_B_ZERO));
+    const uint32_t rest = (uint32_t)(b_center(job) - qn_cpu_int_arg(job, QN_QMATMUL_B_ZERO));
     for (int row = 0; rest && row < rows; row++, a += k, sums += n) {
         uint32_t sum = 0U - (uint32_t)k * (uint32_t)qn_cpu_int_arg(job, QN_QMATMUL_A_ZERO);
         for (int i = 0; i < k; i++) sum += a[i];

@@ -21,6 +21,8 @@ double qn_median(double *values, size_t count) {
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+static double gemm_operations(const qn_gemm_params *p) { return 2.0 * p->m * p->n * p->k; }
+
 static double taps_of(const qn_window *w) { return (double)w->batch * w->out_h * w->out_w * w->kernel_h * w->kernel_w; }
 
 static double conv_operations(const qn_conv_params *p) {
@@ -31,7 +33,8 @@ static double conv_operations(const qn_conv_params *p) {
 static double operations_of(const qn_call *call, double most_elements) {
     const qn_params *p = &call->params;
     switch (call->kernel) {
-    case QN_KERNEL_GEMM: return 2.0 * p->gemm.m * p->gemm.n * p->gemm.k;
+    case QN_KERNEL_GEMM: return gemm_operations(&p->gemm);
+    case QN_KERNEL_GEMM_STACK: return p->gemm_stack.products * gemm_operations(&p->gemm_stack.gemm);
     case QN_KERNEL_QMATMUL: return 2.0 * p->qmatmul.products * p->qmatmul.m * p->qmatmul.n * p->qmatmul.k;
     case QN_KERNEL_CONV:
     case QN_KERNEL_CONV_GRAD_INPUT:

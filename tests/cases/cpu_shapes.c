@@ -96,6 +96,11 @@ static void reshape_gemm(dice *d, qn_case *c) {
     p->m = roll_size(d, 200);
     p->n = roll_size(d, 150);
     p->k = roll_size(d, 300);
+    if (roll(d, 0, 3) == 0) { /* large enough to be staged, at times in several pieces either way */
+        p->m = roll(d, 48, 110);
+        p->n = 16 * roll(d, 8, 10);
+        p->k = roll(d, 128, 500);
+    }
     c->magnitude[QN_GEMM_Y] = sqrt(p->k);
     snprintf(c->name, sizeof c->name, "m %d, n %d, k %d", p->m, p->n, p->k);
 }
