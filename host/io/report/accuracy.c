@@ -5,6 +5,8 @@
 
 enum { MOST_DOTS = 30 };
 
+#define LEAST_DROP_SHOWN 0.01
+
 static const struct {
     const char *key, *name, *unit, *change_unit;
     double factor;
@@ -65,8 +67,9 @@ void qn_report_search(qn_page *page, const json_t *findings) {
     const qn_long_list list = {"<table class=\"rows\"><thead><tr><th>Tried, in this order<th class=\"bar\">Drop"
                                "<th class=\"number\">Limit</thead>",
                                "</table>", "trial", json_array_size(trials)};
-    qn_span span = {0, 0};
-    for (size_t i = 0; i < list.count; i++) qn_span_include(&span, qn_number_in(json_array_get(trials, i), "drop"));
+    qn_span span = {0, LEAST_DROP_SHOWN};
+    for (size_t i = 0; i < list.count; i++)
+        span.greatest = fmax(span.greatest, qn_number_in(json_array_get(trials, i), "drop"));
     qn_page_add(page, "<p>%s",
                 qn_true_in(search, "ok") ? "" : "<strong>Nothing that it tried met the limit.</strong> ");
     qn_page_text(page, "It chose: <b>", qn_text_in(search, "chosen"), "</b>. ");

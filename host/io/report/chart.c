@@ -71,10 +71,8 @@ void qn_plot_dot(const qn_plot *plot, const char *style, double x, double y, con
 }
 
 void qn_bar_cell(qn_page *page, const char *style, qn_span span, double value, const char *label) {
-    const double zero = qn_span_place(span, 0), end = isnan(value) ? zero : qn_span_place(span, value);
-    qn_page_add(
-        page,
-        "<td class=\"bar\"><div><svg aria-hidden=\"true\"><rect class=\"track\" width=\"100%%\" height=\"100%%\"/>"
-        "<rect class=\"%s\" x=\"%.2f%%\" width=\"%.2f%%\" height=\"100%%\"/></svg><span>%s</span></div></td>",
-        style, fmin(zero, end), fabs(end - zero), label);
+    qn_page_add(page,
+                "<td class=\"bar\"><div><svg aria-hidden=\"true\">"
+                "<rect class=\"%s\" width=\"%.2f%%\" height=\"100%%\"/></svg><span>%s</span></div></td>",
+                style, isnan(value) ? 0 : qn_span_place(span, value), label);
 }

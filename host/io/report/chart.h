@@ -41,7 +41,7 @@ void qn_plot_close(const qn_plot *plot);
 void qn_plot_line(const qn_plot *plot, const char *style, double x1, double y1, double x2, double y2);
 void qn_plot_dot(const qn_plot *plot, const char *style, double x, double y, const char *name);
 
-/* A table cell with a bar from 0 to `value`, and `label`, which is markup, beside it. */
+/* A table cell with a bar from the least of the span to `value`, and `label`, which is markup, beside it. */
 void qn_bar_cell(qn_page *page, const char *style, qn_span span, double value, const char *label);
 
 #endif

@@ -25,7 +25,7 @@ static void add_headroom_chart(qn_page *page, const headroom *layers, size_t cou
     const qn_long_list list = {
         "<table class=\"rows\"><thead><tr><th>Layer, tightest first<th class=\"bar wide\">Bits to spare, of 31</thead>",
         "</table>", "layer", count};
-    const qn_span span = {fmin(layers[0].bits, 0), ACCUMULATOR_BITS};
+    const qn_span span = {0, ACCUMULATOR_BITS};
     for (size_t i = 0; i < count; i++) {
         const double bits = layers[i].bits;
         qn_long_list_item(page, &list, i);

@@ -3,6 +3,8 @@
 #include "io/report/list.h"
 #include "io/report/sections.h"
 
+enum { MOST_LARGE_DOTS = 40 };
+
 /* Half a bit. */
 #define NEAR_THE_WORST_DB 3.0
 
@@ -30,8 +32,8 @@ static void add_name_cell(qn_page *page, const json_t *layer) {
 static void add_ranking(qn_page *page, const json_t *layers, bool has_loss) {
     const qn_long_list list = {has_loss ? TABLE_OPENING("Loss") : TABLE_OPENING("Error"), "</table>", "layer",
                                json_array_size(layers)};
-    const qn_span span = span_of((qn_span){0, 1}, layers, "snr_alone");
     const double worst = span_of(QN_EMPTY_SPAN, layers, "snr_alone").least;
+    const qn_span span = span_of((qn_span){fmin(worst - NEAR_THE_WORST_DB, 0), 0}, layers, "snr_alone");
     for (size_t i = 0; i < list.count; i++) {
         const json_t *layer = json_array_get(layers, i);
         const double alone = qn_number_in(layer, "snr_alone");
@@ -53,7 +55,7 @@ static void add_ranking(qn_page *page, const json_t *layers, bool has_loss) {
         page,
         "<p class=\"note\">A bar is the signal-to-noise ratio at the model's outputs with only that layer "
         "quantized: the shorter it is, the more harm the layer does, and 6 dB is worth one bit. Orange bars are "
-        "within %.0f dB of the worst. The last column is the %s with only that layer left in float. A dash "
+        "within %.0f dB of the worst. The last figure is the %s with only that layer left in float. A dash "
         "stands for a figure that is not finite, as where a layer adds no noise.</p>\n",
         NEAR_THE_WORST_DB, has_loss ? "loss" : "output error");
 }
@@ -77,12 +79,13 @@ static void add_build_up(qn_page *page, const json_t *layers) {
     if (!(places.least < places.greatest) || isnan(ratios.least)) return;
     const qn_plot plot = {page, "Place of the layer in the model", "Accumulated signal to noise, in dB", places,
                           qn_axis_over(ratios, 1)};
+    const char *style = json_array_size(layers) > MOST_LARGE_DOTS ? "first small" : "first";
     double last_place = -INFINITY, last_ratio = NAN;
     qn_plot_open(&plot);
     for (const json_t *layer; (layer = layer_after(layers, last_place));) {
         const double place = qn_number_in(layer, "order"), ratio = qn_number_in(layer, "snr_accumulated");
-        qn_plot_line(&plot, "first", last_place, last_ratio, place, ratio);
-        qn_plot_dot(&plot, "first", place, ratio, qn_text_in(layer, "name"));
+        qn_plot_line(&plot, style, last_place, last_ratio, place, ratio);
+        qn_plot_dot(&plot, style, place, ratio, qn_text_in(layer, "name"));
         last_place = place;
         last_ratio = ratio;
     }

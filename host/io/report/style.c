@@ -29,7 +29,7 @@ static const char *const rules[] = {
     "#verdict{margin-top:20px;padding:18px 20px;background:var(--card);border-left:4px solid var(--tone)}",
     "#verdict h2{color:var(--tone);font-size:21px}",
     "#verdict ul{margin:0;padding:0}",
-    "#verdict li{display:grid;grid-template-columns:100px 76px 1fr;padding:2px 0}",
+    "#verdict li{display:grid;grid-template-columns:112px 76px 1fr;padding:2px 0}",
 
     ".tiles{display:grid;grid-template-columns:repeat(auto-fill,minmax(155px,1fr));gap:10px;margin:0}",
     ".tiles div{padding:12px 16px;background:var(--card);border-radius:6px}",
@@ -45,12 +45,13 @@ static const char *const rules[] = {
     ".rows .number{width:108px;text-align:right;white-space:nowrap}",
     "th.bar{width:30%}th.wide{width:55%}",
     ".bar div{display:flex;align-items:center;gap:8px}",
-    ".bar svg{flex:1;min-width:0;height:10px;border-radius:2px}",
+    ".bar svg{flex:1;min-width:0;height:10px;background:var(--card);border-radius:2px}",
     ".bar span{min-width:70px;text-align:right;white-space:nowrap}",
 
     ".first{fill:var(--first);color:var(--first)}.second{fill:var(--second);color:var(--second)}",
-    ".track{fill:var(--card)}.band{fill:var(--band)}.grid{stroke:var(--rule)}",
+    ".band{fill:var(--band)}.grid{stroke:var(--rule)}",
     ".line{stroke:currentColor;stroke-width:1.75;stroke-linecap:round}",
+    ".small{stroke-width:1;r:1.75px}",
     ".edge{stroke:var(--quiet);stroke-dasharray:3 3;vector-effect:non-scaling-stroke}",
     ".plot{margin-top:20px;padding:0 16px 0 56px}",
     ".plot svg{display:block;width:100%;height:180px;overflow:visible}",
@@ -66,7 +67,7 @@ static const char *const rules[] = {
 
     /* On a narrow screen a row's cells go under each other, and numbers carry their own labels. */
     "@media screen and (max-width:760px){main{padding:20px 16px}",
-    "#verdict{padding:14px}#verdict li{grid-template-columns:100px 1fr;padding:4px 0}",
+    "#verdict{padding:14px}#verdict li{grid-template-columns:112px 1fr;padding:4px 0}",
     "#verdict li>:last-child{grid-column:1/-1}",
     ".rows,.rows tbody{display:block}.rows thead{display:none}",
     ".rows tr{display:flex;flex-wrap:wrap;gap:2px 14px;padding:8px 0}",
