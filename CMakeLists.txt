@@ -4,6 +4,7 @@ project(quench VERSION 0.1.0 LANGUAGES C)
 option(QUENCH_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(QUENCH_OPENCL "Build the OpenCL back end if OpenCL and CLBlast are found" ON)
 option(QUENCH_TESTS "Build the tests if GoogleTest is found" ON)
+option(QUENCH_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 option(QUENCH_WERROR "Treat compiler warnings as errors" OFF)
 set(QUENCH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -32,6 +33,10 @@ if(QUENCH_SANITIZE)
   add_link_options(-fsanitize=${QUENCH_SANITIZE})
 endif()
 
+if(QUENCH_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 find_package(Threads REQUIRED)
 
 # host/ defines quench_core, the library's objects; each back end adds its own to it.
@@ -45,4 +50,7 @@ target_link_libraries(quench_demo PRIVATE quench m)
 if(QUENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(QUENCH_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()

@@ -1,7 +1,7 @@
 find_package(PkgConfig REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng libprotobuf-c libzip)
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   base/*.c device/*.c ref/*.c graph/*.c quant/*.c ops/*.c runtime/*.c passes/*.c io/*.c jobs/*.c api/*.c)

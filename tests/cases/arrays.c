@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "harness/harness.h"
+#include "harness/files.h"
 
 typedef struct blob {
     uint8_t *bytes;
@@ -23,9 +23,7 @@ static blob join(const void *first, size_t first_size, const void *second, size_
 #define BLOB(literal) join(literal, sizeof(literal) - 1, "", 0)
 
 static const char *save(const char *name, blob content) {
-    const char *path = qn_test_temp_path(name);
-    CHECK_OK(qn_file_write(path, content.bytes, content.size));
-    return path;
+    return qn_test_write_bytes(name, content.bytes, content.size);
 }
 
 static blob load(const char *path) {

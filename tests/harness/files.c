@@ -7,6 +7,8 @@
 /* jpeglib.h needs stdio.h first. */
 #include <jpeglib.h>
 
+#include "harness/seeds.h"
+
 static FILE *create(const char *name) {
     for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         mkdir(qn_test_temp_path(qn_test_format("%.*s", (int)(slash - name), name)), 0777);
@@ -18,6 +20,7 @@ static FILE *create(const char *name) {
 static const char *finish(FILE *file, const char *name) {
     const bool is_written = !ferror(file);
     CHECK(fclose(file) == 0 && is_written);
+    qn_test_keep_file(qn_test_temp_path(name));
     return qn_test_temp_path(name);
 }
 

@@ -1,6 +1,7 @@
 #include "harness/jobs.h"
 
 #include "base/file.h"
+#include "harness/seeds.h"
 
 qn_model *qn_test_small_net(void) {
     // clang-format off
@@ -45,6 +46,7 @@ qn_model *qn_test_apply(const qn_model *model, const char *passes, const char *o
     qn_model *copy = qn_test_clone(model);
     for (char **pass = qn_test_split(passes, " "); *pass; pass++)
         CHECK_THAT(qn_model_apply(copy, *pass, qn_test_options(options)) == QN_OK, "%s: %s", *pass, qn_last_error());
+    qn_test_keep_model(copy);
     return copy;
 }
 

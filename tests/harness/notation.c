@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/random.h"
+#include "harness/seeds.h"
 
 enum { OPSET = 19, MOST_VALUES = 64, MOST_OPERANDS = 16 };
 
@@ -166,5 +167,6 @@ qn_model *qn_test_model(const char *text) {
         }
     }
     if (model->graph->outputs.count == 0) CHECK_OK(qn_model_add_output(model, last));
+    qn_test_keep_model(model);
     return model;
 }

@@ -9,6 +9,7 @@
 
 #include "harness/harness.h"
 #include "harness/runner.h"
+#include "harness/seeds.h"
 
 static const char *environment_or(const char *name, const char *otherwise) {
     const char *value = getenv(name);
@@ -48,7 +49,9 @@ const char *qn_test_fashion_path(const char *name) {
 /* Follows no links. */
 static void remove_tree(const char *path) {
     struct stat info;
-    DIR *folder = lstat(path, &info) == 0 && S_ISDIR(info.st_mode) ? opendir(path) : NULL;
+    if (lstat(path, &info) != 0) return;
+    if (S_ISREG(info.st_mode)) qn_test_keep_file(path);
+    DIR *folder = S_ISDIR(info.st_mode) ? opendir(path) : NULL;
     if (folder) {
         for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
             if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)

@@ -1,0 +1,33 @@
+/* IDX, .npy, .npz and data.bin. Each file is read into memory and also row by row, and the two must agree. */
+#include "io/arrays.h"
+
+#include <string.h>
+
+#include "fuzz.h"
+
+enum { MOST_BYTES_IN_MEMORY = 1 << 20, MOST_ROWS = 8 };
+
+static void compare_rows(const qn_named_array *held, const qn_named_array *streamed, int64_t rows) {
+    const qn_shape *shape = qn_array_shape(streamed);
+    if (shape->rank == 0 || qn_shape_count(shape) == 0) return;
+    const size_t row_bytes = (size_t)qn_shape_span(shape, 1, shape->rank) * qn_type_size(qn_array_type(streamed));
+    for (int64_t row = QN_MIN(shape->dim[0], rows); row-- > 0;) {
+        const void *expected = NULL, *actual = NULL;
+        if (qn_array_row(&actual, streamed, row) != QN_OK) report_finding("a row of an open array cannot be read");
+        if (held && (qn_array_row(&expected, held, row) != QN_OK || memcmp(actual, expected, row_bytes) != 0))
+            report_finding("a streamed row differs from the one in memory");
+    }
+}
+
+void fuzz_arrays(const char *path, uint32_t choice) {
+    const int64_t limit = choose(&choice, 2) ? 1 + choose(&choice, MOST_ROWS) : INT64_MAX;
+    qn_arrays held, streamed;
+    const bool is_whole =
+        is_accepted(qn_arrays_open(&held, NULL, path, (qn_array_budget){MOST_BYTES_IN_MEMORY, INT64_MAX}), path);
+    if (!is_accepted(qn_arrays_open(&streamed, NULL, path, (qn_array_budget){0, limit}), path) && is_whole)
+        report_finding("a file that fits in memory cannot be streamed");
+    for (size_t i = 0; i < streamed.count; i++)
+        compare_rows(qn_arrays_entry(&held, streamed.item[i].name), &streamed.item[i], QN_MIN(limit, MOST_ROWS));
+    qn_arrays_release(&held);
+    qn_arrays_release(&streamed);
+}

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# usage: fuzz.sh READER [LIBFUZZER_ARGUMENT...]
+# Fuzzes arrays, images, configuration or model with build-fuzz/quench_fuzz. The seeds are the files that the tests
+# in build/ make. An argument that is a file is run once instead, to repeat a finding.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+reader=$1
+shift
+case $reader in
+arrays) tests='Arrays.*:DataBin.*:DataSets.*' names='*.@(npy|npz|idx|gz|bin|zip)' ;;
+images) tests='ImageFiles.*:ImageSets.*' names='*.@(jpg|jpeg|png|txt|csv)' ;;
+configuration) tests='Configuration.*' names='*.yaml' ;;
+model) tests='Operator*/ref:Topology.*:Checkpoint*:BadModel.*:Compress*:Paddle*/ref:Nnpi*/ref:Foreign*/ref' names='*.onnx' ;;
+*)
+    echo "fuzz.sh: there is no reader named $reader" >&2
+    exit 2
+    ;;
+esac
+
+work=$PWD/build-fuzz/$reader
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir -p "$work"/{corpus,findings} "$scratch"/{made,seeds}
+
+folders=("$work/corpus" "$scratch/seeds")
+if [[ -f ${1:-} ]]; then
+    folders=()
+else
+    QUENCH_KEEP_FILES=$scratch/made build/quench_tests --gtest_brief=1 --gtest_filter="$tests"
+    shopt -s extglob
+    # shellcheck disable=SC2086 # a pattern
+    mv "$scratch"/made/$names "$scratch/seeds"
+fi
+
+# The images that the lists among the seeds name.
+touch "$scratch"/{a,b,c,0,1}.{png,jpg}
+export TMPDIR=$scratch QUENCH_FUZZ_READER=$reader QUENCH_FUZZ_FILE=$scratch/input UBSAN_OPTIONS=print_stacktrace=1
+build-fuzz/quench_fuzz -max_len=16384 -timeout=60 -malloc_limit_mb=1024 -rss_limit_mb=3072 -close_fd_mask=2 \
+    -len_control=20 -print_final_stats=1 -artifact_prefix="$work/findings/" "$@" "${folders[@]}"
