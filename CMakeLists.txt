@@ -43,6 +43,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(host)
 add_subdirectory(opencl)
 add_subdirectory(cuda)
+add_subdirectory(host/ranks)
 
 add_executable(quench_demo docs/examples/demo.c)
 target_link_libraries(quench_demo PRIVATE quench m)

@@ -30,7 +30,7 @@ target_include_directories(quench PUBLIC ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(quench PROPERTIES LINKER_LANGUAGE C)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(quench_cli ${cli_sources} base/nearest.c)
+add_executable(quench_cli ${cli_sources} base/nearest.c base/replacement.c)
 target_include_directories(quench_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(quench_cli PRIVATE quench PkgConfig::YAML m)
 set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

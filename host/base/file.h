@@ -7,7 +7,8 @@
 /* The caller frees *bytes with qn_free. A missing or unreadable file, a folder, or more than `limit` bytes is bad
  * input (QN_ERR_INVALID). */
 qn_status qn_file_read(uint8_t **bytes, size_t *size, const char *path, size_t limit);
-/* Writes a temporary file beside `path`, syncs it and renames it, so that a failure leaves an earlier file whole. */
+/* Writes a temporary file beside `path`, and puts it in its place once it is on the disk, so that a failure
+ * leaves an earlier file whole. */
 qn_status qn_file_write(const char *path, const void *bytes, size_t size);
 /* Refuses (QN_ERR_INVALID) a path that qn_file_write could not create, before long work is spent on it. */
 qn_status qn_file_check_writable(const char *path);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { POOL_CHUNK_BYTES = 64 * 1024 };
+enum { POOL_FIRST_CHUNK_BYTES = 2048, POOL_CHUNK_BYTES = 64 * 1024 };
 
 struct qn_pool_chunk {
     struct qn_pool_chunk *next;
@@ -56,7 +56,9 @@ void *qn_pool_alloc(qn_pool *pool, size_t count, size_t item_size) {
     const size_t bytes = qn_round_up(count * item_size, _Alignof(max_align_t));
     struct qn_pool_chunk *chunk = pool->chunks;
     if (!chunk || chunk->size - chunk->used < bytes) {
-        const size_t size = QN_MAX(bytes, (size_t)POOL_CHUNK_BYTES);
+        /* Chunks start small, because a plan has a pool for each call. */
+        const size_t usual = chunk ? QN_MIN(4 * chunk->size, POOL_CHUNK_BYTES) : POOL_FIRST_CHUNK_BYTES;
+        const size_t size = QN_MAX(bytes, usual);
         chunk = qn_alloc(1, sizeof *chunk + size);
         if (!chunk) return NULL;
         chunk->size = size;
