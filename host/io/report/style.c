@@ -1,14 +1,14 @@
 /* The style sheet. Charts use blue and orange, which stay apart for colour-blind readers. */
 #include "io/report/sections.h"
 
-static const char *const rules[] = {
-    ":root{color-scheme:light dark;--paper:#fff;--card:#f5f7f9;--ink:#1c242c;--quiet:#5a6672;--rule:#dde3e8;"
+static const char *const lines[] = {
+    ":root{color-scheme:light dark;--paper:#fff;--card:#f5f7f9;--ink:#1c242c;--quiet:#5a6672;--rule:#dde3e8;",
     "--first:#3674b5;--second:#d9730d;--band:#e3edf7;--good:#17703f;--bad:#b8281e}",
-    "@media screen and (prefers-color-scheme:dark){:root{--paper:#14181d;--card:#1d232a;--ink:#e3e8ed;--quiet:#9aa7b3;"
+    "@media screen and (prefers-color-scheme:dark){:root{--paper:#14181d;--card:#1d232a;--ink:#e3e8ed;--quiet:#9aa7b3;",
     "--rule:#303943;--first:#68a4e0;--second:#f0a04b;--band:#202f40;--good:#62c98f;--bad:#ff8d82}}",
 
     "*{box-sizing:border-box}",
-    "body{margin:0;background:var(--paper);color:var(--ink);overflow-wrap:anywhere;"
+    "body{margin:0;background:var(--paper);color:var(--ink);overflow-wrap:anywhere;",
     "font:15px/1.5 system-ui,'Segoe UI',Helvetica,Arial,sans-serif;font-variant-numeric:tabular-nums}",
     "main{max-width:1000px;margin:auto;padding:32px 24px}",
     "h1{font-size:26px;line-height:1.25;margin:0}",
@@ -60,7 +60,7 @@ static const char *const rules[] = {
     ".plot .across{margin:26px 0 0;color:var(--quiet);font-weight:400;text-align:center}",
     ".histograms{display:grid;grid-template-columns:repeat(auto-fill,minmax(200px,1fr));gap:24px}",
     "figure{display:flex;flex-direction:column;justify-content:flex-end;margin:0}",
-    "figure svg{width:100%;height:72px;margin-top:6px;overflow:visible;border-bottom:1px solid var(--quiet);"
+    "figure svg{width:100%;height:72px;margin-top:6px;overflow:visible;border-bottom:1px solid var(--quiet);",
     "shape-rendering:crispEdges}",
     "figcaption,.ends{font-size:12px}",
     ".ends{display:flex;justify-content:space-between;margin:2px 0;color:var(--quiet)}",
@@ -80,6 +80,6 @@ static const char *const rules[] = {
 
 void qn_report_style(qn_page *page) {
     qn_page_add(page, "<style>\n");
-    for (int i = 0; i < QN_COUNTOF(rules); i++) qn_page_add(page, "%s\n", rules[i]);
+    for (int i = 0; i < QN_COUNTOF(lines); i++) qn_page_add(page, "%s\n", lines[i]);
     qn_page_add(page, "</style>\n");
 }
