@@ -4,7 +4,7 @@
 
 typedef struct widening {
     int old_values; /* later ids are this pass's own */
-    bool *is_constant;
+    bool *is_constant, *is_cast_back;
 } widening;
 
 static bool is_half(qn_type type) { return type == QN_F16 || type == QN_BF16; }
@@ -25,30 +25,26 @@ static qn_type result_type(const qn_node *node) {
     return op == &qn_op_shape || op == &qn_op_quantize_linear || qn_op_compares(op) ? QN_TYPE_NONE : node->in[0]->type;
 }
 
-static bool is_own_narrowing(const widening *w, const qn_node *node) {
-    return node && node->op == &qn_op_cast && node->in[0]->id >= w->old_values && !node->name;
-}
-
 static qn_value *widened(const widening *w, qn_value *value, qn_node *reader) {
-    if (is_own_narrowing(w, value->producer)) return value->producer->in[0];
+    if (w->is_cast_back[value->id]) return value->producer->in[0];
     if (reader->op == &qn_op_cast || reader->op == &qn_op_shape) return value;
     QN_EACH_USE (use, value)
         if (use->node->op == &qn_op_cast && use->node->out[0]->id >= w->old_values) return use->node->out[0];
     return qn_emit_cast((qn_cursor){reader->graph, reader, value->name}, value, QN_F32);
 }
 
-static void narrow_output(qn_node *node, int slot, qn_node *before) {
+static void narrow_output(widening *w, qn_node *node, int slot, qn_node *before) {
     qn_value *narrow = node->out[slot], *wide = qn_graph_add_value(node->graph, narrow->name, ".float32");
     qn_node_set_output(node, slot, wide);
     qn_node *cast = QN_EMIT_NODE(((qn_cursor){node->graph, before, ""}), cast, wide);
     qn_set_int(cast, "to", narrow->type);
     qn_node_set_output(cast, 0, narrow);
+    w->is_cast_back[narrow->id] = true;
 }
 
 static void widen_node(widening *w, qn_node *node, qn_node *next) {
     const qn_op *op = node->op;
     const qn_type type = result_type(node);
-    if (op == &qn_op_cast && !node->name && is_half(node->in[0]->type)) node->name = ""; /* tells it from our own */
     bool is_constant = true;
     for (int i = 0; i < node->input_count; i++) is_constant &= !node->in[i] || w->is_constant[node->in[i]->id];
     const bool takes_halves =
@@ -62,12 +58,14 @@ static void widen_node(widening *w, qn_node *node, qn_node *next) {
         w->is_constant[node->out[i]->id] = stays && is_constant;
         if (!is_half(type) || (i > 0 && !(op->flags & QN_OP_EQUAL_OUTPUTS))) continue;
         node->out[i]->type = type;
-        if (!stays && op != &qn_op_cast) narrow_output(node, i, next);
+        if (!stays && op != &qn_op_cast) narrow_output(w, node, i, next);
     }
 }
 
 qn_status qn_widen_halves(qn_graph *graph) {
-    widening w = {graph->value_count, qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(bool))};
+    const size_t count = (size_t)graph->value_count;
+    widening w = {graph->value_count, qn_graph_alloc(graph, count, sizeof(bool)),
+                  qn_graph_alloc(graph, count, sizeof(bool))};
     QN_TRY(graph->status);
     QN_EACH_NODE (node, graph)
         if (!node->op) return QN_OK; /* it cannot run in any type */
@@ -77,11 +75,11 @@ qn_status qn_widen_halves(qn_graph *graph) {
         next = node->next;
         widen_node(&w, node, next);
     }
-    QN_EACH_NODE (node, graph) {
-        if (!is_own_narrowing(&w, node) || node->out[0]->uses || node->out[0]->is_output) continue;
-        qn_value *wide = node->in[0], *narrow = node->out[0];
+    for (qn_value *narrow = graph->first_value; narrow && narrow->id < w.old_values; narrow = narrow->next) {
+        if (graph->status != QN_OK || !w.is_cast_back[narrow->id] || narrow->uses || narrow->is_output) continue;
+        qn_value *wide = narrow->producer->in[0];
         const char *name = narrow->name;
-        qn_node_remove(node);
+        qn_node_remove(narrow->producer);
         qn_value_rename(graph, narrow, name, ".unused");
         qn_value_rename(graph, wide, name, "");
     }

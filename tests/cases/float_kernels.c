@@ -215,3 +215,42 @@ QN_DEVICE_TEST(FloatKernels, Optimizers) {
                    (qn_test_args){w, m, v, FLOATS(3), FLOATS(0.25F, 2, 4)});
     CHECK(m[0] == 4 && v[0] == 2.25F && w[0] == 0.25F);
 }
+
+QN_DEVICE_TEST(FloatKernels, GatherMarksAndSkipsIndicesOutOfRange) {
+    qn_device *device = qn_test_open_device(device_name);
+    const qn_params params = {.gather = {1, 3, 4, 1, sizeof(float), sizeof(int32_t)}};
+    int32_t indices[] = {2, -1, 3, -3};
+    float y[4] = {0}, dx[3] = {0};
+    qn_test_launch(device, QN_KERNEL_GATHER, params, (qn_test_args){y, FLOATS(10, 20, 30), indices});
+    CHECK_VALUES(y, 30, 30, NAN, 10);
+    qn_test_launch(device, QN_KERNEL_GATHER_GRAD, params, (qn_test_args){dx, FLOATS(1, 2, 4, 8), indices});
+    CHECK_VALUES(dx, 8, 0, 3);
+}
+
+QN_DEVICE_TEST(FloatKernels, CastsToEightBitFloats) {
+    qn_device *device = qn_test_open_device(device_name);
+    float x[] = {1, -0x1p-9F, 0x1p-10F, 464, 465, -INFINITY, NAN};
+    uint8_t y[7] = {0};
+    qn_typed_map_params p = {{1, {7}, {{1}}}, QN_TYPED_CAST, QN_F8E4M3, QN_F32, QN_F32};
+    qn_test_launch(device, QN_KERNEL_TYPED_MAP, (qn_params){.typed_map = p}, (qn_test_args){y, x});
+    CHECK_VALUES(y, 0x38, 0x81, 0, 0x7E, 0x7F, 0x7F, 0x7F);
+    p.y_type = QN_F8E5M2;
+    qn_test_launch(device, QN_KERNEL_TYPED_MAP, (qn_params){.typed_map = p}, (qn_test_args){y, x});
+    CHECK_VALUES(y, 0x3C, 0x98, 0x14, 0x5F, 0x5F, 0xFC, 0x7E);
+    p.op = QN_TYPED_SATURATING_CAST;
+    qn_test_launch(device, QN_KERNEL_TYPED_MAP, (qn_params){.typed_map = p}, (qn_test_args){y, x});
+    CHECK_VALUES(y, 0x3C, 0x98, 0x14, 0x5F, 0x5F, 0xFB, 0x7E);
+}
+
+QN_DEVICE_TEST(FloatKernels, LogAndPowerAreCloseToTheTrueOnes) {
+    enum { COUNT = 2000 };
+    qn_device *device = qn_test_open_device(device_name);
+    float x[COUNT], y[COUNT];
+    for (int i = 0; i < COUNT; i++) x[i] = expf((float)(2 * i - COUNT) / 401);
+    qn_map_params p = {{1, {COUNT}, {{1}}}, QN_MAP_LOG, 0, 0};
+    qn_test_launch(device, QN_KERNEL_MAP, (qn_params){.map = p}, (qn_test_args){y, x});
+    for (int i = 0; i < COUNT; i++) CHECK_NEAR(y[i], log((double)x[i]), 2.5e-7 * fabs(log((double)x[i])));
+    p.op = QN_MAP_POW;
+    qn_test_launch(device, QN_KERNEL_MAP, (qn_params){.map = p}, (qn_test_args){y, x, FLOATS(-1.75F)});
+    for (int i = 0; i < COUNT; i++) CHECK_NEAR(y[i] / pow(x[i], -1.75), 1, 2e-6);
+}

@@ -133,7 +133,7 @@ static const char *add_operand(qn_model *model, const char *word) {
     return t.name;
 }
 
-/* The words are: result, "=", operator, then operands and attributes. */
+/* The words are: results with commas between them, "=", operator, then operands and attributes. */
 static void add_node(qn_model *model, char **words) {
     const char *inputs[MOST_OPERANDS + 1] = {NULL}, *attributes = "";
     int count = 0;
@@ -144,8 +144,8 @@ static void add_node(qn_model *model, char **words) {
         else
             inputs[count++] = add_operand(model, *word);
     }
-    CHECK_OK(qn_model_add_node(model, words[2], qn_test_format("/%s", words[0]), inputs,
-                               (const char *[]){words[0], NULL}, attributes));
+    const char *const *results = (const char *const *)qn_test_split(words[0], ",");
+    CHECK_OK(qn_model_add_node(model, words[2], qn_test_format("/%s", results[0]), inputs, results, attributes));
 }
 
 qn_model *qn_test_model(const char *text) {

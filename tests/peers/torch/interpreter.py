@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 from torch.nn import functional
 
 import torch
@@ -20,7 +21,7 @@ def batch_norm_statistics(model: onnx.ModelProto) -> set[str]:
 class Interpreter:
     def __init__(self, model: onnx.ModelProto, live_batch_norm: bool = False) -> None:
         self.graph, self.live_batch_norm = model.graph, live_batch_norm
-        self.producers = {node.output[0]: node for node in model.graph.node if node.output}
+        self.producers = {name: node for node in model.graph.node for name in node.output}
         self.state = {tensor.name: to_tensor(tensor) for tensor in model.graph.initializer}
         # PyTorch's exporter writes a parameter that happens to equal another as an Identity of it.
         for node in model.graph.node:
@@ -36,7 +37,7 @@ class Interpreter:
 
     def scores(self, batch: Mapping[str, np.ndarray]) -> Tensor:
         """The first output, from only the nodes that it needs."""
-        inputs = {name: torch.tensor(array, dtype=torch.double) for name, array in batch.items()}
+        inputs = {name: to_tensor(numpy_helper.from_array(array)) for name, array in batch.items()}
         self.values = {"": None} | self.state | inputs
         return self.value(self.graph.output[0].name)
 
@@ -48,14 +49,18 @@ class Interpreter:
 
     def value(self, name: str) -> Tensor:
         if name not in self.values:
-            self.values[name] = self.evaluate(self.producers[name])
+            node = self.producers[name]
+            results = self.evaluate(node)
+            self.values.update(zip(node.output, results if isinstance(results, tuple) else [results], strict=False))
         return self.values[name]
 
-    def evaluate(self, node: onnx.NodeProto) -> Tensor:
+    def evaluate(self, node: onnx.NodeProto) -> Tensor | tuple[Tensor, ...]:
         inputs, attributes = [self.value(name) for name in node.input], attributes_of(node)
         if node.op_type in BATCH_NORMS:
             live = self.live_batch_norm or node.op_type == "LiveBatchNorm"
             return batch_norm(*inputs, live, attributes.get("epsilon", 1e-5), attributes.get("momentum", 0.9))
+        if node.op_type == "Split":
+            attributes["num_outputs"] = len(node.output)
         return OPERATORS[node.op_type](*inputs, **attributes)
 
 

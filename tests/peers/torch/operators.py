@@ -1,9 +1,11 @@
 """ONNX operators in PyTorch. Each takes the node's inputs, and its attributes by name."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 from torch.nn import functional
 
@@ -89,43 +91,133 @@ def unsqueeze(x: Tensor, axes: Tensor) -> Tensor:
     return x
 
 
+def conv_transpose(x: Tensor, w: Tensor, bias: Tensor | None = None, group: int = 1, **attributes: object) -> Tensor:
+    window = Window(x, w.shape[2:], attributes)
+    convolve = functional.conv_transpose1d if x.ndim == 3 else functional.conv_transpose2d
+    extra = attributes.get("output_padding", 0)
+    whole = convolve(x, w, bias, window.strides, 0, extra, group, window.dilations)
+    return pad(whole, [(-before, -after) for before, after in window.pads], 0)
+
+
+def slice_(x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None) -> Tensor:
+    for i, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        axis = i if axes is None else int(axes[i])
+        chosen = range(x.shape[axis])[start : end : 1 if steps is None else int(steps[i])]
+        x = x.index_select(axis, torch.tensor(chosen, dtype=torch.long))
+    return x
+
+
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    return x[(slice(None),) * (axis % x.ndim) + (indices,)]
+
+
+def split(x: Tensor, sizes: Tensor | None = None, axis: int = 0, num_outputs: int = 1) -> tuple[Tensor, ...]:
+    return x.chunk(num_outputs, axis) if sizes is None else x.split(sizes.tolist(), axis)
+
+
+def onnx_pad(x: Tensor, pads: Tensor, value: Tensor | None = None, mode: bytes = b"constant") -> Tensor:
+    pairs = list(zip(*pads.reshape(2, -1).tolist(), strict=True))
+    if mode == b"constant":
+        return pad(x, pairs, 0 if value is None else value.item())
+    for axis, pair in enumerate(pairs):
+        x = x.index_select(axis, torch.tensor(np.pad(np.arange(x.shape[axis]), pair, mode.decode())))
+    return x
+
+
+def layer_norm(
+    x: Tensor, gamma: Tensor, beta: Tensor | None = None, axis: int = -1, epsilon: float = 1e-5, **_: int
+) -> Tensor:
+    return functional.layer_norm(x, x.shape[axis:], gamma, beta, epsilon)
+
+
+def cast(x: Tensor, to: int, **_: int) -> Tensor:
+    return x.to(to_tensor(helper.make_tensor("", to, [], [0])).dtype)
+
+
+def divide(a: Tensor, b: Tensor) -> Tensor:
+    return torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc")
+
+
+def constant(value: TensorProto | None = None, **numbers: float | list[float]) -> Tensor:
+    return torch.tensor(*numbers.values()) if value is None else to_tensor(value)
+
+
+def constant_of_shape(shape: Tensor, value: TensorProto | None = None) -> Tensor:
+    return (torch.zeros((), dtype=torch.double) if value is None else to_tensor(value)[0]).expand(shape.tolist())
+
+
 def to_tensor(value: TensorProto) -> Tensor:
     """Floats become doubles, so that the differences measured are quench's."""
     tensor = torch.tensor(numpy_helper.to_array(value))
     return tensor.double() if tensor.is_floating_point() else tensor
 
 
-OPERATORS: dict[str, Callable[..., Tensor]] = {
+OPERATORS: dict[str, Callable[..., Tensor | tuple[Tensor, ...]]] = {
     "Add": torch.add,
     "Affine": lambda x, alpha, beta: alpha * x + beta,
+    "And": torch.logical_and,
     "AveragePool": average_pool,
+    "Cast": cast,
+    "Ceil": torch.ceil,
     "Clip": torch.clamp,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
-    "Constant": to_tensor,
+    "Constant": constant,
+    "ConstantOfShape": constant_of_shape,
     "Conv": conv,
-    "Div": torch.div,
+    "ConvTranspose": conv_transpose,
+    "Div": divide,
+    "Dropout": lambda x, *_, **__: x,
+    "Equal": torch.eq,
     "Erf": torch.erf,
+    "Exp": torch.exp,
+    "Expand": lambda x, shape: x.expand(torch.broadcast_shapes(x.shape, shape.tolist())),
     "Flatten": lambda x, axis=1: x.reshape(math.prod(x.shape[:axis]), -1),
-    "Gelu": functional.gelu,
+    "Floor": torch.floor,
+    "Gather": gather,
+    "Gelu": lambda x, approximate=b"none": functional.gelu(x, approximate=approximate.decode()),
     "Gemm": gemm,
     "GlobalAveragePool": lambda x: x.mean(list(range(2, x.ndim)), keepdim=True),
+    "Greater": torch.gt,
+    "GreaterOrEqual": torch.ge,
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: torch.clamp(alpha * x + beta, 0, 1),
     "HardSwish": functional.hardswish,
     "Identity": lambda x: x,
+    "IsNaN": torch.isnan,
+    "LayerNormalization": layer_norm,
     "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
+    "Less": torch.lt,
+    "LessOrEqual": torch.le,
+    "Log": torch.log,
+    "LogSoftmax": lambda x, axis=-1: torch.log_softmax(x, axis),
+    "MatMul": torch.matmul,
+    "Max": lambda *parts: functools.reduce(torch.maximum, parts),
     "MaxPool": max_pool,
+    "Min": lambda *parts: functools.reduce(torch.minimum, parts),
+    "Mod": lambda a, b, fmod=0: torch.fmod(a, b) if fmod else torch.remainder(a, b),
     "Mul": torch.mul,
+    "Neg": torch.neg,
+    "Not": torch.logical_not,
+    "Or": torch.logical_or,
+    "Pad": onnx_pad,
+    "Pow": torch.pow,
+    "PRelu": lambda x, slope: torch.where(x > 0, x, slope * x),
+    "Range": torch.arange,
+    "Reciprocal": torch.reciprocal,
     "ReduceMean": reduction(torch.mean),
     "ReduceSum": reduction(torch.sum),
     "Relu": torch.relu,
     "Reshape": reshape,
     "Shape": lambda x, start=0, end=None: torch.tensor(x.shape[start:end]),
     "Sigmoid": torch.sigmoid,
+    "Slice": slice_,
     "Softmax": lambda x, axis=-1: torch.softmax(x, axis),
+    "Split": split,
     "Sqrt": torch.sqrt,
-    "Squeeze": lambda x, axes: x.squeeze(axes.tolist()),
+    "Squeeze": lambda x, axes=None: x.squeeze() if axes is None else x.squeeze(axes.tolist()),
     "Sub": torch.sub,
+    "Sum": lambda *parts: sum(parts),
     "Tanh": torch.tanh,
     "Transpose": lambda x, perm=None: x.permute(perm or list(reversed(range(x.ndim)))),
     "Unsqueeze": unsqueeze,
+    "Where": torch.where,
 }
