@@ -23,7 +23,7 @@ static qn_status describe(qn_gather_params *p, qn_shape *y, const qn_node *node,
     if (x->rank - 1 + indices->shape.rank > QN_MAX_RANK)
         return qn_fail(QN_ERR_UNSUPPORTED, "ranks go up to %d", QN_MAX_RANK);
     const int64_t picks = qn_shape_count(&indices->shape);
-    if (indices->data) QN_TRY(check_indices(indices->type, indices->data->values, picks, x->dim[axis]));
+    if (qn_value_is_literal(indices)) QN_TRY(check_indices(indices->type, indices->data->values, picks, x->dim[axis]));
     *y = (qn_shape){0};
     for (int d = 0; d < x->rank; d++) {
         for (int i = 0; d == axis && i < indices->shape.rank; i++) y->dim[y->rank++] = indices->shape.dim[i];

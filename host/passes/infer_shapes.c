@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
-enum { PROBE_BATCH = 2, PROBE_SIZE = 224 };
+/* Images must be large enough for every stride, and sequences short enough for any table of positions. */
+enum { PROBE_BATCH = 2, PROBE_SIZE = 224, PROBE_LENGTH = 8 };
 
 static qn_status work_out(const qn_value *value) {
     if (!value || value->data) return QN_OK;
@@ -50,14 +51,23 @@ static qn_status infer_node(qn_node *node, const bool *is_knowable) {
     return is_shape_arithmetic(node) ? qn_evaluate_node(node) : QN_OK;
 }
 
+static bool takes_tokens(const qn_graph *graph) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const qn_port *port = &graph->inputs.port[i];
+        if ((port->type == QN_I64 || port->type == QN_I32) && port->shape.rank > 1) return true;
+    }
+    return false;
+}
+
 static qn_status shape_inputs(const qn_graph *graph) {
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const qn_port *port = &graph->inputs.port[i];
         if (!port->has_shape && !port->has_example)
             return qn_fail(QN_ERR_UNSUPPORTED, "input '%s' declares no shape", port->value->name);
         qn_shape shape = port->has_example ? port->example : port->shape;
+        const int size = shape.rank < 4 && takes_tokens(graph) ? PROBE_LENGTH : PROBE_SIZE;
         for (int d = 0; d < shape.rank; d++)
-            if (shape.dim[d] < 0) shape.dim[d] = d == 0 ? PROBE_BATCH : PROBE_SIZE;
+            if (shape.dim[d] < 0) shape.dim[d] = d == 0 ? PROBE_BATCH : size;
         QN_TRY(qn_shape_init(&port->value->shape, shape.rank, shape.dim));
         port->value->type = port->type;
     }
