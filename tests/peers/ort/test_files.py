@@ -142,3 +142,13 @@ def test_names_that_quench_would_choose_itself(tmp_path):
         node.output[:] = [renamed.get(name, name) for name in node.output]
     inputs = net.random_inputs(64)
     assert_near_float(assert_exact(quantize(net, model, tmp_path, steps=2, lr=1e-5), inputs), model, inputs)
+
+
+def test_external_data_in_a_file_for_each_tensor(tmp_path):
+    net, model = build(small_classifier)
+    inputs, path = net.random_inputs(8), tmp_path / "elsewhere" / "model.onnx"
+    expected = run_model(save(model, tmp_path / "whole.onnx"), inputs)
+    path.parent.mkdir()
+    onnx.save(model, path, save_as_external_data=True, all_tensors_to_one_file=False, size_threshold=0)
+    assert len(list(path.parent.iterdir())) > 2
+    np.testing.assert_equal(run_model(path, inputs), expected)

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from exactness import assert_exact, assert_float_outputs_agree, assert_near_float, quantize
-from nets import Net
+from nets import Net, save
+from program import run_model
 
 OPERATOR_SETS = range(9, 26)
 AXES_ARE_AN_INPUT_FROM = {"Squeeze": 13, "Unsqueeze": 13, "ReduceSum": 13, "ReduceMean": 18}
@@ -18,6 +20,51 @@ def with_axes(n, op_type, x, axes, **attributes):
 
 def clip(n, x, low, high):
     return n.op("Clip", x, low, high) if n.opset >= 11 else n.op("Clip", x, min=low, max=high)
+
+
+def slice_of(n, x, starts, ends, axes):
+    return n.op("Slice", x, starts, ends, axes) if n.opset >= 10 else n.op("Slice", x, starts=starts, ends=ends, axes=axes)
+
+
+def pad(n, x, pads, mode):
+    return n.op("Pad", x, pads, 0.5, mode=mode) if n.opset >= 11 else n.op("Pad", x, pads=pads, value=0.5, mode=mode)
+
+
+def split(n, x, sizes):
+    parts = [f"part{len(n.graph.node)}_{i}" for i in range(len(sizes))]
+    inputs, attributes = ([x, n.constant(sizes)], {}) if n.opset >= 13 else ([x], {"split": sizes})
+    n.graph.node.append(helper.make_node("Split", inputs, parts, axis=1, **attributes))
+    return parts
+
+
+def transformer_operators(n, x, y, positive):
+    whole = n.op("Cast", n.op("Mul", x, 3.0), to=TensorProto.INT64)
+    outputs = [n.op(op_type, x) for op_type in ("Neg", "Floor", "Ceil", "Dropout", "LogSoftmax", "Erf", "Exp", "Tanh")]
+    outputs += [n.op(op_type, x, y, positive) for op_type in ("Sum", "Min", "Max")]
+    outputs += [pad(n, x, [0, 0, 1, 2, 0, 1, 3, 0], mode) for mode in ("constant", "edge", "reflect")]
+    outputs += [
+        *split(n, x, [1, 3]),
+        slice_of(n, x, [1, -4], [3, 100], [1, 3]),
+        n.op("Log", positive),
+        n.op("Reciprocal", positive),
+        n.op("Pow", positive, x),
+        n.op("PRelu", x, n.normal(4, 1, 1)),
+        n.op("LogSoftmax", x, axis=2),
+        n.op("Gather", x, [[5, 0], [1, 1]], axis=3),
+        n.op("Expand", y, [1, 2, 7, 3]),
+        n.op("Where", n.op("Or", n.op("Equal", whole, 1), n.op("Not", n.op("Less", x, y))), x, positive),
+        n.op("Add", x, n.op("ConstantOfShape", [6])),
+        n.op("MatMul", x, n.op("Transpose", x, perm=[0, 1, 3, 2])),
+        n.op("ConvTranspose", x, n.normal(4, 3, 3, 2), n.normal(6), group=2, strides=[2, 3], pads=[1, 0, 0, 1]),
+        n.op("ConvTranspose", x, n.normal(4, 2, 4, 3), strides=[3, 2], auto_pad="SAME_LOWER"),
+    ]
+    if n.opset >= 17:
+        outputs.append(n.op("LayerNormalization", x, n.normal(6), n.normal(6)))
+    if n.opset >= 19:
+        outputs.append(pad(n, x, [0, 0, 1, 2, 0, 1, 3, 0], "wrap"))
+    if n.opset >= 20:
+        outputs += [n.op("Gelu", x), n.op("Gelu", x, approximate="tanh")]
+    return outputs
 
 
 def every_operator(n):
@@ -54,13 +101,23 @@ def every_operator(n):
         outputs.append(n.op("Shape", x, start=1, end=-1))
     if n.opset >= 18:
         outputs.append(n.op("ReduceMean", x, noop_with_empty_axes=1))
-    return n.model(*outputs)
+    return n.model(*outputs, *transformer_operators(n, x, y, positive))
 
 
 @pytest.mark.parametrize("opset", OPERATOR_SETS)
 def test_float_outputs_agree(opset, tmp_path):
     net = Net(opset)
     assert_float_outputs_agree(every_operator(net), net.random_inputs(3), tmp_path)
+
+
+@pytest.mark.parametrize("opset", [26, 27])
+def test_sets_newer_than_the_runtime_mean_the_same(opset, tmp_path):
+    net = Net(OPERATOR_SETS[-1])
+    model, inputs = every_operator(net), net.random_inputs(3)
+    known = save(model, tmp_path / "known.onnx")
+    model.opset_import[0].version = opset
+    ours = save(model, tmp_path / "ours.onnx")
+    np.testing.assert_equal(run_model(ours, inputs), run_model(known, inputs))
 
 
 @pytest.mark.parametrize("opset", OPERATOR_SETS)
