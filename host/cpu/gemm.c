@@ -1,9 +1,11 @@
 /* gemm and gemm_stack: b is packed, and a is read where it lies, in either orientation. */
+#include "cpu/large_gemm.h"
 #include "cpu/panels.h"
 
 enum { BLOCK_ROWS = 2 * QN_CPU_TILE_MULTIPLE };
 
 typedef struct gemm_plan {
+    qn_cpu_large_gemm *large; /* or else the rest */
     qn_gemm_params shape;
     qn_cpu_panels panels;
     int row_at[BLOCK_ROWS], *step_at;
@@ -54,6 +56,8 @@ static qn_status prepare_gemm(qn_cpu_setup *setup) {
     const qn_gemm_params *p = &setup->call->params.gemm;
     QN_TRY(prepare_shape(setup, p));
     gemm_plan *plan = setup->plan;
+    QN_TRY(qn_cpu_plan_large_gemm(&plan->large, setup));
+    if (plan->large) return QN_OK;
     plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, BLOCK_ROWS) * plan->panels.count, 1,
                                 (double)QN_MIN(BLOCK_ROWS, p->m) * p->k);
     return qn_cpu_reserve_packed(&plan->b, setup, QN_GEMM_B, plan->panels.padded * p->k);
@@ -83,6 +87,10 @@ static void gemm_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
 
 static void run_gemm(const qn_cpu_job *job) {
     gemm_plan *plan = job->plan;
+    if (plan->large) {
+        qn_cpu_run_large_gemm(job, plan->large);
+        return;
+    }
     qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_share);
     qn_cpu_run(job, plan->split, gemm_share, NULL);
 }
