@@ -28,6 +28,24 @@ static qn_status delay_cheap_nodes(qn_graph *graph) {
     return QN_OK;
 }
 
+/* Whether only its quantizer reads the optimizer's weights, which happens before their gradient can be known. */
+static bool updates_quantized_weights(const qn_node *optimizer) {
+    QN_EACH_USE (use, optimizer->in[0]) {
+        const bool quantizes = use->node->op == &qn_op_quantize || use->node->op == &qn_op_weight_scale;
+        if (use->node != optimizer && !(quantizes && use->node->in[0] == optimizer->in[0])) return false;
+    }
+    return true;
+}
+
+/* Moves their optimizers up to the gradients, which then need not all be held at once. */
+static void hasten_optimizers(qn_graph *graph) {
+    for (qn_node *node = graph->first, *next = NULL; node; node = next) {
+        next = node->next;
+        const qn_node *gradient = node->op == &qn_op_optimizer ? node->in[3]->producer : NULL;
+        if (gradient && gradient->next != node && updates_quantized_weights(node)) qn_node_move(node, gradient->next);
+    }
+}
+
 qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     QN_TRY(resolve_shapes(graph));
     QN_TRY(qn_fold_typed_constants(graph));
@@ -46,5 +64,6 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
             qn_node_need_output(node, QN_OUT_SUMS, ".sums");
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(delay_cheap_nodes(graph));
+    hasten_optimizers(graph);
     return qn_assign_layouts(graph);
 }
