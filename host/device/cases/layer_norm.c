@@ -19,10 +19,12 @@ void qn_cases_of_layer_norm(qn_case_list *list) {
 }
 
 void qn_cases_of_layer_norm_grad(qn_case_list *list) {
-    for (int i = 0; i < QN_COUNTOF(sizes); i++) {
-        const double summed = sqrt(sizes[i][0]);
+    for (int i = 0; i < 2 * QN_COUNTOF(sizes); i++) {
+        const int rows = sizes[i / 2][0], length = sizes[i / 2][1] + i % 2;
+        const double summed = sqrt(rows);
         const qn_case c = {
-            .params.layer_norm = {sizes[i][0], sizes[i][1], 0},
+            .params.layer_norm = {rows, length, 0},
+            .constant_args = ~0U,
             .fill = {[QN_LAYER_NORM_GRAD_DY] = qn_uniform(-1, 1),
                      [QN_LAYER_NORM_GRAD_X] = qn_uniform(8, 12),
                      [QN_LAYER_NORM_GRAD_GAMMA] = qn_uniform(-2, 2),
@@ -32,6 +34,6 @@ void qn_cases_of_layer_norm_grad(qn_case_list *list) {
                           [QN_LAYER_NORM_GRAD_DGAMMA] = summed,
                           [QN_LAYER_NORM_GRAD_DBETA] = summed},
         };
-        qn_cases_add(list, &c, "%d rows of %d", sizes[i][0], sizes[i][1]);
+        qn_cases_add(list, &c, "%d rows of %d", rows, length);
     }
 }
