@@ -64,12 +64,6 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
     return QN_OK;
 }
 
-static qn_status allocate(qn_device *device, qn_buffer *buffer) {
-    QN_TRY(qn_host_allocate(device, buffer));
-    qn_cpu_prefer_huge_pages(buffer->handle, buffer->bytes);
-    return QN_OK;
-}
-
 static void destroy(qn_device *device) {
     qn_cpu_team_destroy(((cpu_device *)device)->team);
     qn_free(device);
@@ -77,7 +71,7 @@ static void destroy(qn_device *device) {
 
 static const qn_device_ops ops = {
     .destroy = destroy,
-    .allocate = allocate,
+    .allocate = qn_host_allocate,
     .release = qn_host_release,
     .upload = qn_host_upload,
     .download = qn_host_download,

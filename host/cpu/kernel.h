@@ -70,9 +70,6 @@ typedef struct qn_cpu_share {
 
 typedef void qn_cpu_work(const qn_cpu_job *job, const void *context, qn_cpu_share share);
 
-/* A hint, for memory that has not been touched yet: huge pages fault in sooner, and spare the TLB. */
-void qn_cpu_prefer_huge_pages(void *block, size_t bytes);
-
 /* The threads to use for qn_device_config.threads. */
 int qn_cpu_thread_count(int wanted);
 /* `cores`, or fewer if the control group's cpu.max file at `path` allows less time than that. */

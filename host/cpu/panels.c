@@ -53,7 +53,6 @@ qn_status qn_cpu_reserve_packed(qn_cpu_packed *packed, qn_cpu_setup *setup, int 
     }
     char *block = qn_pool_alloc(setup->pool, words + QN_CPU_CACHE_LINE / sizeof(float), sizeof(float));
     if (!block) return QN_ERR_NO_MEMORY;
-    qn_cpu_prefer_huge_pages(block, words * sizeof(float));
     packed->kept = block + (QN_CPU_CACHE_LINE - (uintptr_t)block % QN_CPU_CACHE_LINE) % QN_CPU_CACHE_LINE;
     return QN_OK;
 }

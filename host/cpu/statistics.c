@@ -21,7 +21,10 @@ static void histogram_share(const qn_cpu_job *job, const void *context, qn_cpu_s
     for (ptrdiff_t first = share.begin; first < share.end; first += STRIP) {
         const int count = (int)QN_MIN(STRIP, share.end - first);
         job->level->find_bins(bins, x + first, count, (qn_cpu_extremes){range[0], range[1]});
-        for (unsigned i = 0; i < (unsigned)count; i++) table[i % TABLES][bins[i]]++;
+        int done = 0;
+        for (; count - done >= TABLES; done += TABLES)
+            for (int i = 0; i < TABLES; i++) table[i][bins[done + i]]++;
+        for (; done < count; done++) table[0][bins[done]]++;
     }
 }
 
