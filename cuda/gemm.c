@@ -45,6 +45,12 @@ qn_status qn_cuda_gemm(qn_gpu_session *session, const qn_gpu_gemm *gemm) {
                                          "cublasGemmEx"));
     }
     const float beta = gemm->accumulate ? 1 : 0;
+    const long long m = s->m, n = s->n, k = s->k;
+    if (gemm->later_products > 0)
+        return qn_cuda_leave(blas_status(cublasSgemmStridedBatched(session->blas, b_form, a_form, s->n, s->m, s->k,
+                                                                   &s->alpha, b, b_pitch, k * n, a, a_pitch, m * k,
+                                                                   &beta, c, s->n, m * n, gemm->later_products + 1),
+                                         "cublasSgemmStridedBatched"));
     return qn_cuda_leave(blas_status(
         cublasSgemm(session->blas, b_form, a_form, s->n, s->m, s->k, &s->alpha, b, b_pitch, a, a_pitch, &beta, c, s->n),
         "cublasSgemm"));

@@ -7,7 +7,7 @@
 #include "kernels/entries.h"
 
 /* Raise the number with any change to this file or to an entry point's arguments. */
-#define QN_GPU_INTERFACE QN_VERSION " (interface 6)"
+#define QN_GPU_INTERFACE QN_VERSION " (interface 7)"
 #define QN_GPU_MODULE_SYMBOL "quench_gpu_module"
 
 typedef enum qn_entry {
@@ -41,6 +41,7 @@ typedef struct qn_gpu_gemm {
     qn_gemm_params shape;
     bool int8, accumulate;
     qn_mem a, b, c;
+    int later_products;   /* of floats, with `library_convolves`: each on the three matrices that follow in memory */
     qn_buffer *temporary; /* of gemm_temporary_bytes, unless that is 0 */
 } qn_gpu_gemm;
 

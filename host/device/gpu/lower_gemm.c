@@ -11,15 +11,21 @@ static qn_gemm_job job_of(const qn_gemm_stack_params *p) {
 }
 
 void qn_gpu_portable_gemm(qn_script *script, const qn_gpu_gemm *gemm, qn_mem bias) {
-    const qn_gemm_job job = job_of(&(qn_gemm_stack_params){.gemm = gemm->shape, .products = 1});
+    const qn_gemm_job job = job_of(&(qn_gemm_stack_params){.gemm = gemm->shape, .products = gemm->later_products + 1});
     QN_LAUNCH(script, gemm, qn_groups_for_tasks(script, job.tiles.tasks), .y = gemm->c, .a = gemm->a, .b = gemm->b,
               .bias = bias, .p = job);
 }
 
 void qn_gpu_lower_gemm_stack(qn_script *script, const qn_call *call) {
-    const qn_gemm_job job = job_of(&call->params.gemm_stack);
-    QN_LAUNCH(script, gemm, qn_groups_for_tasks(script, job.tiles.tasks), .y = call->arg[QN_GEMM_Y],
-              .a = call->arg[QN_GEMM_A], .b = call->arg[QN_GEMM_B], .p = job);
+    const qn_gemm_stack_params *p = &call->params.gemm_stack;
+    const qn_mem y = call->arg[QN_GEMM_Y], a = call->arg[QN_GEMM_A], b = call->arg[QN_GEMM_B];
+    if (script->may_use_library && script->gpu->traits.library_convolves && !p->shares_a && !p->shares_b) {
+        qn_script_add_checked_gemm(
+            script, &(qn_gpu_gemm){.shape = p->gemm, .a = a, .b = b, .c = y, .later_products = p->products - 1});
+        return;
+    }
+    const qn_gemm_job job = job_of(p);
+    QN_LAUNCH(script, gemm, qn_groups_for_tasks(script, job.tiles.tasks), .y = y, .a = a, .b = b, .p = job);
 }
 
 void qn_gpu_lower_gemm(qn_script *script, const qn_call *call) {

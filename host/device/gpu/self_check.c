@@ -2,7 +2,7 @@
  *
  * The library runs at the full shape, because that decides which of its kernels it picks. The rows of A repeat, so the
  * portable kernel computes one tile of rows, and yet every result of the library is compared. Floats hold whole numbers
- * whose sums are exact in any order, so the two must be equal. */
+ * whose sums are exact in any order, so the two must be equal. A stack of products is computed whole by both. */
 #include <string.h>
 
 #include "base/memory.h"
@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct gemm_key {
-    int m, n, k, transpose_a, transpose_b, int8, accumulate;
+    int m, n, k, transpose_a, transpose_b, int8, accumulate, products;
     int lead[3]; /* an offset like that of a, b and c */
 } gemm_key;
 
@@ -39,6 +39,7 @@ static gemm_key key_of(const qn_gpu_gemm *gemm) {
                       s->transpose_b,
                       gemm->int8,
                       gemm->accumulate,
+                      gemm->later_products + 1,
                       {lead_of(gemm->a), lead_of(gemm->b), lead_of(gemm->c)}};
 }
 
@@ -47,15 +48,15 @@ enum { A, B, ACTUAL, FEW_ROWS_OF_A, EXPECTED, DIFFERENCES, BUFFER_COUNT };
 typedef struct trial {
     qn_gpu *gpu;
     const gemm_key *key;
-    size_t few_rows;
-    qn_index groups; /* that count differences */
+    size_t rows, few_rows; /* of all the products together */
+    qn_index groups;       /* that count differences */
     qn_mem place[BUFFER_COUNT];
 } trial;
 
 static qn_status create_buffers(trial *t) {
-    const size_t m = (size_t)t->key->m, n = (size_t)t->key->n, k = (size_t)t->key->k, item = t->key->int8 ? 1 : 4;
+    const size_t m = t->rows, n = (size_t)t->key->n, k = (size_t)t->key->k, item = t->key->int8 ? 1 : 4;
     const size_t bytes[BUFFER_COUNT] = {[A] = m * k * item,
-                                        [B] = n * k * item,
+                                        [B] = (size_t)t->key->products * n * k * item,
                                         [ACTUAL] = m * n * 4,
                                         [FEW_ROWS_OF_A] = t->few_rows * k * item,
                                         [EXPECTED] = t->few_rows * n * 4,
@@ -77,16 +78,18 @@ static qn_gpu_gemm gemm_of(const trial *t) {
                          .int8 = key->int8,
                          .a = t->place[A],
                          .b = t->place[B],
-                         .c = t->place[ACTUAL]};
+                         .c = t->place[ACTUAL],
+                         .later_products = key->products - 1};
 }
 
 static void write_inputs_and_expected(qn_script *script, const trial *t) {
     const gemm_key *key = t->key;
-    const qn_index m = (qn_index)key->m, n = (qn_index)key->n, k = (qn_index)key->k;
+    const qn_index m = (qn_index)t->rows, n = (qn_index)key->n, k = (qn_index)key->k;
+    const qn_index columns = n * (qn_index)key->products;
     const qn_index amplitude = QN_MAX(QN_MIN(LARGEST_EXACT_SUM / 2 / k, WIDEST_AMPLITUDE), 1);
-    qn_pattern_job a = {m, k, PERIOD, 0, key->transpose_a, .amplitude = key->int8 ? 0 : amplitude};
+    qn_pattern_job a = {m, k, (qn_index)t->few_rows, 0, key->transpose_a, .amplitude = key->int8 ? 0 : amplitude};
     fill(script, t->place[A], a);
-    fill(script, t->place[B], (qn_pattern_job){n, k, n, 1, !key->transpose_b, .amplitude = !key->int8});
+    fill(script, t->place[B], (qn_pattern_job){columns, k, columns, 1, !key->transpose_b, .amplitude = !key->int8});
     /* Shows a result that is left unwritten, or added to. */
     fill(script, t->place[ACTUAL], (qn_pattern_job){m, n, m, 2, .amplitude = WIDEST_AMPLITUDE});
     a.lines = (qn_index)t->few_rows;
@@ -94,7 +97,7 @@ static void write_inputs_and_expected(qn_script *script, const trial *t) {
     fill(script, t->place[FEW_ROWS_OF_A], a);
 
     qn_gpu_gemm portable = gemm_of(t);
-    portable.shape.m = (int)t->few_rows;
+    portable.shape.m = (int)t->few_rows / key->products;
     portable.shape.alpha = key->accumulate ? 2 : 1;
     portable.a = t->place[FEW_ROWS_OF_A];
     portable.c = t->place[EXPECTED];
@@ -114,7 +117,7 @@ static void write_library_calls(qn_script *script, const trial *t) {
 static void write_comparison(qn_script *script, const trial *t) {
     const qn_index n = (qn_index)t->key->n;
     QN_LAUNCH(script, compare, t->groups, .differences = t->place[DIFFERENCES], .actual = t->place[ACTUAL],
-              .expected = t->place[EXPECTED], .p = {(qn_index)t->key->m * n, (qn_index)t->few_rows * n, !t->key->int8});
+              .expected = t->place[EXPECTED], .p = {(qn_index)t->rows * n, (qn_index)t->few_rows * n, !t->key->int8});
 }
 
 static qn_status perform(const trial *t, void (*write)(qn_script *, const trial *)) {
@@ -164,8 +167,9 @@ qn_status qn_gpu_check_library(bool *sound, qn_gpu *gpu, const qn_gpu_gemm *gemm
         return QN_OK;
     }
     QN_TRY(qn_reserve(&gpu->verdicts, &gpu->verdict_capacity, gpu->verdict_count + 1, sizeof *gpu->verdicts));
-    trial t = {.gpu = gpu, .key = &key, .few_rows = (size_t)QN_MIN(key.m, PERIOD)};
-    t.groups = qn_groups_for_items(&(qn_script){.gpu = gpu}, (size_t)key.m * (size_t)key.n);
+    trial t = {.gpu = gpu, .key = &key, .rows = (size_t)key.m * (size_t)key.products};
+    t.few_rows = key.products > 1 ? t.rows : QN_MIN(t.rows, PERIOD);
+    t.groups = qn_groups_for_items(&(qn_script){.gpu = gpu}, t.rows * (size_t)key.n);
     qn_status status = create_buffers(&t);
     if (status == QN_OK) status = judge(sound, &t);
     for (int i = 0; i < BUFFER_COUNT; i++) qn_buffer_destroy(t.place[i].buffer);
