@@ -2,6 +2,8 @@
 #include "jobs/jobs.h"
 
 #include "api/model.h"
+#include "base/file.h"
+#include "jobs/analysis/analysis.h"
 
 static qn_status make_job(qn_job *job, const qn_context *context, const qn_data *data, const qn_options *options) {
     *job = (qn_job){.context = context, .options = options};
@@ -44,7 +46,11 @@ qn_status qn_verify(qn_result **out, qn_context *context, const qn_model *prepar
     qn_job job;
     json_t *result = NULL;
     qn_status status = make_job(&job, context, data, options);
-    if (status == QN_OK) status = qn_job_verify(&result, &job, prepared ? prepared->graph : NULL, int8->graph);
+    const qn_graph *trained = prepared ? prepared->graph : NULL;
+    const char *report = qn_option_text(options, "report", NULL);
+    if (status == QN_OK && report) status = qn_file_check_writable(report);
+    if (status == QN_OK) status = qn_job_verify(&result, &job, trained, int8->graph);
+    if (status == QN_OK) status = qn_report_verification(result, &job, trained, int8->graph);
     return qn_result_finish(out, result, status);
 }
 

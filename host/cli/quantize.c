@@ -31,8 +31,19 @@ static void print_gate(const qn_result *result) {
                limit);
 }
 
+static void print_search(const qn_result *result) {
+    printf("search %s after %.0f trials on %.0f samples: %s\n",
+           qn_result_number(result, "search.ok") ? "chose" : "found nothing good enough, and took the closest",
+           qn_result_number(result, "search.trials"), qn_result_number(result, "search.samples"),
+           qn_result_text(result, "search.chosen"));
+    for (int i = 0; i < qn_result_number(result, "search.float_layers"); i++)
+        printf("  left in float: %s\n", text_at(result, "search.float_layers.%d", i));
+    printf("  --config %s repeats it\n", qn_result_text(result, "search.config"));
+}
+
 static void print(const invocation *call) {
     const qn_result *result = call->result;
+    if (qn_result_text(result, "search.chosen")) print_search(result);
     if (qn_result_text(result, "train.optimizer")) print_training(result, "train.");
     printf("float  ");
     print_evaluation(result, "float.");
@@ -45,6 +56,8 @@ static void print(const invocation *call) {
         puts("These samples were held out from --data.");
     if (qn_result_number(result, "gate.ok") >= 0) print_gate(result);
     print_verification(result, "verify.");
+    if (qn_result_number(result, "sensitivity.layers") > 0)
+        printf("most sensitive layer: %s\n", qn_result_text(result, "sensitivity.layers.0.name"));
     print_written(call);
     if (strcmp(qn_result_text(result, "format"), "qdq") != 0)
         printf("This arithmetic has no exact QDQ form, so the file is quench's own %s model.\n",

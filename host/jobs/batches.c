@@ -53,16 +53,23 @@ double qn_count_multiplies(const qn_graph *graph) {
     return multiplies;
 }
 
-qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
-                               int64_t most) {
+qn_status qn_job_multiplies(double *multiplies, const qn_job *job, const qn_graph *model) {
     qn_graph *copy = NULL;
     int batch = 1;
     const qn_status status = fit_copy(&copy, &batch, job, model);
-    const double affordable = status == QN_OK ? multiplies * batch / qn_count_multiplies(copy) : 0;
+    *multiplies = status == QN_OK ? qn_count_multiplies(copy) / batch : 1;
     qn_graph_destroy(copy);
-    *out = *job;
-    out->samples.count = QN_MIN(job->samples.count, (int64_t)fmin(fmax(affordable, (double)least), (double)most));
     return status;
+}
+
+qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
+                               int64_t most) {
+    double each = 1;
+    *out = *job;
+    QN_TRY(qn_job_multiplies(&each, job, model));
+    out->samples.count =
+        QN_MIN(job->samples.count, (int64_t)fmin(fmax(multiplies / each, (double)least), (double)most));
+    return QN_OK;
 }
 
 qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model) {

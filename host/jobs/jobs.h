@@ -23,6 +23,8 @@ static inline int qn_job_batch(const qn_job *job) {
 qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model);
 /* The multiplications that a fitted graph's products take, for its examples. */
 double qn_count_multiplies(const qn_graph *graph);
+/* Those of one of the job's samples. */
+qn_status qn_job_multiplies(double *multiplies, const qn_job *job, const qn_graph *model);
 /* The job on its first samples, as many as `multiplies` allow for this model, from `least` to `most`. */
 qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
                                int64_t most);
@@ -35,6 +37,13 @@ qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_g
 qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *stage,
                             qn_status (*take)(void *state, int samples), void *state);
 
+/* Files a stage's result under `key`, or drops it if the stage failed. Returns the stage's status, or its own. */
+static inline qn_status qn_record(json_t *object, const char *key, json_t *const *result, qn_status status) {
+    if (status == QN_OK) return qn_json_set(object, key, *result);
+    json_decref(*result);
+    return status;
+}
+
 /* `stage` names the work in progress events. */
 qn_status qn_job_evaluate(json_t **out, const qn_job *job, const qn_graph *model, const char *stage);
 qn_status qn_check_calibration(const qn_graph *model, const qn_options *options);
@@ -44,6 +53,9 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);
 /* Moves each bias of a calibrated model by the mean error of its layer. */
 qn_status qn_job_correct_bias(const qn_job *job, qn_graph *model);
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model);
+static inline bool qn_asks_for_training(const qn_options *options) {
+    return qn_option_int(options, "steps", 0) > 0 || qn_option_int(options, "epochs", 0) > 0;
+}
 /* Fails if the options say in two ways how long to train. */
 qn_status qn_check_duration(const qn_options *options);
 /* Makes the folder that the option "dump" names, if it does. */

@@ -1,8 +1,11 @@
 /* The main job, from a float model to a verified file. */
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "io/onnx.h"
+#include "jobs/analysis/analysis.h"
 #include "jobs/reference.h"
 #include "passes/paddle/paddle.h"
 #include "passes/placement.h"
@@ -18,12 +21,11 @@ typedef struct quantization {
     qn_job training, evaluation;
     qn_graph *prepared, *exported, *from_file;
     qn_reference reference;
+    qn_options *chosen; /* by the search */
+    const char *config_path;
+    char *default_config_path;
     json_t *result;
 } quantization;
-
-static bool asks_for_training(const qn_options *options) {
-    return qn_option_int(options, "steps", 0) > 0 || qn_option_int(options, "epochs", 0) > 0;
-}
 
 static qn_status choose_samples(quantization *q, const qn_data *eval_data) {
     const qn_samples all = q->training.samples;
@@ -34,20 +36,51 @@ static qn_status choose_samples(quantization *q, const qn_data *eval_data) {
     return QN_OK;
 }
 
-/* Everything that can be refused is refused before the long work starts. */
-static qn_status check_and_prepare(quantization *q, const qn_graph *model, const char *path) {
+static double gate_limit(const quantization *q) {
+    const double usual = qn_samples_have_labels(&q->evaluation.samples) ? DEFAULT_MAX_DROP : NAN;
+    return qn_option_real(q->training.options, "max-drop", usual);
+}
+
+static qn_status check_search(const quantization *q, const qn_graph *model, bool is_held_out) {
+    const char *source = qn_data_name(q->training.samples.data);
+    if (qn_stage_of(model) != QN_STAGE_FLOAT || qn_option_is(q->training.options, "target", QN_PADDLE))
+        return qn_fail(QN_ERR_UNSUPPORTED, "search needs a float model, and a target other than '" QN_PADDLE "'");
+    if (isnan(gate_limit(q))) return qn_fail(QN_ERR_INVALID, "%s: without labels, search needs max-drop", source);
+    if (is_held_out) return QN_OK;
+    return qn_fail(QN_ERR_INVALID,
+                   "%s: search needs samples apart from those it reports on: give eval-data, or %d samples or more",
+                   source, LEAST_SAMPLES_TO_SPLIT);
+}
+
+static qn_status check_paths(quantization *q, const char *path) {
+    static const char *const keys[] = {"save-prepared", "report"};
     const qn_options *options = q->training.options;
-    const char *prepared_path = qn_option_text(options, "save-prepared", NULL);
+    q->config_path = qn_option_text(options, "save-config", NULL);
+    if (!q->config_path && qn_option_is(options, "search", "true")) {
+        const size_t size = strlen(path) + sizeof ".yaml";
+        q->config_path = q->default_config_path = qn_alloc(size, 1);
+        if (!q->config_path) return QN_ERR_NO_MEMORY;
+        snprintf(q->default_config_path, size, "%s.yaml", path);
+    }
+    QN_TRY(qn_file_check_writable(path));
+    if (q->config_path) QN_TRY(qn_file_check_writable(q->config_path));
+    for (int i = 0; i < QN_COUNTOF(keys); i++)
+        if (qn_option_text(options, keys[i], NULL))
+            QN_TRY(qn_file_check_writable(qn_option_text(options, keys[i], NULL)));
+    return qn_make_dump_folder(options);
+}
+
+/* Everything that can be refused is refused before the long work starts. */
+static qn_status check_and_prepare(quantization *q, const qn_graph *model) {
+    const qn_options *options = q->training.options;
     int batch = qn_job_batch(&q->training);
     qn_feed labels;
     QN_TRY(qn_check_duration(options));
-    QN_TRY(qn_file_check_writable(path));
-    QN_TRY(qn_make_dump_folder(options));
-    if (prepared_path) QN_TRY(qn_file_check_writable(prepared_path));
     QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(QDQ), "quantize")));
+    qn_graph_destroy(q->prepared);
     QN_TRY(qn_graph_clone(&q->prepared, model));
     QN_TRY(qn_fit_model(q->prepared, &q->training.samples, &batch));
-    if (asks_for_training(options) &&
+    if (qn_asks_for_training(options) &&
         (qn_samples_have_labels(&q->training.samples) || qn_option_is(options, "target", QN_PADDLE))) {
         QN_TRY(qn_feed_match_labels(&labels, NULL, q->training.samples.data));
         const qn_shape *scores = &q->prepared->outputs.port[0].value->shape;
@@ -55,13 +88,6 @@ static qn_status check_and_prepare(quantization *q, const qn_graph *model, const
     }
     QN_TRY(qn_graph_blame(model, qn_prepare(q->prepared, options)));
     return qn_graph_blame(model, qn_check_calibration(q->prepared, options));
-}
-
-/* Files a stage's result, whether or not the stage got to its end. */
-static qn_status record(quantization *q, const char *key, json_t *const *result, qn_status status) {
-    if (status == QN_OK) return qn_json_set(q->result, key, *result);
-    json_decref(*result);
-    return status;
 }
 
 /* Only ONNX's formula has an exact QDQ form, and Paddle's wider codes do not fit int8. */
@@ -87,8 +113,7 @@ static qn_status export_to(quantization *q, const char *path) {
 }
 
 static qn_status apply_gate(quantization *q, const qn_comparison *int8) {
-    const double usual = qn_samples_have_labels(&q->evaluation.samples) ? DEFAULT_MAX_DROP : NAN;
-    const double limit = qn_option_real(q->training.options, "max-drop", usual), drop = qn_drop_of(int8, &q->reference);
+    const double limit = gate_limit(q), drop = qn_drop_of(int8, &q->reference);
     if (isnan(limit)) return qn_json_set(q->result, "gate", json_null());
     return qn_json_set(q->result, "gate",
                        json_pack("{sbsosfss}", "ok", drop <= limit, "drop", qn_json_real(drop), "max_drop", limit,
@@ -106,31 +131,60 @@ static qn_status verify(json_t **out, const quantization *q) {
     return qn_job_verify(out, &job, q->prepared, q->from_file);
 }
 
+/* A report should show the layers that the search has left in float as they were when they did harm. */
+static qn_status analyse_before_search(quantization *q) {
+    json_t *calibration = NULL, *sensitivity = NULL;
+    if (!qn_option_text(q->training.options, "report", NULL)) return QN_OK;
+    QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
+    QN_TRY(qn_record(q->result, "sensitivity", &sensitivity,
+                     qn_job_sensitivity(&sensitivity, &q->evaluation, q->prepared)));
+    return qn_json_set(sensitivity, "before_search", json_true());
+}
+
+static qn_status search(quantization *q, const qn_graph *model) {
+    json_t *found = NULL;
+    QN_TRY(
+        qn_record(q->result, "search", &found, qn_job_search(&found, &q->chosen, &q->training, model, gate_limit(q))));
+    QN_TRY(qn_json_set(found, "config", qn_json_text(q->config_path)));
+    if (json_array_size(json_object_get(found, "float_layers")) > 0) QN_TRY(analyse_before_search(q));
+    q->training.options = q->evaluation.options = q->chosen;
+    return check_and_prepare(q, model);
+}
+
 static qn_status quantize(quantization *q, const qn_graph *model, const qn_data *eval_data, const char *path) {
     json_t *before = NULL, *calibration = NULL, *training = NULL, *after = NULL, *verification = NULL;
     qn_comparison int8;
     QN_TRY(choose_samples(q, eval_data));
-    QN_TRY(check_and_prepare(q, model, path));
     const bool is_held_out = eval_data || q->evaluation.samples.is_held_out;
-    QN_TRY(qn_json_give(&q->result, json_pack("{sssbsn}", "device", q->training.context->device->name, "held_out",
-                                              is_held_out, "train")));
+    const bool searches = qn_option_is(q->training.options, "search", "true");
+    QN_TRY(check_paths(q, path));
+    if (searches) QN_TRY(check_search(q, model, is_held_out));
+    QN_TRY(check_and_prepare(q, model));
+    QN_TRY(qn_json_give(&q->result, json_pack("{sssbsnsn}", "device", q->training.context->device->name, "held_out",
+                                              is_held_out, "train", "search")));
     QN_TRY(qn_reference_create(&q->reference, &q->evaluation, model, "evaluating float"));
-    QN_TRY(record(q, "float", &before, qn_describe_score(&before, &q->evaluation, &q->reference.score, NULL)));
-    QN_TRY(record(q, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
-    if (asks_for_training(q->training.options))
-        QN_TRY(record(q, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
+    QN_TRY(
+        qn_record(q->result, "float", &before, qn_describe_score(&before, &q->evaluation, &q->reference.score, NULL)));
+    if (searches) QN_TRY(search(q, model));
+    QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
+    if (qn_asks_for_training(q->training.options))
+        QN_TRY(qn_record(q->result, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
     QN_TRY(export_to(q, path));
+    if (q->config_path) QN_TRY(qn_write_config(q->config_path, &q->training, model, eval_data));
     QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
-    QN_TRY(record(q, "int8", &after, qn_describe_score(&after, &q->evaluation, &int8.score, &int8)));
+    QN_TRY(qn_record(q->result, "int8", &after, qn_describe_score(&after, &q->evaluation, &int8.score, &int8)));
     QN_TRY(apply_gate(q, &int8));
     qn_reference_release(&q->reference);
-    return record(q, "verify", &verification, verify(&verification, q));
+    QN_TRY(qn_record(q->result, "verify", &verification, verify(&verification, q)));
+    return qn_report_quantization(q->result, &q->evaluation, model, q->prepared);
 }
 
 qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path) {
     quantization q = {.training = job, .evaluation = job};
     const qn_status status = quantize(&q, model, eval_data, path);
     qn_reference_release(&q.reference);
+    qn_options_destroy(q.chosen);
+    qn_free(q.default_config_path);
     qn_graph_destroy(q.prepared);
     qn_graph_destroy(q.exported);
     qn_graph_destroy(q.from_file);

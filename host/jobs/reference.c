@@ -4,11 +4,12 @@
 
 #define MOST_BYTES_KEPT 0x1p28
 
-enum { MOST_OUTPUTS_APART = 16 };
+typedef struct energy {
+    double signal, noise;
+} energy;
 
-/* Later outputs share the last entry of the sums. */
 typedef struct tally {
-    double signal[MOST_OUTPUTS_APART], noise[MOST_OUTPUTS_APART];
+    energy *of_output;
     int64_t rows, agreeing;
 } tally;
 
@@ -70,13 +71,13 @@ static void add_batch(tally *t, const qn_program *program, const float *ours, co
     for (size_t i = 0; i < program->graph->outputs.count; i++) {
         const qn_value *output = program->graph->outputs.port[i].value;
         const qn_shape *shape = &output->shape;
-        const size_t all = floats_of(output), entry = QN_MIN(i, MOST_OUTPUTS_APART - 1);
+        const size_t all = floats_of(output);
         const bool by_sample = shape->rank > 0 && shape->dim[0] % program->batch == 0;
         const int64_t count = by_sample ? (int64_t)all / program->batch * samples : (int64_t)all;
         for (int64_t k = 0; k < count; k++) {
             const double error = ours[k] == exact[k] ? 0 : (double)ours[k] - exact[k];
-            t->signal[entry] += isfinite(exact[k]) ? (double)exact[k] * exact[k] : 0;
-            t->noise[entry] += isnan(error) ? INFINITY : error * error;
+            t->of_output[i].signal += isfinite(exact[k]) ? (double)exact[k] * exact[k] : 0;
+            t->of_output[i].noise += isnan(error) ? INFINITY : error * error;
         }
         for (int64_t k = 0; i == 0 && qn_holds_scores(output) && k < count; k += shape->dim[1], t->rows++)
             t->agreeing += greatest_of(ours + k, shape->dim[1]) == greatest_of(exact + k, shape->dim[1]);
@@ -87,7 +88,9 @@ static void add_batch(tally *t, const qn_program *program, const float *ours, co
 
 static qn_status compare(qn_comparison *out, qn_reference *r, qn_program *program, float *ours, const char *stage) {
     const qn_job *job = &r->job;
-    tally t = {0};
+    const size_t outputs = program->graph->outputs.count;
+    tally t = {.of_output = qn_graph_alloc(program->graph, outputs, sizeof(energy))};
+    QN_TRY(program->graph->status);
     qn_score again = {0};
     if (program->batch != r->batch || count_floats(program->graph) != r->batch_floats)
         return qn_fail(QN_ERR_INVALID, "the two models have different batch sizes or outputs");
@@ -101,8 +104,11 @@ static qn_status compare(qn_comparison *out, qn_reference *r, qn_program *progra
         if (stage) qn_progress_update(&progress, out->score.samples, qn_mean_loss(&out->score, program));
     }
     out->agreement = t.rows ? (double)t.agreeing / (double)t.rows : NAN;
-    for (int i = 0; i < MOST_OUTPUTS_APART; i++)
-        if (t.noise[i] > 0) out->error = fmax(out->error, sqrt(t.noise[i] / t.signal[i]));
+    for (size_t i = 0; i < outputs; i++) {
+        const double error = t.of_output[i].noise > 0 ? sqrt(t.of_output[i].noise / t.of_output[i].signal) : 0;
+        out->error = fmax(out->error, error);
+        if (r->errors) r->errors[i] = error;
+    }
     return QN_OK;
 }
 

@@ -12,6 +12,7 @@ typedef struct qn_reference {
     size_t batch_floats; /* of all its float outputs together */
     float *outputs;
     qn_score score;
+    double *errors; /* if the caller sets it, each comparison leaves the error of each output there */
 } qn_reference;
 
 typedef struct qn_comparison {

@@ -99,11 +99,8 @@ static void share(const placer *p, qn_value *value, const qn_node *source) {
     set_quantizer(p, node, activation_quantizer(p, (qn_width){QN_FULL_WIDTH, false}));
 }
 
-/* The width of a FakeQuant's codes, which is that of the one whose range it has. */
 static int bits_of(const qn_node *node) {
-    for (const qn_use *use = node->in[QN_IN_SCALE] ? node->in[QN_IN_SCALE]->uses : NULL; use; use = use->next)
-        if (qn_has_own_range(use->node)) node = use->node;
-    const qn_quantizer quantizer = qn_quantizer_get(node);
+    const qn_quantizer quantizer = qn_quantizer_get(qn_range_holder(node));
     return qn_quantizer_bits(&quantizer);
 }
 

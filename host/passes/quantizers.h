@@ -15,6 +15,12 @@ void qn_split_quantizer(qn_node *node);
 static inline bool qn_has_own_range(const qn_node *node) {
     return node->op == &qn_op_fake_quant && node->in[QN_IN_RANGE];
 }
+/* The FakeQuant whose range this one shares, or else itself. */
+static inline const qn_node *qn_range_holder(const qn_node *node) {
+    for (const qn_use *use = node->in[QN_IN_SCALE] ? node->in[QN_IN_SCALE]->uses : NULL; use; use = use->next)
+        if (qn_has_own_range(use->node)) return use->node;
+    return node;
+}
 /* Whether it is a FakeQuant that a float run can do without: Paddle's find their ranges as they quantize. */
 bool qn_can_bypass(const qn_node *node);
 /* Replaces a FakeQuant by the clamp that it has absorbed, if any. */

@@ -45,8 +45,7 @@ static double largest_sum(const layer_constants *c) {
     return (double)largest;
 }
 
-static qn_status check_layer(qn_finding *finding, double *largest, layer_constants *c, qn_plan *plan,
-                             const qn_node *node) {
+static qn_status check_layer(qn_finding *finding, double *sum, layer_constants *c, qn_plan *plan, const qn_node *node) {
     for (int i = QN_INT_A_SCALE; i <= QN_INT_W_ZERO; i++) {
         if (!node->in[i]) continue;
         if (!qn_plan_is_constant(plan, node->in[i])) {
@@ -56,42 +55,48 @@ static qn_status check_layer(qn_finding *finding, double *largest, layer_constan
         QN_TRY(qn_plan_read_tensor(&c->in[i], plan, node->in[i]));
     }
     check_bias_scale(finding, node, c);
-    const double sum = largest_sum(c);
-    if (sum > INT32_MAX && !finding->failed) qn_finding_set(finding, node, "a sum can reach %.0f, beyond int32", sum);
-    *largest = fmax(*largest, sum);
+    *sum = largest_sum(c);
     return QN_OK;
 }
 
 /* Both operands may hold any codes. */
-static qn_status check_product(qn_finding *finding, double *largest, qn_plan *plan, const qn_node *node) {
+static qn_status bound_product(double *sum, qn_plan *plan, const qn_node *node) {
     const qn_shape *a = &node->in[QN_INT_A]->shape;
-    double sum = (double)a->dim[a->rank - 1];
+    *sum = (double)a->dim[a->rank - 1];
     for (int slot = QN_INT_A_ZERO; slot <= QN_INT_B_ZERO; slot += QN_INT_B - QN_INT_A) {
         int32_t zero = 0;
         if (qn_plan_is_constant(plan, node->in[slot])) QN_TRY(qn_plan_read(&zero, plan, node->in[slot], QN_PLAIN));
-        sum *= fmax(zero, UINT8_MAX - (double)zero);
+        *sum *= fmax(zero, UINT8_MAX - (double)zero);
     }
-    if (sum > INT32_MAX && !finding->failed) qn_finding_set(finding, node, "a sum can reach %.0f, beyond int32", sum);
-    *largest = fmax(*largest, sum);
     return QN_OK;
 }
 
+static qn_status bound_sums(qn_finding *finding, double *sum, qn_plan *plan, const qn_node *node) {
+    layer_constants constants = {{NULL}};
+    const qn_status status =
+        node->op == &qn_op_qmatmul ? bound_product(sum, plan, node) : check_layer(finding, sum, &constants, plan, node);
+    for (int i = 0; i < QN_INPUT_SLOTS; i++) qn_tensor_destroy(constants.in[i]);
+    if (*sum > INT32_MAX && !finding->failed) qn_finding_set(finding, node, "a sum can reach %.0f, beyond int32", *sum);
+    return status;
+}
+
 qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verification *v) {
-    double largest = 1;
+    json_t *each = json_array();
+    double least = 31;
     int count = 0;
+    QN_TRY(qn_json_set(details, "headroom", each));
     QN_EACH_NODE (node, v->deployed->graph) {
-        if (node->op == &qn_op_qmatmul) QN_TRY(check_product(finding, &largest, v->deployed->plan, node));
-        if (!qn_is_integer_layer(node)) continue;
-        count++;
-        if (finding->failed) continue;
-        layer_constants constants = {{NULL}};
-        const qn_status status = check_layer(finding, &largest, &constants, v->deployed->plan, node);
-        for (int i = 0; i < QN_INPUT_SLOTS; i++) qn_tensor_destroy(constants.in[i]);
-        QN_TRY(status);
+        double sum = 1;
+        count += qn_is_integer_layer(node);
+        if (finding->failed || !(qn_is_integer_layer(node) || node->op == &qn_op_qmatmul)) continue;
+        QN_TRY(bound_sums(finding, &sum, v->deployed->plan, node));
+        least = fmin(least, 31 - log2(sum));
+        QN_TRY(qn_json_append(each, json_pack("{soso}", "name", qn_json_text(qn_node_label(node)), "bits",
+                                              qn_json_real(31 - log2(sum)))));
     }
     /* Paddle's codes may be too wide for the integer kernels. */
     if (count == 0 && !qn_quantizes_operands(v->int8))
         qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
     QN_TRY(qn_json_set(details, "count", json_integer(count)));
-    return qn_json_set(details, "headroom_bits", qn_json_real(31 - log2(largest)));
+    return qn_json_set(details, "headroom_bits", qn_json_real(least));
 }

@@ -1,0 +1,34 @@
+/* A prepared model taken apart by layer: each quantizer belongs to the layer whose result it rounds or, after an
+ * operator in float, to the first layer that reads it. */
+#ifndef QN_JOBS_ANALYSIS_OWNERS_H
+#define QN_JOBS_ANALYSIS_OWNERS_H
+
+#include "jobs/jobs.h"
+
+enum { QN_NO_LAYER = -1 };
+
+typedef struct qn_owner {
+    const qn_node *node;    /* with weights, or a product of two activations */
+    const qn_value *result; /* its output, after its quantizer if it has one */
+    double error_alone;     /* of the model's outputs, when only its quantizers apply; set by qn_rank_layers */
+} qn_owner;
+
+/* Zero it first, and destroy its graph whatever happens. */
+typedef struct qn_owners {
+    qn_graph *graph; /* a copy of the model with batch norm folded, which holds the arrays below */
+    qn_owner *layer;
+    int count;
+    int *of_value; /* by id: the layer that made the value, or whose quantizer did */
+    int *ranking;  /* of the layers, from the greatest error_alone down */
+} qn_owners;
+
+qn_status qn_find_owners(qn_owners *owners, const qn_job *job, const qn_graph *prepared);
+/* Whether layer `reader` takes an input that layer `owner` has quantized. */
+bool qn_reads_from(const qn_owners *owners, int reader, int owner);
+
+typedef enum qn_variant { QN_ONLY_LAYER, QN_ALL_BUT_LAYER } qn_variant;
+
+/* A copy of the model with only some of its quantizers. The caller destroys *out, even after a failure. */
+qn_status qn_make_variant(qn_graph **out, const qn_owners *owners, qn_variant variant, int layer);
+
+#endif
