@@ -51,7 +51,10 @@ void qn_report_comparison(qn_page *page, const json_t *findings) {
         qn_page_add(page, json_is_true(held_out) ? " held out from calibration and training"
                                                  : " <strong>that were not held out, so they may flatter it</strong>");
     qn_page_add(page, ".");
-    if (!json_is_object(exact)) qn_page_add(page, " There is no float model to compare it with.");
+    if (!json_is_object(exact))
+        qn_page_add(page, " There is no float model to compare it with.");
+    else if (qn_is_of_verify(findings))
+        qn_page_add(page, " Float is the prepared model without its quantizers.");
     if (isnan(qn_number_in(int8, "top1"))) qn_page_add(page, " Loss and accuracy need labels.");
     if (json_is_object(calibration)) {
         qn_page_add(page, " Calibration took %s", qn_figure_count(qn_number_in(calibration, "samples"), "sample").text);

@@ -2,8 +2,15 @@
 #ifndef QN_IO_REPORT_SECTIONS_H
 #define QN_IO_REPORT_SECTIONS_H
 
+#include <string.h>
+
 #include "io/report/figures.h"
 #include "io/report/page.h"
+
+static inline bool qn_is_of_verify(const json_t *findings) {
+    const char *command = qn_text_in(findings, "command");
+    return command && strcmp(command, "verify") == 0;
+}
 
 void qn_report_style(qn_page *page);
 

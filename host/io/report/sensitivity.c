@@ -108,6 +108,10 @@ void qn_report_sensitivity(qn_page *page, const json_t *findings) {
     if (!isnan(loss))
         qn_page_add(page, ", on which the loss is %s quantized and %s in float", qn_figure_fixed(loss, 4, "").text,
                     qn_figure_fixed(qn_number_in(sensitivity, "float_loss"), 4, "").text);
+    if (json_is_object(json_object_get(findings, "train")))
+        qn_page_add(page, ". Float here means the trained weights without quantizers, not the original model");
+    if (qn_is_of_verify(findings) && !json_is_object(json_object_get(findings, "float")))
+        qn_page_add(page, ". One file has no float weights, so they show only what quantizing the activations does");
     qn_page_add(page, ".</p>\n");
     add_ranking(page, layers, !isnan(loss));
     add_build_up(page, layers);
