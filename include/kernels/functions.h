@@ -83,8 +83,10 @@ QN_FUNCTION float qn_exact_pow(float base, float exponent) {
     const int is_whole = qn_round_half_even(exponent) == exponent;
     if (is_whole && qn_abs(exponent) <= QN_MOST_SQUARED) {
         float power = 1.0F, square = exponent < 0.0F ? qn_divide(1.0F, base) : base;
-        for (int rest = (int)qn_abs(exponent); rest != 0; rest >>= 1, square *= square)
+        for (int rest = (int)qn_abs(exponent); rest != 0; rest >>= 1) {
             if (rest & 1) power *= square;
+            square *= square;
+        }
         return power;
     }
     const float log_size = qn_exact_log(is_whole ? qn_abs(base) : base);

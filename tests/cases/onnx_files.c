@@ -99,7 +99,7 @@ QN_TEST(ExternalData, IsRefusedOutsideItsFolderOrItsFile) {
 QN_TEST(ExternalData, HoldsMoreThanTwoGigabytes) {
     enum { WIDTH = 16640 }; /* two square matrices of 1.1 GB */
     if (!getenv("QUENCH_LARGE_FILES"))
-        qn_test_skip("takes 7 GB of memory and 2.2 GB of disk: set QUENCH_LARGE_FILES=1");
+        qn_test_skip("takes 4.5 GB of memory and 2.2 GB of disk: set QUENCH_LARGE_FILES=1");
     const char *path = in_new_folder("large", "model.onnx");
     qn_model *model = qn_test_model(qn_test_format("input x[1,%d]; output x", WIDTH));
     for (int layer = 0; layer < 2; layer++) {
@@ -109,10 +109,10 @@ QN_TEST(ExternalData, HoldsMoreThanTwoGigabytes) {
         for (int64_t i = 0; i < WIDTH; i++) w[i * WIDTH + i] = (float)(2 + layer);
         CHECK_OK(qn_model_add_initializer(model, layer ? "v" : "w", weights));
     }
-    CHECK_OK(
-        qn_model_add_node(model, "Gemm", NULL, (const char *[]){"x", "w", NULL}, (const char *[]){"a", NULL}, NULL));
-    CHECK_OK(
-        qn_model_add_node(model, "Gemm", NULL, (const char *[]){"a", "v", NULL}, (const char *[]){"y", NULL}, NULL));
+    CHECK_OK(qn_model_add_node(model, "Gemm", NULL, (const char *[]){"x", "w", NULL}, (const char *[]){"a", NULL},
+                               "transB=1"));
+    CHECK_OK(qn_model_add_node(model, "Gemm", NULL, (const char *[]){"a", "v", NULL}, (const char *[]){"y", NULL},
+                               "transB=1"));
     CHECK_OK(qn_model_add_output(model, "y"));
     CHECK_OK(qn_model_save(model, path));
     CHECK(size_of(path) < SMALL_LIMIT && count_files("large") == 2);

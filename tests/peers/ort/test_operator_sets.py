@@ -23,7 +23,9 @@ def clip(n, x, low, high):
 
 
 def slice_of(n, x, starts, ends, axes):
-    return n.op("Slice", x, starts, ends, axes) if n.opset >= 10 else n.op("Slice", x, starts=starts, ends=ends, axes=axes)
+    return (
+        n.op("Slice", x, starts, ends, axes) if n.opset >= 10 else n.op("Slice", x, starts=starts, ends=ends, axes=axes)
+    )
 
 
 def pad(n, x, pads, mode):

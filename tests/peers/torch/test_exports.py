@@ -18,7 +18,12 @@ SIZE = 8
 EXPORTERS = {
     "dynamo": {"dynamo": True, "external_data": True, "verbose": False},
     "torchscript": {"dynamo": False, "opset_version": 17},
-    "unfolded": {"dynamo": False, "opset_version": 14, "do_constant_folding": False, "keep_initializers_as_inputs": True},
+    "unfolded": {
+        "dynamo": False,
+        "opset_version": 14,
+        "do_constant_folding": False,
+        "keep_initializers_as_inputs": True,
+    },
 }
 EVERY_EXPORT = [f"{name}-{exporter}" for name in MODULES for exporter in EXPORTERS]
 
@@ -76,7 +81,9 @@ def test_gradients_match_autograd(export, tmp_path):
 
 def quantize(export: Export, folder: Path) -> None:
     np.savez(folder / "data.npz", **export.labelled(32))
-    result = quench("quantize", export.path, data=folder / "data.npz", output=folder / "int8.onnx", batch=8, steps=2, max_drop=1)
+    result = quench(
+        "quantize", export.path, data=folder / "data.npz", output=folder / "int8.onnx", batch=8, steps=2, max_drop=1
+    )
     assert result["verify"]["ok"]
     assert result["int8"]["loss"] == pytest.approx(result["float"]["loss"], rel=0.05)
     onnx.checker.check_model(folder / "int8.onnx", full_check=True)
