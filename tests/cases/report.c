@@ -108,6 +108,12 @@ QN_TEST(Report, SaysWhatFailedAndWhatIsMissing) {
         {"{'gate':{'ok':true,'drop':0.01,'measure':'output_error'}}", "The output error is 1.00%"},
         {"{'int8':{'top1':null},'float':{}}", "need labels"},
         {"{'int8':{},'calibrate':{},'held_out':false}", "were not held out"},
+        {"{'sensitivity':{'before_search':true,'layers':[{}]}}", "before the search"},
+        {"{'sensitivity':{'before_search':true,'tensors':[{}]}}", "before the search"},
+        {"{'sensitivity':{'layers':[{}]},'train':{}}", "the trained weights without quantizers"},
+        {"{'sensitivity':{'layers':[{}]},'calibrate':{'bias_correction':true}}", "keeps the corrected biases"},
+        {"{'search':{'float_layers':['a']},'verify':{'float':[{'name':'a','reason':'r'}]}}", "<td>the search left it"},
+        {"{'search':{'float_layers':['a']},'verify':{'float':[{'name':'b','reason':'r'}]}}", "<td>r\n"},
         {"{'search':{'ok':false}}", "Nothing that it tried met"},
         {"{'sensitivity':{'layers':[{'error_in_float':0.5}]}}", "\"error if float\">50.00%"},
     };

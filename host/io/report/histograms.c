@@ -82,9 +82,11 @@ static void name_the_most_clipped(qn_page *page, const json_t *tensors) {
 }
 
 void qn_report_histograms(qn_page *page, const json_t *findings) {
-    const json_t *tensors = json_object_get(json_object_get(findings, "sensitivity"), "tensors");
+    const json_t *sensitivity = json_object_get(findings, "sensitivity");
+    const json_t *tensors = json_object_get(sensitivity, "tensors");
     const qn_long_list list = {"<div class=\"histograms\">", "</div>", "tensor", json_array_size(tensors)};
     if (list.count == 0) return;
+    if (qn_true_in(sensitivity, "before_search")) qn_page_add(page, "<p>These too are from before the search.</p>\n");
     name_the_most_clipped(page, tensors);
     for (size_t i = 0; i < list.count; i++) {
         qn_long_list_item(page, &list, i);

@@ -59,6 +59,14 @@ void qn_report_headroom(qn_page *page, const json_t *findings) {
     qn_free(layers);
 }
 
+static const char *why_float(const json_t *layer, const json_t *search) {
+    const json_t *chosen = json_object_get(search, "float_layers");
+    for (size_t i = 0; i < json_array_size(chosen); i++)
+        if (json_equal(json_array_get(chosen, i), json_object_get(layer, "name")))
+            return "the search left it in float, to win back accuracy";
+    return qn_text_in(layer, "reason");
+}
+
 void qn_report_float_layers(qn_page *page, const json_t *findings) {
     const json_t *layers = json_object_get(json_object_get(findings, "verify"), "float");
     const qn_long_list list = {"<table class=\"rows\"><thead><tr><th>Layer<th class=\"wide\">Why</thead>", "</table>",
@@ -70,7 +78,7 @@ void qn_report_float_layers(qn_page *page, const json_t *findings) {
         qn_page_add(page, "<tr><td>");
         qn_page_text(page, "<code>", qn_text_in(layer, "name"), "</code> ");
         qn_page_text(page, "<small>", qn_text_in(layer, "op"), "</small>");
-        qn_page_text(page, "<td>", qn_text_in(layer, "reason"), "\n");
+        qn_page_text(page, "<td>", why_float(layer, json_object_get(findings, "search")), "\n");
     }
     qn_long_list_close(page, &list);
 }

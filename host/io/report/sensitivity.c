@@ -108,7 +108,10 @@ void qn_report_sensitivity(qn_page *page, const json_t *findings) {
     if (!isnan(loss))
         qn_page_add(page, ", on which the loss is %s quantized and %s in float", qn_figure_fixed(loss, 4, "").text,
                     qn_figure_fixed(qn_number_in(sensitivity, "float_loss"), 4, "").text);
-    if (json_is_object(json_object_get(findings, "train")))
+    if (qn_true_in(sensitivity, "before_search"))
+        qn_page_add(page,
+                    ". <strong>They describe the model before the search</strong>, which then left layers in float");
+    else if (json_is_object(json_object_get(findings, "train")))
         qn_page_add(page, ". Float here means the trained weights without quantizers, not the original model");
     else if (qn_true_in(json_object_get(findings, "calibrate"), "bias_correction"))
         qn_page_add(page, ". Float here keeps the corrected biases, so it is not the original model");
