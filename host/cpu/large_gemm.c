@@ -23,6 +23,12 @@ struct qn_cpu_large_gemm {
     qn_cpu_scratch piece;
 };
 
+/* The size that cuts `count` into the fewest parts of at most `most`, as equal as multiples of `granule` can be. */
+static int equal_parts(int count, int most, int granule) {
+    const int size = qn_cpu_ceil_div(count, qn_cpu_ceil_div(count, most));
+    return QN_MAX(qn_cpu_ceil_div(size, granule) * granule, granule);
+}
+
 qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup) {
     const qn_gemm_params *p = &setup->call->params.gemm;
     *out = NULL;
@@ -30,9 +36,8 @@ qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup) {
     qn_cpu_large_gemm *plan = *out = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = p->n}));
-    plan->rows =
-        (int)qn_round_up((size_t)qn_cpu_ceil_div(p->m, qn_cpu_ceil_div(p->m, MOST_ROWS)), QN_CPU_TILE_MULTIPLE);
-    plan->steps = qn_cpu_ceil_div(p->k, qn_cpu_ceil_div(p->k, MOST_STEPS));
+    plan->rows = equal_parts(p->m, MOST_ROWS, STRIP_ROWS);
+    plan->steps = equal_parts(p->k, MOST_STEPS, 1);
     /* A transposed a is staged in strips of a tile's rows, and any other row by row, a line apart. */
     for (int i = 0; i < plan->rows; i++)
         plan->row_at[i] = p->transpose_a ? i / STRIP_ROWS * STRIP_ROWS * plan->steps + i % STRIP_ROWS

@@ -1,7 +1,7 @@
 #include "cpu/tiling.h"
 
 bool qn_cpu_suits_winograd(const qn_cpu_level *level, const qn_conv_params *conv) {
-    enum { MOST_CHANNELS = 2048 };
+    enum { MOST_CHANNELS = 512 }; /* whose float sums use half of the kernels' tolerance */
     const qn_window *w = &conv->window;
     const int panel = 2 * level->lanes;
     if (w->kernel_h != 3 || w->kernel_w != 3 || w->stride_h != 1 || w->stride_w != 1 || w->dilation_h != 1 ||

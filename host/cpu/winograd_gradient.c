@@ -1,9 +1,9 @@
 /* conv_grad_weight by Winograd's method: in each plane, the product of the spread inputs and the spread dy, summed over
- * the tiles. A task is one slab over one team's blocks. Teams are formed only where there are too few slabs for the
- * threads; each has its own copy of dw, and the copies are added in order at the end. */
+ * the tiles. A task is one slab over one team's blocks. There are several teams where the slabs are too few for the
+ * threads, or where one long sum would round too much. Each has its own copy of dw; they are added in order. */
 #include "cpu/winograd.h"
 
-enum { MOST_TILES = 96, MOST_COLUMNS = 128, SLAB_WEIGHTS = 256 * MOST_COLUMNS };
+enum { MOST_TEAM_PIXELS = 1 << 17, MOST_TILES = 96, MOST_COLUMNS = 128, SLAB_WEIGHTS = 256 * MOST_COLUMNS };
 
 struct qn_cpu_winograd_gradient {
     qn_cpu_tiling tiling;
@@ -23,7 +23,9 @@ qn_status qn_cpu_plan_winograd_gradient(qn_cpu_winograd_gradient **out, qn_cpu_s
     qn_cpu_winograd_gradient *plan = *out = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     const int columns = conv->in_channels * MOST_COLUMNS > SLAB_WEIGHTS ? MOST_COLUMNS / 2 : MOST_COLUMNS;
-    const int teams = qn_cpu_ceil_div(setup->threads, qn_cpu_ceil_div(conv->out_channels, columns));
+    const int for_threads = qn_cpu_ceil_div(setup->threads, qn_cpu_ceil_div(conv->out_channels, columns));
+    const int pixels = conv->window.batch * conv->window.out_h * conv->window.out_w;
+    const int teams = for_threads * qn_cpu_ceil_div(pixels, (int64_t)for_threads * MOST_TEAM_PIXELS);
     const qn_cpu_tiling t = plan->tiling =
         qn_cpu_tile(setup->level, conv, (qn_cpu_tiling_limits){MOST_TILES, columns, sizeof(float)}, teams);
     plan->channel_at = qn_pool_alloc(setup->pool, (size_t)conv->in_channels, sizeof(int));

@@ -79,7 +79,7 @@ static const shape winograd_shapes[] = {
     {32, 64, 3, {2, {10, 9}, .kernel = {3, 3}}},
     {64, 32, 7, {1, {7, 11}, .kernel = {3, 3}, .pad_before = {3, 0}, .pad_after = {0, 2}}},
     {32, 288, 2, {1, {7, 4}, .kernel = {3, 3}, PADS(1)}},
-    {288, 96, 3, {1, {4, 4}, .kernel = {3, 3}, PADS(1)}},
+    {512, 96, 3, {1, {4, 4}, .kernel = {3, 3}, PADS(1)}},
 };
 
 static void release_list(void *list) { qn_cases_release(list); }
@@ -92,6 +92,8 @@ static qn_case reshaped(const qn_case *model, const qn_conv_params *p) {
         c.params.qconv.conv = *p;
     else
         c.params.conv = *p;
+    /* Weights over all of int8 would take the deepest filters past the limit. */
+    if (c.kernel == QN_KERNEL_QCONV && p->in_channels > 256) c.fill[QN_QCONV_W] = qn_uniform(-90, 90);
     if (c.kernel == QN_KERNEL_CONV) c.magnitude[QN_CONV_Y] = sqrt(QN_CPU_TAPS * p->in_channels);
     if (c.kernel == QN_KERNEL_CONV_GRAD_INPUT) c.magnitude[QN_CONV_GRAD_INPUT_DX] = sqrt(QN_CPU_TAPS * p->out_channels);
     if (c.kernel == QN_KERNEL_CONV_GRAD_WEIGHT)
@@ -263,5 +265,5 @@ QN_TEST(CpuNarrow, HoldsChunksThatAreAllExcess) {
     memset(l.x, 255, (size_t)150 * 16);
     memset(l.w, INT8_MIN, (size_t)l.weights);
     check_sums("avx2", 1, l);
-    CHECK_EQ(excess_entries, 150 * (16 / 4) * (256 / 16));
+    CHECK_EQ(excess_entries, 150 * 4 * 16); /* pixels, words and panels */
 }
