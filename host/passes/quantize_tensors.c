@@ -104,8 +104,17 @@ static int bits_of(const qn_node *node) {
     return qn_quantizer_bits(&quantizer);
 }
 
+/* Before the reshaping of a function's result, a quantizer can end that function's table. */
+static void observe_before_reshape(const placer *p, qn_value *x) {
+    const qn_node *reshape = qn_value_made_by(x, &qn_op_reshape);
+    qn_value *result = reshape ? reshape->in[0] : NULL;
+    if (result && result->producer && result->producer->op->flags & QN_OP_ELEMENTWISE && qn_sole_data_reader(result))
+        share(p, x, observe(p, result));
+}
+
 /* Returns the FakeQuant of input 0. If others want that tensor wider, `reader` gets a narrow one after theirs. */
 static qn_node *observe_input(const placer *p, qn_node *reader, int bits) {
+    observe_before_reshape(p, reader->in[0]);
     qn_node *wide = observe(p, reader->in[0]), *narrow = NULL;
     if (bits_of(wide) <= bits) return wide;
     QN_EACH_USE (use, wide->out[0])

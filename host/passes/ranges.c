@@ -64,7 +64,7 @@ qn_status qn_observe_ranges(qn_graph *graph) {
         const qn_cursor at = qn_before(node);
         qn_value *empty = qn_graph_add_array(graph, at.stem, ".empty", QN_F32, (qn_shape){1, {2}}, NULL);
         qn_value_set_data(node->in[QN_IN_RANGE], empty->data);
-        qn_attribute_remove(node, "signed");
+        qn_attribute_remove(node, "signed"); /* so that the range is what was seen, on both sides */
         append_update(graph, node, node->in, QN_EMIT(at, observe, node->in[QN_IN_X]), 0);
     }
     return qn_bypass_quantizers(graph);
@@ -76,8 +76,11 @@ static qn_status run_update(qn_plan **plan, qn_device *ref, qn_graph *graph, qn_
     const qn_shape pair = {1, {2}};
     qn_value *state[QN_IN_RANGE + 1] = {
         [QN_IN_SCALE] = qn_graph_add_tensor(graph, "scale", "", node->in[QN_IN_SCALE]->data),
-        [QN_IN_ZERO] = qn_graph_add_tensor(graph, "zero", "", node->in[QN_IN_ZERO]->data),
+        [QN_IN_ZERO] = qn_graph_add_array(graph, "zero", "", QN_I32, node->in[QN_IN_ZERO]->shape, NULL),
         [QN_IN_RANGE] = qn_graph_add_array(graph, "range", "", QN_F32, pair, NULL)};
+    QN_TRY(graph->status);
+    QN_TRY(
+        qn_element_set(QN_I32, state[QN_IN_ZERO]->data->values, 0, QN_SIGNED_OFFSET)); /* unless the update sets it */
     append_update(graph, node, state, qn_graph_add_array(graph, "seen", "", QN_F32, pair, ends), 0);
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_plan_create(plan, ref, graph));

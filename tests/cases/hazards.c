@@ -65,6 +65,20 @@ QN_DEVICE_TEST(Hazard, ThirtyResidualBlocksDifferInNoCode) {
     check_frozen_equals_prepared(&o, data, "y");
 }
 
+/* Only calibration and training move a range, and both leave the scales that evaluation then uses. */
+QN_DEVICE_TEST(Hazard, FreezingUsesTheScalesLastEvaluated) {
+    qn_context *context = qn_test_context(device_name);
+    const qn_data *data = qn_test_classes("x[4,3]", 2), *larger = qn_test_classes("x[4,3]*10", 2);
+    const qn_model *model = qn_test_model("input x[?,3]; h = Gemm x w[3,3]; r = Relu h; y = Gemm r v[3,2]");
+    const qn_model *prepared = qn_test_calibrated(context, model, data, ""), *before = qn_test_exported(prepared);
+    qn_test_evaluate(context, prepared, larger, "");
+    CHECK(qn_test_same_model(qn_test_exported(prepared), before));
+    const qn_model *trained = qn_test_trained(NULL, context, prepared, larger, "steps=2 lr=0");
+    CHECK(!qn_test_same_model(qn_test_exported(trained), before));
+    CHECK(qn_tensor_equal(qn_test_read(context, trained, data, "y"),
+                          qn_test_read(context, qn_test_exported(trained), data, "y")));
+}
+
 QN_DEVICE_TEST(Hazard, DeadChannelStillGivesItsBias) {
     const qn_data *data = qn_test_data("x[4,2,1,1]");
     const outcome o =

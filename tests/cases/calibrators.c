@@ -1,0 +1,114 @@
+/* The calibrators, on tensors whose best range is known, and bias correction. */
+#include "harness/jobs.h"
+
+/* The greatest value that the input's codes stand for, after calibrating on samples of one value each. */
+static double threshold_of(const char *device_name, const qn_data *data, const char *options) {
+    const qn_shape *shape = &qn_data_find(data, "x")->shape;
+    const qn_model *model =
+        qn_test_model(qn_test_format("input x[?,%d]; y = Gemm x w[%d,2]", (int)shape->dim[1], (int)shape->dim[1]));
+    const qn_model *prepared = qn_test_calibrated(qn_test_context(device_name), model, data, options);
+    return qn_tensor_get(qn_test_initializer(prepared, "x.scale"), 0) *
+           (UINT8_MAX - qn_tensor_get(qn_test_initializer(prepared, "x.zero_point"), 0));
+}
+
+static float *values_of(const qn_data *data) { return qn_data_find(data, "x")->values; }
+
+QN_DEVICE_TEST(Calibrator, MinMaxCoversEverythingAndANonNegativeTensorIsUnsigned) {
+    CHECK_NEAR(threshold_of(device_name, qn_test_data("x[3,1]{2,5,1}"), "calibrator=minmax batch=1"), 5, 1e-6);
+    CHECK_NEAR(threshold_of(device_name, qn_test_data("x[2,2]{-1,2,0,4}"), "calibrator=minmax batch=1"), 4, 1e-6);
+}
+
+QN_DEVICE_TEST(Calibrator, AverageIsOfEachSamplesPeakWhateverTheBatch) {
+    const qn_data *data = qn_test_data("x[4,2]{2,0,1,1,0,4,3,2}");
+    for (int batch = 1; batch <= 4; batch++)
+        CHECK_NEAR(threshold_of(device_name, data, qn_test_format("calibrator=avg batch=%d", batch)), 2.5, 1e-6);
+}
+
+QN_DEVICE_TEST(Calibrator, PercentileStopsAtItsShareWhateverTheBatch) {
+    const qn_data *data = qn_test_data("x[3,683]");
+    for (int i = 0; i <= 2048; i++) values_of(data)[i] = (float)i;
+    CHECK_NEAR(threshold_of(device_name, data, "percentile=90 batch=3"), 1844.5, 1e-3);
+    CHECK_NEAR(threshold_of(device_name, data, "percentile=90 batch=2"), 1844.5, 1e-3);
+    CHECK_NEAR(threshold_of(device_name, data, "calibrator=percentile percentile=100"), 2048, 1e-3);
+}
+
+QN_DEVICE_TEST(Calibrator, KlTakesTheLeastDivergenceAndNotTheFirstCandidate) {
+    CHECK_NEAR(threshold_of(device_name, qn_test_data("x[7,1]{0,1440,1440,2000,2000,2000,2048}"), "calibrator=kl"),
+               2001.5, 1e-3);
+    CHECK_NEAR(threshold_of(device_name, qn_test_data("x[4,1]{3}"), "calibrator=kl"), 3, 1e-6);
+}
+
+/* Between 0 and 1, but for one value. */
+static qn_data *with_outlier(float outlier) {
+    qn_data *data = qn_test_data("x[64,256]");
+    for (int i = 0; i < 64 * 256; i++) values_of(data)[i] = fabsf(values_of(data)[i]);
+    values_of(data)[77] = outlier;
+    return data;
+}
+
+/* For n values and k steps, n * (t / k)^2 / 12 + (outlier - t)^2 is least at t = outlier / (1 + n / (12 * k^2)). */
+QN_DEVICE_TEST(Calibrator, MseWeighsClippingAgainstRounding) {
+    CHECK_NEAR(threshold_of(device_name, with_outlier(4), "calibrator=mse"), 4 / (1 + 16384 / (12 * 255.0 * 255)),
+               0.04);
+    CHECK_NEAR(threshold_of(device_name, with_outlier(4), "act-bits=4") * 15 / UINT8_MAX, 1, 0.1);
+}
+
+QN_TEST(Calibrator, SearchesKeepNegativeValues) {
+    const qn_data *data = qn_test_data("x[4,1]{0.1,0.2,0.3,-1}");
+    const qn_model *model = qn_test_model("input x[?,1]; y = Gemm x w[1,1]{1}");
+    qn_context *context = qn_test_context("cpu");
+    for (char **name = qn_test_split("mse emd kl percentile", " "); *name; name++) {
+        const qn_model *prepared = qn_test_calibrated(context, model, data, qn_test_format("calibrator=%s", *name));
+        CHECK_NEAR(qn_test_largest_gap(qn_test_read(context, prepared, data, "y"), qn_data_find(data, "x")), 0, 0.021);
+    }
+}
+
+QN_TEST(Calibrator, EmdKeepsTheMeanAndTheDeviation) {
+    const qn_data *data = qn_test_data("x[5,1]{0.5,0.5,0.5,0.5,1}");
+    /* Codes 0 to 3 give 2t/3 and t, whose mean is right at t = 9/11; the deviation changes far less with t. */
+    const double threshold = threshold_of("cpu", data, "calibrator=emd act-bits=2") * 3 / UINT8_MAX;
+    CHECK_NEAR(threshold, 9.0 / 11, 0.01);
+}
+
+QN_DEVICE_TEST(Calibrator, EachGivesTheSameRangesAsRef) {
+    const qn_model *model = qn_test_model("input x[?,6]; r = Relu x; y = Gemm r w[6,2]");
+    const qn_data *data = qn_test_data("x[9,6]");
+    for (char **name = qn_test_split("minmax kl percentile mse avg emd", " "); *name; name++) {
+        const char *options = qn_test_format("calibrator=%s batch=4", *name);
+        CHECK(qn_test_same_model(
+            qn_test_calibrated(qn_test_context(device_name), model, data, options),
+            qn_test_calibrated(qn_test_context("ref"), model, data, qn_test_format("calibrator=%s", *name))));
+    }
+}
+
+static double mean_error(qn_context *context, const qn_model *int8, const qn_model *model, const qn_data *data) {
+    const qn_tensor *ours = qn_test_read(context, int8, data, "y"), *exact = qn_test_read(context, model, data, "y");
+    double sum = 0;
+    for (int64_t i = 0; i < qn_tensor_count(exact); i++) sum += qn_tensor_get(ours, i) - qn_tensor_get(exact, i);
+    return sum / (double)qn_tensor_count(exact);
+}
+
+/* At 2 bits the weights 0.4 round to 0, which takes 0.8 times the inputs' mean of 1 from the output. */
+QN_DEVICE_TEST(BiasCorrection, RemovesTheMeanErrorOfAnyLayer) {
+    static const char *const bodies[] = {
+        "y = Conv x w[1,3,1,1]{1,0.4,0.4} b[1]{0.5}", "y = Conv x w[1,3,1,1]{1,0.4,0.4}",
+        "c = Conv x w[1,3,1,1]{1,0.4,0.4}; y = BatchNormalization c g[1]{1} b[1]{0} m[1]{0} v[1]{1}",
+        "t = Transpose x perm=0,2,3,1; y = MatMul t w[3,1]{1,0.4,0.4}"};
+    qn_context *context = qn_test_context(device_name);
+    const qn_data *data = qn_test_data("x[7,3,2,2]+");
+    for (int i = 0; i < QN_COUNTOF(bodies); i++) {
+        const qn_model *model = qn_test_model(qn_test_format("input x[?,3,2,2]; %s", bodies[i]));
+        const char *options = "weight-bits=2 weight-range=observed batch=4 target=openvino";
+        CHECK_NEAR(mean_error(context, qn_test_calibrated(context, model, data, options), model, data), -0.8, 0.1);
+        const qn_model *corrected =
+            qn_test_calibrated(context, model, data, qn_test_format("%s bias-correction=true", options));
+        CHECK_NEAR(mean_error(context, qn_test_exported(corrected), model, data), 0, 0.005);
+        CHECK_NUMBER(qn_test_verify(context, corrected, qn_test_exported(corrected), data, ""), "ok", 1);
+    }
+}
+
+QN_TEST(BiasCorrection, CannotBeLeftToFreezing) {
+    qn_model *prepared = qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), qn_test_small_data(4), "");
+    CHECK_FAILS(qn_model_apply(prepared, "freeze", qn_test_options("bias-correction=true")), QN_ERR_INVALID,
+                "when calibrating");
+}
