@@ -48,7 +48,8 @@ def assert_gradients_agree(differentiated, peer, batch, folder):
     loss = peer.loss(batch)
     loss.backward()
     expected = {f"{name}.grad": p.grad.numpy() for name, p in peer.parameters.items() if p.grad is not None}
-    assert {output.name for output in as_onnx(differentiated, folder).graph.output[1:]} == {"loss", *expected}
+    outputs = [output.name for output in as_onnx(differentiated, folder).graph.output]
+    assert set(outputs[outputs.index("loss") + 1 :]) == set(expected)
     ours = differentiated.run(batch, ["loss", *expected])
     assert ours["loss"] == pytest.approx(loss.item(), rel=1e-5)
     # A gradient that cancels, as that of a bias before live batch norm does, leaves the rounding errors of its terms.
