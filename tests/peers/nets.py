@@ -107,3 +107,33 @@ def _sample_shape(value: onnx.ValueInfoProto) -> list[int]:
 def save(model: onnx.ModelProto, path: Path) -> Path:
     onnx.save(model, path)
     return path
+
+
+def residual_net(net: Net) -> str:
+    """One block with a plain shortcut, and one with a convolution on it."""
+    stem = net.op("MaxPool", net.relu(net.conv(net.input(3, 12, 12), 8)), kernel_shape=[2, 2])
+    first = net.relu(net.op("Add", net.conv(net.relu(net.conv(stem, 8, pads=[1] * 4)), 8, 1), stem))
+    second = net.relu(net.op("Add", net.conv(net.relu(net.conv(first, 8, 1)), 16, 1), net.conv(first, 16, 1)))
+    return net.head(net.op("GlobalAveragePool", second))
+
+
+def transformer_block(net: Net) -> str:
+    width, x = 16, net.input(6, 16)
+
+    def norm(x: str) -> str:
+        return net.op("LayerNormalization", x, 1 + net.normal(width, deviation=0.1), net.normal(width, deviation=0.1))
+
+    def linear(x: str) -> str:
+        return net.op(
+            "Add", net.op("MatMul", x, net.normal(width, width, deviation=0.25)), net.normal(width, deviation=0.2)
+        )
+
+    def heads(x: str, perm: list[int]) -> str:
+        return net.op("Transpose", net.op("Reshape", linear(x), np.int64([0, 6, 2, 8])), perm=perm)
+
+    normed = norm(x)
+    scores = net.op("MatMul", net.op("Mul", heads(normed, [0, 2, 1, 3]), 0.35), heads(normed, [0, 2, 3, 1]))
+    mixed = net.op("MatMul", net.op("Softmax", scores), heads(normed, [0, 2, 1, 3]))
+    joined = net.op("Reshape", net.op("Transpose", mixed, perm=[0, 2, 1, 3]), np.int64([0, 6, width]))
+    first = net.op("Add", linear(joined), x)
+    return net.head(norm(net.op("Add", linear(net.op("Gelu", linear(norm(first)))), first)))

@@ -1,5 +1,1 @@
-import sys
-
-# OpenVINO's model converter reports its use over the network when it is imported. The runtime works without it.
-sys.modules["openvino.tools.ovc"] = None
-sys.modules["openvino_telemetry"] = None
+import openvino_runtime  # noqa: F401  It must come before any other import of OpenVINO, to turn off its reporting.

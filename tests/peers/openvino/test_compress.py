@@ -5,10 +5,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from openvino._offline_transformations import compress_quantize_weights_transformation
-from runtimes import CORE, in_onnx_runtime, in_openvino, in_openvino_reference
 
 from locations import SAMPLE_MODELS
 from nets import save
+from openvino_runtime import CORE, in_onnx_runtime, in_openvino, in_openvino_reference
 from program import quench, run_model
 
 DOMAIN = "org.openvinotoolkit"

@@ -5,9 +5,9 @@ import pytest
 
 from exactness import assert_exact, quantize
 from libquench import Model
-from nets import Net
+from nets import Net, residual_net, transformer_block
 from program import quench
-from runtime import float_layers, open_session, run_session
+from runtime import float_layers, open_session, optimized_operators, run_session
 
 SAMPLES = 256
 
@@ -58,3 +58,19 @@ def test_the_export_of_a_paddle_model_runs(weight_range, tmp_path):
     quench("export", int8, output=tmp_path / "qdq.onnx")
     onnx.checker.check_model(tmp_path / "qdq.onnx", full_check=True)
     assert_mostly_equal(tmp_path / "qdq.onnx", net.random_inputs(SAMPLES))
+
+
+def test_attention_runs_on_integer_kernels(tmp_path):
+    net = Net()
+    path = quantize(net, net.model(transformer_block(net)), tmp_path)
+    operators = optimized_operators(onnx.load(path))
+    assert (operators["QGemm"], operators["QLinearMatMul"], operators["MatMulIntegerToFloat"]) == (7, 1, 1)
+    assert float_layers(onnx.load(path)) == []
+    assert_mostly_equal(path, net.random_inputs(SAMPLES))
+
+
+@pytest.mark.parametrize("bits", [2, 3, 4, 6])
+def test_narrow_layers_run_on_integer_kernels_with_the_same_bits(bits, tmp_path):
+    net = Net()
+    path = quantize(net, net.model(residual_net(net)), tmp_path, weight_bits=bits, act_bits=bits, steps=3)
+    assert_exact(path, net.random_inputs(SAMPLES))

@@ -1,0 +1,153 @@
+"""Real models from PyTorch, through the main job and into the runtimes. This takes some tens of minutes."""
+
+import os
+import statistics
+import timeit
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import tensorrt_rules
+import their_quantizer
+from export import MODELS, export
+from openvino_runtime import product_precisions
+from ort.runtime import assert_same_bits, open_session, optimized_operators, sums_are_exact, with_unsigned_weights
+from photographs import read_list
+from program import quench, run_model
+
+RESNETS = ["resnet18", "resnet50"]
+FEW = 16
+# Layout changes, and the one quantizer of the input.
+NOT_ARITHMETIC = {"QuantizeLinear", "Transpose", "Reshape", "Flatten", "NhwcMaxPool", "MaxPool"}
+TIMING_ROUNDS = 9
+
+
+@dataclass
+class Job:
+    name: str
+    source: Path
+    calibration: Path
+    evaluation: Path
+    work: Path
+
+    @cached_property
+    def flags(self):
+        model = MODELS[self.name]
+        mean, std = (",".join(map(str, values)) for values in (model.mean, model.std))
+        return {"data": self.calibration, "preprocess": "imagenet", "mean": mean, "std": std, "threads": os.cpu_count()}
+
+    @cached_property
+    def images_and_labels(self):
+        return read_list(self.evaluation, MODELS[self.name])
+
+    @property
+    def few_images(self):
+        return self.images_and_labels[0][:FEW]
+
+    @cached_property
+    def result(self):
+        flags = self.flags | {
+            "eval_data": self.evaluation,
+            "max_drop": 0.02,
+            "save_prepared": self.work / "prepared.onnx",
+        }
+        return quench("quantize", self.source, output=self.work / "int8.onnx", **flags)
+
+    def quickly(self, **flags):
+        """Another export, from a few photographs."""
+        path = self.work / "other.onnx"
+        quench("quantize", self.source, output=path, limit=4, ref_samples=1, max_drop=1, **self.flags, **flags)
+        return path
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def job(name, folder, sample, tmp_path_factory):
+    lists = [sample(f"data/imagenet-sample/{part}.txt") for part in ("calibration", "evaluation")]
+    return Job(name, export(name, folder), *lists, tmp_path_factory.mktemp(name))
+
+
+@pytest.fixture
+def resnet(job):
+    if job.name not in RESNETS:
+        pytest.skip("ONNX Runtime runs a transformer's float parts in its own way")
+    return job
+
+
+@pytest.mark.parametrize("torchscript", [False, True], ids=["dynamo", "torchscript"])
+def test_float_logits_are_onnx_runtimes(job, folder, torchscript):
+    path, images = export(job.name, folder, torchscript), job.few_images[:4]
+    theirs = their_quantizer.logits_of(onnx.load(path), images)
+    np.testing.assert_allclose(run_model(path, {"image": images})["logits"], theirs, 0, 1e-4 * abs(theirs).max())
+
+
+def test_the_gate_holds_and_agreement_is_near_that_of_onnx_runtimes_quantizer(job, figures):
+    images, labels = job.images_and_labels
+    exact = their_quantizer.kept_logits(job.source, images)
+    setting, theirs = their_quantizer.best_logits(job.source, read_list(job.calibration, MODELS[job.name])[0], images)
+    agreement, ours = np.mean(theirs.argmax(1) == exact.argmax(1)), job.result["int8"]
+    figures |= {
+        "float top-1, top-5": f"{job.result['float']['top1']:.1%}, {job.result['float']['top5']:.1%}",
+        "quench: top-1, top-5": f"{ours['top1']:.1%}, {ours['top5']:.1%}",
+        "quench: agreement, output error": f"{ours['agreement']:.1%}, {ours['output_error']:.1%}",
+        "ONNX Runtime: top-1": f"{np.mean(theirs.argmax(1) == labels):.1%}",
+        "ONNX Runtime: agreement, output error": f"{agreement:.1%}, {np.linalg.norm(theirs - exact) / np.linalg.norm(exact):.1%}",
+        "its best setting": setting,
+        "`simulation` loss gap": f"{job.result['verify']['simulation']['loss_gap']:.2g}",
+    }
+    assert job.result["float"]["top1"] == pytest.approx(np.mean(exact.argmax(1) == labels))
+    assert job.result["gate"]["ok"]
+    assert job.result["verify"]["freeze"]["loss_gap"] == 0
+    assert round(agreement - ours["agreement"], 6) <= 0.01
+
+
+def test_five_training_steps_run(job):
+    assert job.result["gate"]["ok"]
+    trained, flags = job.work / "trained.onnx", job.flags | {"limit": 2, "batch": 2}
+    result = quench("train", job.work / "prepared.onnx", output=trained, steps=5, lr=1e-5, **flags)
+    assert result["last_loss"] < result["first_loss"]
+
+
+def test_onnx_runtime_runs_it_wholly_in_int8_with_our_logits(resnet):
+    assert resnet.result["gate"]["ok"]
+    path = resnet.work / "int8.onnx"
+    model = onnx.load(path)
+    operators = set(optimized_operators(model)) - NOT_ARITHMETIC
+    assert operators == {"QLinearConv", "QLinearAdd", "QLinearGlobalAveragePool", "QGemm"}
+    theirs = their_quantizer.logits_of(model if sums_are_exact() else with_unsigned_weights(model), resnet.few_images)
+    assert_same_bits(run_model(path, {"image": resnet.few_images})["logits"], theirs)
+
+
+def test_a_reduced_range_gives_our_logits_on_any_processor(resnet, figures):
+    path = resnet.quickly(reduce_range=True)
+    theirs = their_quantizer.logits_of(onnx.load(path), resnet.few_images)
+    assert_same_bits(run_model(path, {"image": resnet.few_images})["logits"], theirs)
+
+    sessions, inputs = (
+        [open_session(onnx.load(each)) for each in (resnet.source, path)],
+        {"image": resnet.few_images[:4]},
+    )
+    rounds = [
+        [timeit.timeit(lambda s=s: s.run(None, inputs), number=1) for s in sessions] for _ in range(TIMING_ROUNDS)
+    ]
+    figures["int8 against float, in ONNX Runtime"] = (
+        f"{statistics.median(slow / fast for slow, fast in rounds):.1f}x as fast"
+    )
+
+
+def test_openvino_reports_int8_layers(job):
+    precisions = product_precisions(job.quickly(target="openvino"))
+    assert len(precisions) > 20
+    assert set(precisions) <= {"u8", "i8"}
+
+
+def test_the_tensorrt_export_keeps_the_rules(job):
+    assert tensorrt_rules.faults(onnx.load(job.quickly(target="tensorrt"))) == []
