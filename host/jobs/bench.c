@@ -17,6 +17,7 @@ typedef struct benchmark {
     qn_data *data;
     qn_trainer trainer; /* in int8 mode only its program is used */
     int64_t steps_queued;
+    bool replays; /* a step runs on the batch that is already loaded */
     double *seconds;
 } benchmark;
 
@@ -74,6 +75,7 @@ static qn_status plan(benchmark *b, qn_graph *model) {
 
 static qn_status queue_step(benchmark *b) {
     int count = 0;
+    if (b->replays) return qn_plan_run(b->trainer.program.plan);
     if (b->trainer.rates) return qn_trainer_step(&b->trainer, b->steps_queued++);
     QN_TRY(qn_program_load_from(&b->trainer.program, 0, &count));
     return qn_plan_run(b->trainer.program.plan);
@@ -89,6 +91,15 @@ static qn_status time_step(double *seconds, benchmark *b) {
     QN_TRY(device->ops->finish(device));
     *seconds = (qn_seconds() - start) / steps_between_waits(device);
     return QN_OK;
+}
+
+/* On a GPU this tells whether the device or the host's loading sets the pace. */
+static qn_status add_time_without_loading(json_t *result, benchmark *b, int64_t steps) {
+    if (!b->job.context->device->is_gpu && !qn_option_is(b->job.options, "profile", "true")) return QN_OK;
+    const size_t count = (size_t)QN_MIN(steps, LEAST_STEPS);
+    b->replays = true;
+    for (size_t i = 0; i < count; i++) QN_TRY(time_step(&b->seconds[i], b));
+    return qn_json_set(result, "ms_without_loading", json_real(1e3 * qn_median(b->seconds, count)));
 }
 
 static qn_status add_profile(json_t *result, benchmark *b, int64_t steps) {
@@ -123,6 +134,7 @@ static qn_status bench(json_t **out, benchmark *b, qn_graph *model) {
                        "mode", b->mode, "batch", b->trainer.program.batch, "steps", (json_int_t)steps, "ms_per_step",
                        1e3 * median, "ms_fastest", 1e3 * b->seconds[0], "ms_slowest", 1e3 * b->seconds[steps - 1],
                        "ms_to_plan", 1e3 * planning, "peak_bytes", (json_int_t)device->peak_bytes)));
+    QN_TRY(add_time_without_loading(*out, b, steps));
     return add_profile(*out, b, steps);
 }
 

@@ -54,5 +54,6 @@ QN_TEST(Profile, IsPrintedOnlyOnRequest) {
     const char *text = qn_test_quench(0, BENCH " --profile").out;
     CHECK_CONTAINS(text, "\nqconv ");
     CHECK_CONTAINS(text, "launches a step");
+    CHECK_CONTAINS(text, "ms without loading");
     CHECK(!strstr(qn_test_quench(0, BENCH).out, "launches"));
 }
