@@ -17,12 +17,17 @@ typedef struct moments {
     double count, sum, squares;
 } moments;
 
+/* Of some bins: their count, how many are not empty, and the sum of count * log count. */
+typedef struct prefix {
+    double count, filled, entropy;
+} prefix;
+
 typedef struct survey {
     const qn_distribution *seen;
     const qn_quantizer *quantizer;
     double percentile;
     span whole;
-    double magnitudes[SIDE];     /* the histogram of |x|, with 0 in its first bin */
+    prefix smaller[SIDE + 1];    /* of the bins before each one in the histogram of |x|, whose first holds 0 too */
     moments below[2 * SIDE + 1]; /* of the values other than 0 that lie below each bin's edge */
 } survey;
 
@@ -54,28 +59,23 @@ static grid grid_of(const survey *s, span range) {
 static span choose_average(const survey *s) { return within(s, s->seen->mean_peak / qn_bin_width(s->seen)); }
 
 static span choose_percentile(const survey *s) {
-    double total = 0, kept = s->magnitudes[0];
     int bin = 0;
-    for (int i = 0; i < SIDE; i++) total += s->magnitudes[i];
-    while (bin < SIDE - 1 && kept < total * s->percentile / 100) kept += s->magnitudes[++bin];
+    while (bin < SIDE - 1 && s->smaller[bin + 1].count < s->smaller[SIDE].count * s->percentile / 100) bin++;
     return bin == SIDE - 1 ? s->whole : within(s, bin + 0.5);
 }
 
 /* From the first `bins` bins, the last with all beyond it, to those bins merged into `groups` and spread again. */
-static double divergence(const double *h, int bins, int groups) {
-    const int size = bins / groups;
-    double inside = 0, outside = 0, sum = 0;
-    for (int i = 0; i < SIDE; i++) *(i < bins ? &inside : &outside) += h[i];
-    for (int group = 0; group < groups; group++) {
-        const int first = group * size, end = group == groups - 1 ? bins : first + size;
-        double total = 0, filled = 0;
-        for (int i = first; i < end; i++) total += h[i], filled += h[i] > 0;
-        for (int i = first; i < end; i++) {
-            const double p = (h[i] + (i == bins - 1 ? outside : 0)) / (inside + outside);
-            if (h[i] > 0) sum += p * log(p / (total / filled / inside));
-        }
+static double divergence(const prefix *before, int bins, int groups) {
+    const double all = before[SIDE].count, inside = before[bins].count, outside = all - inside;
+    const double last = inside - before[bins - 1].count + outside;
+    double sum = before[bins - 1].entropy + last * log(last);
+    for (int group = 0, size = bins / groups; group < groups; group++) {
+        const bool is_last = group == groups - 1;
+        const prefix *first = before + (ptrdiff_t)group * size, *end = is_last ? before + bins : first + size;
+        const double total = end->count - first->count;
+        if (total > 0) sum -= (total + (is_last ? outside : 0)) * log(total / (end->filled - first->filled));
     }
-    return sum;
+    return sum / all + log(inside / all);
 }
 
 static span choose_kl(const survey *s) {
@@ -83,7 +83,8 @@ static span choose_kl(const survey *s) {
     const int groups = whole.first < 0 && whole.last > 0 ? (whole.last - whole.first) / 2 : whole.last - whole.first;
     double least = INFINITY, threshold = SIDE;
     for (int bins = SIDE / 2 - 1; bins < SIDE; bins++) {
-        const double found = s->magnitudes[bins - 1] > 0 ? divergence(s->magnitudes, bins, groups) : INFINITY;
+        const double found =
+            s->smaller[bins].filled > s->smaller[bins - 1].filled ? divergence(s->smaller, bins, groups) : INFINITY;
         if (found < least) threshold = bins + 0.5;
         least = fmin(least, found);
     }
@@ -176,20 +177,27 @@ static int row_of(qn_calibrator calibrator) {
 
 qn_calibrator qn_calibrator_of(const qn_target *target, const qn_options *options) {
     const char *usual = qn_option_text(options, "percentile", NULL) ? "percentile" : target->calibrator;
-    return (qn_calibrator){qn_option_text(options, "calibrator", usual), qn_option_real(options, "percentile", DEFAULT_PERCENTILE)};
+    return (qn_calibrator){qn_option_text(options, "calibrator", usual),
+                           qn_option_real(options, "percentile", DEFAULT_PERCENTILE)};
 }
 
 bool qn_calibrator_needs_counts(qn_calibrator calibrator) { return calibrators[row_of(calibrator)].choose != NULL; }
 
 static void sum_up(survey *s) {
     const int64_t *middle = s->seen->counts + SIDE;
-    for (int i = 0; i < SIDE; i++) s->magnitudes[i] = (double)(middle[i + 1] + middle[-i - 1] + (i == 0 ? *middle : 0));
+    for (int i = 0; i < SIDE; i++) {
+        const double count = (double)(middle[i + 1] + middle[-i - 1] + (i == 0 ? *middle : 0));
+        const prefix sums = s->smaller[i];
+        s->smaller[i + 1] =
+            count > 0 ? (prefix){sums.count + count, sums.filled + 1, sums.entropy + count * log(count)} : sums;
+    }
     for (int edge = -SIDE; edge < SIDE; edge++)
         s->below[edge + SIDE + 1] =
             add_part_of_bin(s->below[edge + SIDE], (double)middle[edge + (edge >= 0)], edge, edge + 1);
 }
 
-qn_status qn_calibrator_choose(qn_interval *out, qn_calibrator calibrator, const qn_distribution *seen, const qn_quantizer *quantizer) {
+qn_status qn_calibrator_choose(qn_interval *out, qn_calibrator calibrator, const qn_distribution *seen,
+                               const qn_quantizer *quantizer) {
     const double width = qn_bin_width(seen);
     *out = seen->range;
     if (!qn_calibrator_needs_counts(calibrator) || width == 0) return QN_OK;

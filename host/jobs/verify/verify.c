@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "jobs/verify/checks.h"
 #include "quant/stage.h"
 
@@ -61,8 +62,11 @@ qn_status qn_make_dump_folder(const qn_options *options) {
     struct stat status;
     if (!folder || mkdir(folder, S_IRWXU | S_IRWXG | S_IRWXO) == 0) return QN_OK;
     const int error = errno == EEXIST ? ENOTDIR : errno;
-    if (stat(folder, &status) == 0 && S_ISDIR(status.st_mode)) return QN_OK;
-    return qn_fail(QN_ERR_INVALID, "%s: cannot make the folder: %s", folder, strerror(error));
+    if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
+        return qn_fail(QN_ERR_INVALID, "%s: cannot make the folder: %s", folder, strerror(error));
+    char path[QN_MESSAGE_SIZE];
+    snprintf(path, sizeof path, "%s/%s.npz", folder, checks[0].key);
+    return qn_file_check_writable(path);
 }
 
 static qn_status verify(json_t **out, const qn_verification *v) {

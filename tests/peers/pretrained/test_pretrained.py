@@ -94,12 +94,13 @@ def test_the_gate_holds_and_agreement_is_near_that_of_onnx_runtimes_quantizer(jo
     exact = their_quantizer.kept_logits(job.source, images)
     setting, theirs = their_quantizer.best_logits(job.source, read_list(job.calibration, MODELS[job.name])[0], images)
     agreement, ours = np.mean(theirs.argmax(1) == exact.argmax(1)), job.result["int8"]
+    error = np.linalg.norm(theirs - exact) / np.linalg.norm(exact)
     figures |= {
         "float top-1, top-5": f"{job.result['float']['top1']:.1%}, {job.result['float']['top5']:.1%}",
         "quench: top-1, top-5": f"{ours['top1']:.1%}, {ours['top5']:.1%}",
         "quench: agreement, output error": f"{ours['agreement']:.1%}, {ours['output_error']:.1%}",
         "ONNX Runtime: top-1": f"{np.mean(theirs.argmax(1) == labels):.1%}",
-        "ONNX Runtime: agreement, output error": f"{agreement:.1%}, {np.linalg.norm(theirs - exact) / np.linalg.norm(exact):.1%}",
+        "ONNX Runtime: agreement, output error": f"{agreement:.1%}, {error:.1%}",
         "its best setting": setting,
         "`simulation` loss gap": f"{job.result['verify']['simulation']['loss_gap']:.2g}",
     }
