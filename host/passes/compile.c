@@ -60,7 +60,7 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     if (!config.literal) QN_TRY(qn_fuse_integer(graph));
     QN_TRY(qn_use_half_swish(graph));
     QN_EACH_NODE (node, graph)
-        if (config.with_sums && (node->op == &qn_op_qconv || node->op == &qn_op_qgemm))
+        if (config.with_sums && (node->op == &qn_op_qconv || node->op == &qn_op_qgemm || node->op == &qn_op_qmatmul))
             qn_node_need_output(node, QN_OUT_SUMS, ".sums");
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(delay_cheap_nodes(graph));

@@ -1,17 +1,18 @@
 #include "passes/layer.h"
 #include "passes/passes.h"
 
-/* As a layer normalization does, when it is spelled out. */
-static bool centres_its_input(const qn_node *mean) {
-    const qn_node *reader = qn_value_first_reader(mean->out[0], &qn_op_sub);
-    return reader && reader->in[0] == mean->in[0];
+/* A normalization that is spelled out takes a mean to subtract it, and then one of squares. */
+static bool is_part_of_normalization(const qn_node *mean) {
+    const qn_node *reader = qn_value_first_reader(mean->out[0], &qn_op_sub), *source = mean->in[0]->producer;
+    if (reader && reader->in[0] == mean->in[0]) return true;
+    return source && (source->op == &qn_op_pow || (source->op == &qn_op_mul && source->in[0] == source->in[1]));
 }
 
 static qn_status pool_spatial_mean(qn_node *node) {
     const int rank = node->in[0]->shape.rank;
     bool reduced[QN_MAX_RANK];
     QN_TRY(qn_reduced_axes(reduced, node, rank));
-    bool spatial = rank > 2 && !centres_its_input(node);
+    bool spatial = rank > 2 && !is_part_of_normalization(node);
     for (int d = 0; d < rank; d++) spatial &= reduced[d] == (d >= 2);
     if (!spatial) return QN_OK;
     const qn_cursor at = qn_before(node);

@@ -128,24 +128,22 @@ void qn_ref_conv_grad_weight(const qn_conv_params *p, void *const *arg) {
     }
 }
 
-/* Padding holds the zero point, so it adds nothing. */
-static int64_t integer_window_sum(const qn_conv_params *p, const uint8_t *x, int32_t x_zero, const int8_t *w,
-                                  ref_pixel output, int channel) {
+/* Padding holds the zero point, so it adds nothing. Unsigned sums are modulo 2^32, as the contract has them. */
+static uint32_t integer_window_sum(const qn_conv_params *p, const uint8_t *x, int32_t x_zero, const int8_t *w,
+                                   ref_pixel output, int channel) {
     const int first = first_input(p, channel), depth = group_inputs(p);
-    int64_t sum = 0;
+    uint32_t sum = 0;
     for (int i = 0; i < p->window.kernel_h; i++) {
         for (int j = 0; j < p->window.kernel_w; j++) {
             const int64_t pixel = ref_input_index(&p->window, ref_tap(&p->window, output, i, j));
             if (pixel < 0) continue;
             const uint8_t *inputs = x + pixel * p->in_channels + first;
             const int8_t *weights = w + weights_at(p, channel, i, j);
-            for (int c = 0; c < depth; c++) sum += ((int64_t)inputs[c] - x_zero) * weights[c];
+            for (int c = 0; c < depth; c++) sum += (inputs[c] - (uint32_t)x_zero) * (uint32_t)weights[c];
         }
     }
     return sum;
 }
-
-static int32_t wrap_to_int32(int64_t sum) { return (int32_t)(uint32_t)sum; }
 
 static float requantize(int32_t sum, float unit, float output_scale) { return (float)sum * (unit / output_scale); }
 
@@ -160,9 +158,9 @@ void qn_ref_qconv(const qn_qconv_params *p, void *const *arg) {
     for (int pixel = 0; pixel < ref_output_pixels(&conv->window); pixel++) {
         const ref_pixel output = ref_pixel_at(pixel, conv->window.out_h, conv->window.out_w);
         for (int channel = 0; channel < conv->out_channels; channel++, index++) {
-            const int64_t products =
+            const uint32_t products =
                 integer_window_sum(conv, arg[QN_QCONV_X], x_zero, arg[QN_QCONV_W], output, channel);
-            const int32_t sum = wrap_to_int32(products + (bias ? bias[channel] : 0));
+            const int32_t sum = (int32_t)(products + (uint32_t)(bias ? bias[channel] : 0));
             const float unit = x_scale * w_scale[p->per_channel ? channel : 0];
             if (sums) sums[index] = sum;
             if (to_codes)

@@ -82,3 +82,13 @@ QN_TEST(Attention, NoCodesAreSpentWhereAGeluIsFlat) {
     CHECK_NEAR(least_covered("e0 = Div up root[]{1.4142135}; e1 = Erf e0; g = Mul up e1;"), -50, 0.3);
     CHECK_NEAR(least_covered("e = Gelu up; g = Add e up;"), -50, 0.3);
 }
+
+QN_TEST(Attention, ANormalizationSpelledOutKeepsItsInputInFloat) {
+    const qn_model *model = qn_test_model("input x[?,5,8];" LINEAR(
+        a, x, 8, 8) "sum = Add a x; mean = ReduceMean sum last{-1};"
+                    "d = Sub sum mean; square = Pow d two[]{2}; variance = ReduceMean square last; deviation = Sqrt "
+                    "variance; n = Div d deviation;" LINEAR(y, n, 8, 8));
+    const qn_model *prepared = qn_test_apply(model, "prepare", "");
+    CHECK_EQ(qn_test_count_nodes(prepared, "GlobalAveragePool"), 0);
+    CHECK_EQ(qn_test_count_nodes(prepared, "FakeQuant"), 6); /* each layer's input, weights and bias */
+}

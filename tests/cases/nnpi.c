@@ -1,6 +1,7 @@
 /* NNP-I's arithmetic, on worked examples and on Caffe2's test of Dequantize, Swish, Quantize. */
 #include <zlib.h>
 
+#include "harness/codes.h"
 #include "harness/compiled.h"
 #include "harness/launch.h"
 #include "harness/program.h"
@@ -34,12 +35,6 @@ static qn_data *one_array(const char *name, qn_type type, const void *values) {
     CHECK_OK(qn_tensor_create(&tensor, type, 2, (int64_t[]){1, 256}, values));
     CHECK_OK(qn_data_add(data, name, qn_test_own_tensor(tensor)));
     return data;
-}
-
-static qn_data *every_code(void) {
-    uint8_t codes[256];
-    for (int i = 0; i < 256; i++) codes[i] = (uint8_t)i;
-    return one_array("q", QN_U8, codes);
 }
 
 QN_DEVICE_TEST(Nnpi, DequantizesByTheReciprocal) {
@@ -88,8 +83,6 @@ QN_DEVICE_TEST(Nnpi, TruncatesItsMultiplierToEightBits) {
     CHECK_EQ(requantized(device_name, 800, 0.3), 10 + 239); /* 153 / 512, where 0.3 would give 240 */
     CHECK_EQ(requantized(device_name, 1, 200), 210);
 }
-
-static double swish(double x) { return x / (1 + exp(-x)); }
 
 /* The knots of a plan whose Swish was not fused. */
 static const float *knots_of(qn_context *context) {

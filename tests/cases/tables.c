@@ -1,17 +1,8 @@
 /* Chains of elementwise functions between quantizers become one table. */
 #include "base/random.h"
+#include "harness/codes.h"
 #include "harness/compiled.h"
 #include "harness/program.h"
-
-static qn_data *every_code(void) {
-    uint8_t codes[256];
-    qn_tensor *tensor = NULL;
-    qn_data *data = qn_test_data("");
-    for (int i = 0; i < 256; i++) codes[i] = (uint8_t)i;
-    CHECK_OK(qn_tensor_create(&tensor, QN_U8, 2, (int64_t[]){1, 256}, codes));
-    CHECK_OK(qn_data_add(data, "q", qn_test_own_tensor(tensor)));
-    return data;
-}
 
 /* `chain` leads from x to y. */
 static qn_model *between_quantizers(const char *chain, uint64_t seed) {
@@ -84,7 +75,6 @@ QN_TEST(Tables, AreNotMadeOfTwoTensorsOrOfValuesThatDifferByPlace) {
     }
 }
 
-static double swish(double x) { return x / (1 + exp(-x)); }
 static double gelu(double x) { return x * (1 + erf(x / sqrt(2))) / 2; }
 static double gelu_by_tanh(double x) { return x * (1 + tanh(0.7978845608028654 * (x + 0.044715 * x * x * x))) / 2; }
 
