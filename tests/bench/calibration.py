@@ -15,9 +15,9 @@ from workloads import Bench
 
 # Its counterpart, and how many samples both get. ONNX Runtime has no mse, and its histograms are slow.
 CALIBRATORS = {
-    "minmax": (CalibrationMethod.MinMax, 128),
-    "kl": (CalibrationMethod.Entropy, 32),
-    "percentile": (CalibrationMethod.Percentile, 32),
+    "minmax": (CalibrationMethod.MinMax, 96),
+    "kl": (CalibrationMethod.Entropy, 24),
+    "percentile": (CalibrationMethod.Percentile, 24),
 }
 # What quantize_static observes by default.
 OPERATORS = [*QLinearOpsRegistry, *QDQRegistry]

@@ -1,9 +1,12 @@
 """Whether time grows linearly with the batch, and with the number of nodes. If so, each table's figures are level."""
 
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from libquench import Model
+from networks import CHAIN_SAMPLE
 from report import Timer, print_heading, print_row, ratio, spread, take_turns
 from training import quench_timer
 from workloads import Bench
@@ -27,22 +30,39 @@ def time_batches(bench: Bench) -> None:
         print_growth(name, {size: quench_timer(bench, name, "qat", size, 9) for size in BATCHES}, bench.rounds(3))
 
 
-def loading_timer(path: Path) -> Timer:
-    return lambda: 1000 * timeit.timeit(lambda: Model(path), number=1)
+def stopwatch(job: Callable[[], object]) -> Timer:
+    return lambda: 1000 * timeit.timeit(job, number=1)
 
 
-def planning_timer(bench: Bench, path: Path, mode: str) -> Timer:
-    return lambda: bench.quench("bench", path, mode=mode, batch=2, steps=1)["ms_to_plan"]
+def graph_timers(bench: Bench, nodes: int) -> dict[str, Timer]:
+    """In an order in which each finds the files of those before it."""
+    source, data = bench.chain(nodes), {"image": np.ones((2, *CHAIN_SAMPLE), np.float32)}
+    calibrated, exported = (source.with_suffix(f".{stage}.onnx") for stage in ("calibrated", "int8"))
+
+    def calibrate() -> None:
+        model = Model(source).apply("prepare")
+        model.calibrate(data, calibrator="minmax")
+        model.save(calibrated)
+
+    def planning(path: Path, mode: str) -> Timer:
+        return lambda: bench.quench("bench", path, mode=mode, batch=2, steps=1)["ms_to_plan"]
+
+    return {
+        "load": stopwatch(lambda: Model(source)),
+        "plan a float step": planning(source, "float"),
+        "load, prepare, calibrate, save": stopwatch(calibrate),
+        "plan a quantized step": planning(calibrated, "qat"),
+        "load, freeze, export, save": stopwatch(
+            lambda: Model(calibrated).apply("freeze").apply("export").save(exported)
+        ),
+        "plan int8 inference": planning(exported, "int8"),
+    }
 
 
 def time_graph_sizes(bench: Bench) -> None:
     print_heading(
         "Loading and planning, in microseconds a node", "Job", *(f"{size:,} nodes" for size in NODES), "Last / first"
     )
-    print_growth("load", {size: loading_timer(bench.chain(size)) for size in NODES}, bench.rounds(3))
-    for mode, label in (
-        ("float", "plan a float step"),
-        ("qat", "prepare, calibrate, plan a quantized step"),
-        ("int8", "prepare, calibrate, freeze, plan inference"),
-    ):
-        print_growth(label, {size: planning_timer(bench, bench.chain(size), mode) for size in NODES}, bench.rounds(3))
+    timers = {size: graph_timers(bench, size) for size in NODES}
+    for job in timers[NODES[0]]:
+        print_growth(job, {size: timers[size][job] for size in NODES}, bench.rounds(3))

@@ -5,6 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 IMAGE_SIZE, CLASSES = 224, 1000
+CHAIN_SAMPLE = [4, 2, 2]
 
 
 class Builder:
@@ -63,9 +64,9 @@ def resnet(depths: list[int], expansion: int) -> onnx.ModelProto:
 
 def long_chain(nodes: int) -> onnx.ModelProto:
     """About that many nodes, so small that their number is all that counts."""
-    net, x, channels = Builder(), "image", 4
+    net, x, channels = Builder(), "image", CHAIN_SAMPLE[0]
     while len(net.nodes) < nodes:
         statistics = [net.weight((channels,), 0.01, mean) for mean in (1, 0, 0, 1)]
         y = net.node("BatchNormalization", net.conv(x, channels, channels, 1, gain=0.01), *statistics)
         x = net.node("Relu", net.node("Add", y, x))
-    return net.classifier(x, channels, 10, [channels, 2, 2])
+    return net.classifier(x, channels, 10, CHAIN_SAMPLE)

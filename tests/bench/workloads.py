@@ -74,7 +74,7 @@ class Bench:
 
     def calibrated(self, name: str, reduce_range: bool = False) -> Path:
         def write(path: Path) -> None:
-            flags = {"data": self.images(name, BATCHES[name]), "batch": BATCHES[name], "calibrator": "minmax"}
+            flags = {"data": self.images(name, BATCHES[name]), "batch": BATCHES[name]}
             self.quench("calibrate", self.prepared(name, reduce_range), output=path, **flags)
 
         return self.file(f"{name}.{reduce_range}.calibrated.onnx", write)
