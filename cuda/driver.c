@@ -59,6 +59,17 @@ static qn_status upload(qn_gpu_session *session, qn_mem to, qn_gpu_staging *stag
     return leave_with(result, "writing to the device");
 }
 
+static qn_status relay(qn_gpu_session *session, qn_mem to, qn_gpu_staging *staging, size_t offset, size_t bytes) {
+    const CUdeviceptr halfway = qn_cuda_address((qn_mem){staging->relay, offset});
+    QN_TRY(qn_cuda_enter(session));
+    CUresult result = cuMemcpyHtoDAsync(halfway, (char *)staging->bytes + offset, bytes, session->copy_stream);
+    if (result == CUDA_SUCCESS) result = cuEventRecord(session->relayed, session->copy_stream);
+    if (result == CUDA_SUCCESS) result = cuStreamWaitEvent(session->stream, session->relayed, 0);
+    if (result == CUDA_SUCCESS) result = cuMemcpyDtoDAsync(qn_cuda_address(to), halfway, bytes, session->stream);
+    if (result == CUDA_SUCCESS) result = cuEventRecord(staging->marker, session->stream);
+    return leave_with(result, "writing to the device");
+}
+
 static qn_status poll_staging(qn_gpu_session *session, bool *passed, const qn_gpu_staging *staging, bool wait) {
     QN_TRY(qn_cuda_enter(session));
     const CUresult result = wait ? cuEventSynchronize(staging->marker) : cuEventQuery(staging->marker);
@@ -66,12 +77,30 @@ static qn_status poll_staging(qn_gpu_session *session, bool *passed, const qn_gp
     return leave_with(result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result, "writing to the device");
 }
 
+static bool is_tensor_entry(const qn_entry_info *entry) { return (int)entry->id >= QN_FIRST_TENSOR_ENTRY; }
+
+/* Only those kernels leave their local memory to the launch. */
+static unsigned dynamic_bytes(const qn_entry_info *entry) {
+    return is_tensor_entry(entry) ? (unsigned)entry->local_bytes : 0;
+}
+
+static CUresult allow_dynamic_bytes(CUfunction function, unsigned bytes) {
+    const CUresult result = cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
+    if (result != CUDA_SUCCESS) return result;
+    /* So that two groups fit a multiprocessor where they can. */
+    return cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                              CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
+}
+
 /* Getting a function also loads its code, so that its first launch does not. */
 static qn_status load(qn_gpu_session *session, const qn_entry_info *entry) {
     if (session->function[entry->id]) return QN_OK;
     QN_TRY(qn_cuda_enter(session));
     CUfunction function = NULL;
-    QN_TRY(leave_with(cuModuleGetFunction(&function, session->module, entry->symbol), entry->symbol));
+    CUresult result = cuModuleGetFunction(&function, is_tensor_entry(entry) ? session->tensor_module : session->module,
+                                          entry->symbol);
+    if (result == CUDA_SUCCESS && dynamic_bytes(entry)) result = allow_dynamic_bytes(function, dynamic_bytes(entry));
+    QN_TRY(leave_with(result, entry->symbol));
     session->function[entry->id] = function;
     return QN_OK;
 }
@@ -86,10 +115,12 @@ static qn_status enqueue(qn_gpu_session *session, const qn_gpu_launch *launch) {
     }
     arguments[entry->places] = (void *)launch->params;
     QN_TRY(qn_cuda_enter(session));
-    return leave_with(cuLaunchKernel(session->function[entry->id], launch->groups, 1, 1, QN_GROUP, 1, 1, 0,
-                                     session->stream, arguments, NULL),
+    return leave_with(cuLaunchKernel(session->function[entry->id], launch->groups, launch->layers, 1, QN_GROUP, 1, 1,
+                                     dynamic_bytes(entry), session->stream, arguments, NULL),
                       entry->symbol);
 }
+
+static qn_u64 address_of(qn_mem mem) { return qn_cuda_address(mem); }
 
 const qn_gpu_driver qn_module_driver = {
     .count = qn_cuda_count,
@@ -102,8 +133,14 @@ const qn_gpu_driver qn_module_driver = {
     .create_staging = create_staging,
     .destroy_staging = destroy_staging,
     .upload = upload,
+    .relay = relay,
     .poll_staging = poll_staging,
     .load = load,
     .enqueue = enqueue,
+    .address = address_of,
+    .begin_graph = qn_cuda_begin_graph,
+    .end_graph = qn_cuda_end_graph,
+    .launch_graph = qn_cuda_launch_graph,
+    .destroy_graph = qn_cuda_destroy_graph,
     .gemm = qn_cuda_gemm,
 };

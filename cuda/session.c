@@ -6,9 +6,9 @@
 
 #include "base/memory.h"
 
-enum { GROUPS_PER_PROCESSOR = 16 };
+enum { GROUPS_PER_PROCESSOR = 16, AMPERE = 8, HOPPER = 9 };
 
-extern const unsigned long long qn_cuda_fat_binary[];
+extern const unsigned long long qn_cuda_fat_binary[], qn_cuda_tensor_fat_binary[];
 
 void qn_cuda_set_error(CUresult result, const char *doing) {
     const char *name = NULL, *meaning = NULL;
@@ -61,12 +61,33 @@ static qn_status describe(qn_gpu_traits *traits, int *major, CUdevice device) {
     return QN_OK;
 }
 
-static qn_status load_kernels(qn_gpu_session *session, const qn_gpu_traits *traits) {
-    const CUresult result = cuModuleLoadData(&session->module, qn_cuda_fat_binary);
+static qn_status load_kernels(CUmodule *module, const void *fat_binary, const qn_gpu_traits *traits) {
+    const CUresult result = cuModuleLoadData(module, fat_binary);
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         return qn_fail(QN_ERR_DEVICE, "this build has no kernels for %s: see QUENCH_CUDA_ARCHITECTURES",
                        traits->description);
     return qn_cuda_status(result, "loading the kernels");
+}
+
+/* Only the code that was compiled for 9.0 has wgmma. Another build runs there too, from its PTX. */
+static qn_status find_best_path(qn_gpu_session *session, qn_gpu_traits *traits, int major) {
+    traits->best_path = QN_PATH_DOT;
+    if (major < AMPERE) return QN_OK;
+    QN_TRY(load_kernels(&session->tensor_module, qn_cuda_tensor_fat_binary, traits));
+    CUfunction function = NULL;
+    int compiled_for = 0;
+    QN_TRY(qn_cuda_status(cuModuleGetFunction(&function, session->tensor_module, "quench_qconv_tensor"),
+                          "loading the kernels"));
+    QN_TRY(qn_cuda_status(cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
+                          "loading the kernels"));
+    traits->best_path = major == HOPPER && compiled_for == 10 * HOPPER ? QN_PATH_WGMMA : QN_PATH_MMA;
+    return QN_OK;
+}
+
+static qn_status create_streams(qn_gpu_session *session) {
+    QN_TRY(qn_cuda_status(cuStreamCreate(&session->stream, CU_STREAM_NON_BLOCKING), "creating a stream"));
+    QN_TRY(qn_cuda_status(cuStreamCreate(&session->copy_stream, CU_STREAM_NON_BLOCKING), "creating a stream"));
+    return qn_cuda_status(cuEventCreate(&session->relayed, CU_EVENT_DISABLE_TIMING), "creating an event");
 }
 
 static qn_status start(qn_gpu_session *session, qn_gpu_traits *traits, int index) {
@@ -81,8 +102,9 @@ static qn_status start(qn_gpu_session *session, qn_gpu_traits *traits, int index
     QN_TRY(qn_cuda_status(cuDevicePrimaryCtxRetain(&context, device), "creating a context"));
     session->context = context;
     QN_TRY(qn_cuda_enter(session));
-    qn_status status = qn_cuda_status(cuStreamCreate(&session->stream, CU_STREAM_NON_BLOCKING), "creating a stream");
-    if (status == QN_OK) status = load_kernels(session, traits);
+    qn_status status = create_streams(session);
+    if (status == QN_OK) status = load_kernels(&session->module, qn_cuda_fat_binary, traits);
+    if (status == QN_OK) status = find_best_path(session, traits, major);
     if (status == QN_OK) status = qn_cuda_start_blas(session, major);
     return qn_cuda_leave(status);
 }
@@ -102,6 +124,9 @@ void qn_cuda_close(qn_gpu_session *session) {
     if (session->context && qn_cuda_enter(session) == QN_OK) {
         qn_cuda_stop_blas(session);
         if (session->module) cuModuleUnload(session->module);
+        if (session->tensor_module) cuModuleUnload(session->tensor_module);
+        if (session->relayed) cuEventDestroy(session->relayed);
+        if (session->copy_stream) cuStreamDestroy(session->copy_stream);
         if (session->stream) cuStreamDestroy(session->stream);
         qn_cuda_leave(QN_OK);
     }

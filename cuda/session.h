@@ -10,7 +10,9 @@
 struct qn_gpu_session {
     CUcontext context; /* the device's primary context, which is the one that cuBLAS and other libraries expect */
     CUstream stream;
-    CUmodule module;
+    CUstream copy_stream; /* fills relays */
+    CUevent relayed;      /* after its latest copy */
+    CUmodule module, tensor_module;
     CUfunction function[QN_ENTRY_COUNT];
     cublasHandle_t blas;
     CUdeviceptr blas_workspace;
@@ -24,6 +26,11 @@ void qn_cuda_close(qn_gpu_session *session);
 qn_status qn_cuda_start_blas(qn_gpu_session *session, int major_capability);
 void qn_cuda_stop_blas(qn_gpu_session *session);
 qn_status qn_cuda_gemm(qn_gpu_session *session, const qn_gpu_gemm *gemm);
+
+qn_status qn_cuda_begin_graph(qn_gpu_session *session);
+qn_status qn_cuda_end_graph(qn_gpu_session *session, void **graph, qn_status so_far);
+qn_status qn_cuda_launch_graph(qn_gpu_session *session, void *graph);
+void qn_cuda_destroy_graph(qn_gpu_session *session, void *graph);
 
 void qn_cuda_set_error(CUresult result, const char *doing);
 

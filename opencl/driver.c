@@ -3,7 +3,7 @@
 #include "session.h"
 
 static void close_session(qn_gpu_session *session) {
-    for (int i = 0; i < QN_ENTRY_COUNT; i++)
+    for (int i = 0; i < QN_PORTABLE_ENTRY_COUNT; i++)
         if (session->kernel[i]) clReleaseKernel(session->kernel[i]);
     if (session->queue) clReleaseCommandQueue(session->queue);
     qn_free(session);

@@ -89,6 +89,7 @@ static void describe(qn_gpu_traits *traits, const qn_opencl_device *device) {
     traits->max_buffer_bytes = (size_t)QN_MIN(largest_buffer, SIZE_MAX);
     traits->is_simulated = traits->separate_buffers = device->is_oclgrind;
     traits->max_groups = traits->is_gpu ? QN_MAX(units, 1) * GROUPS_PER_GPU_UNIT : GROUPS_ON_CPU;
+    traits->best_path = QN_PATH_DOT;
     traits->library = "CLBlast";
     traits->library_buffer_bytes = INT32_MAX * sizeof(float); /* its kernels count floats in an int */
     /* Oclgrind is there to check our kernels, not CLBlast's. */
@@ -140,6 +141,25 @@ static qn_status report_build_log(cl_program program, const qn_opencl_device *de
     return QN_ERR_DEVICE;
 }
 
+/* The compiler offers the extension only to OpenCL C 3.0. */
+static bool has_dot_product_extension(const qn_opencl_device *device) {
+    char version[NAME_SIZE] = "", extensions[16 * NAME_SIZE] = "";
+    QUERY(device, CL_DEVICE_VERSION, version);
+    QUERY(device, CL_DEVICE_EXTENSIONS, extensions);
+    return strstr(version, "OpenCL 3.") && strstr(extensions, "cl_khr_integer_dot_product");
+}
+
+/* NVIDIA's compiler has no such extension, but takes inline PTX, which has dp4a from compute capability 6.1 on. */
+static bool takes_dp4a(const qn_opencl_device *device) {
+    char platform_name[NAME_SIZE] = "";
+    cl_uint major = 0, minor = 0;
+    clGetPlatformInfo(device->platform, CL_PLATFORM_NAME, sizeof platform_name, platform_name, NULL);
+    if (!strstr(platform_name, "NVIDIA")) return false;
+    QUERY(device, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, major);
+    QUERY(device, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, minor);
+    return 10 * major + minor >= 61;
+}
+
 static qn_status build_program(qn_opencl_device *device) {
     if (device->program) return QN_OK;
     cl_device_fp_config floats = 0;
@@ -147,7 +167,8 @@ static qn_status build_program(qn_opencl_device *device) {
     const bool rounds_correctly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     char options[256];
     /* Optimization hides uninitialized reads from Oclgrind. */
-    snprintf(options, sizeof options, "-cl-std=CL1.2 -w%s%s%s",
+    snprintf(options, sizeof options, "-cl-std=%s -w%s%s%s%s", has_dot_product_extension(device) ? "CL3.0" : "CL1.2",
+             takes_dp4a(device) ? " -DQN_TAKES_PTX" : "",
              rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt -DQN_ROUNDS_CORRECTLY" : "",
              floats & CL_FP_FMA ? " -DQN_FAST_FMA" : "",
              device->is_oclgrind ? " -cl-opt-disable -DQN_FOR_OCLGRIND" : "");

@@ -14,7 +14,7 @@ struct qn_gpu_session {
     qn_opencl_device *device;
     cl_context context;
     cl_command_queue queue;
-    cl_kernel kernel[QN_ENTRY_COUNT];
+    cl_kernel kernel[QN_PORTABLE_ENTRY_COUNT];
 };
 
 qn_status qn_opencl_count(int *count);

@@ -21,6 +21,7 @@ target_compile_features(quench_tests PRIVATE cxx_std_17)
 target_link_libraries(quench_tests PRIVATE quench_core GTest::GTest)
 target_link_options(quench_tests PRIVATE LINKER:--wrap=calloc,--wrap=posix_memalign) # see harness/allocations.h
 add_subdirectory(harness/cpu_models)
+add_subdirectory(bundle)
 if(TARGET quench_cli)
   add_dependencies(quench_tests quench_cli)
 endif()

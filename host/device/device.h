@@ -42,7 +42,9 @@ typedef struct qn_sequence {
     const qn_call **calls;
     size_t count;
     qn_mem workspace; /* enough for any one of them */
-    void *state;      /* set by record */
+    /* Set by record. The bytes are at most what launches read and write, if each touches a byte only once. */
+    size_t launches, bytes_moved;
+    void *state;
 } qn_sequence;
 
 typedef struct qn_device_ops {

@@ -49,9 +49,9 @@ static void QN_PRINTF(2) record_failure(trial *t, const char *format, ...) {
     va_end(args);
     const qn_case *c = t->c;
     snprintf(t->report->first_failure, sizeof t->report->first_failure,
-             "%s (%s; seed %" PRIu64 ", omitted 0x%x, constant 0x%x%s%s), launch %d: %s", qn_kernel_name(c->kernel),
+             "%s (%s; seed %" PRIu64 ", omitted 0x%x, constant 0x%x%s%s%s), launch %d: %s", qn_kernel_name(c->kernel),
              c->name, c->seed, (unsigned)c->omitted, (unsigned)c->constant_args, c->misaligned ? ", misaligned" : "",
-             c->in_place ? ", in place" : "", t->launches, detail);
+             c->in_place ? ", in place" : "", t->device->config.bf16_backward ? ", bf16" : "", t->launches, detail);
 }
 
 /* In place, argument 0 lives in another argument's region. */
@@ -120,6 +120,24 @@ static qn_status prepare(trial *t) {
     return give_own_buffer(t, WORKSPACE);
 }
 
+static bool may_use_bf16(qn_kernel kernel) {
+    return kernel == QN_KERNEL_CONV_GRAD_INPUT || kernel == QN_KERNEL_CONV_GRAD_WEIGHT;
+}
+
+/* Operands that bf16 holds exactly let its products meet the same tolerance as any others. In steps of 2^-7, their sums
+ * also lose nothing to tensor cores, which truncate as they add. */
+static void fit_to_bf16(const trial *t, int index) {
+    const bool is_scale = t->c->kernel == QN_KERNEL_CONV_GRAD_WEIGHT && index == QN_CONV_GRAD_WEIGHT_X_SCALE;
+    if (!t->device->config.bf16_backward || t->info.arg[index].type != QN_F32 || is_scale) return;
+    float *values = t->region[index].on_ref.handle;
+    for (int64_t i = 0; i < t->info.arg[index].count; i++) {
+        int exponent = 0;
+        frexpf(values[i], &exponent);
+        const int step = QN_MAX(exponent - 8, -7);
+        values[i] = ldexpf(truncf(ldexpf(values[i], -step)), step);
+    }
+}
+
 static void draw_inputs(trial *t, int round) {
     for (int i = 0; i < REGIONS; i++) {
         const region *r = &t->region[i];
@@ -128,6 +146,7 @@ static void draw_inputs(trial *t, int round) {
         memset(r->on_ref.handle, ref_poison, r->bytes);
         if (i == WORKSPACE || t->c->fill[i].kind == QN_FILL_NONE) continue;
         qn_case_fill(r->on_ref.handle, t->c, i, round);
+        fit_to_bf16(t, i);
         memcpy(r->sent + r->lead, r->on_ref.handle, r->bytes);
     }
 }
@@ -243,8 +262,14 @@ qn_status qn_selftest_cases(qn_kernel_report *report, qn_device *device, const q
     qn_device *ref = NULL;
     QN_TRY(qn_device_open(&ref, "ref", NULL));
     qn_status status = QN_OK;
-    for (size_t i = 0; i < list->count && status == QN_OK; i++)
-        if (!(list->item[i].large && device->separate_buffers)) status = run_case(report, device, ref, &list->item[i]);
+    const bool asked_for_bf16 = device->config.bf16_backward;
+    for (int bf16 = 0; bf16 <= (device->has_bf16 && may_use_bf16(list->kernel)); bf16++) {
+        device->config.bf16_backward = bf16;
+        for (size_t i = 0; i < list->count && status == QN_OK; i++)
+            if (!(list->item[i].large && device->separate_buffers))
+                status = run_case(report, device, ref, &list->item[i]);
+    }
+    device->config.bf16_backward = asked_for_bf16;
     qn_device_close(ref);
     return status;
 }

@@ -11,7 +11,8 @@ typedef struct qn_kernel_report {
     char first_failure[QN_MESSAGE_SIZE]; /* the case, its seed, the argument, the index and both values */
 } qn_kernel_report;
 
-/* Runs the kernel's cases. A mismatch, an overrun or a fallback is a failure in the report, not an error. */
+/* Runs the kernel's cases. A mismatch, an overrun or a fallback is a failure in the report, not an error.
+ * A device that has bf16 runs the gradients of convolutions both with it and without. */
 qn_status qn_selftest_kernel(qn_kernel_report *report, qn_device *device, qn_kernel kernel);
 /* The same for any list. */
 qn_status qn_selftest_cases(qn_kernel_report *report, qn_device *device, const qn_case_list *list);

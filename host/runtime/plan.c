@@ -153,6 +153,8 @@ qn_status qn_plan_run(qn_plan *plan) {
     return QN_OK;
 }
 
+const qn_sequence *qn_plan_sequence(const qn_plan *plan) { return plan->sequence.state ? &plan->sequence : NULL; }
+
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value) {
     return plan->schedule.values[value->id].is_constant;
 }

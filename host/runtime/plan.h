@@ -17,6 +17,8 @@ void qn_plan_destroy(qn_plan *plan);
 
 /* Queues one run, as a recorded sequence where the device has those. */
 qn_status qn_plan_run(qn_plan *plan);
+/* NULL where it has none. */
+const qn_sequence *qn_plan_sequence(const qn_plan *plan);
 /* A run can also go node by node, from 0 to the count. Nodes that compute constants are not among these. */
 size_t qn_plan_node_count(const qn_plan *plan);
 const qn_node *qn_plan_node(const qn_plan *plan, size_t index);

@@ -86,6 +86,13 @@ static qn_status place_step(qn_schedule *schedule, size_t index) {
     return may_fuse_with_next(schedule, index) ? QN_OK : give_back_spent(schedule, index);
 }
 
+/* State can be updated for all layers at once when a run ends, if what it is updated with is still there. */
+static void hold_what_updates_read(qn_schedule *schedule, const qn_graph *graph) {
+    QN_EACH_NODE (node, graph)
+        for (int i = 0; node->op->updates && i < node->input_count; i++)
+            if (node->in[i]) qn_schedule_owner(schedule, node->in[i])->is_lasting = true;
+}
+
 /* What must survive from one run to the next is placed first; the rest shares memory by lifetime. */
 static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
     QN_EACH_VALUE (value, graph) {
@@ -96,6 +103,7 @@ static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
         if (survives || value->is_output || value->is_kept) qn_schedule_owner(schedule, value)->is_lasting = true;
         if (survives || qn_value_bytes(value) == 0) QN_TRY(place(schedule, value));
     }
+    if (schedule->device->merges_calls) hold_what_updates_read(schedule, graph);
     for (size_t index = 0; index < schedule->lowering.count; index++)
         for (int i = 0; i < QN_MAX_ARGS; i++) {
             const qn_value *value = schedule->lowering.steps[index].arg[i];

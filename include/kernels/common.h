@@ -20,6 +20,26 @@ QN_FUNCTION int qn_is_finite(float x) { return qn_abs(x) < QN_INFINITY; }
 QN_FUNCTION int qn_is_nan(float x) { return !(qn_abs(x) <= QN_INFINITY); }
 QN_FUNCTION qn_index qn_lesser(qn_index a, qn_index b) { return a < b ? a : b; }
 
+/* For any n below 2^31. */
+QN_FUNCTION qn_index qn_quotient(qn_index n, qn_divisor by) {
+    return (qn_index)((qn_u64)n * by.multiplier >> by.shift);
+}
+
+/* Unrolled, so that arrays indexed by n stay in registers. */
+#define QN_REPEAT(n, count) QN_UNROLL for (qn_index n = 0; n < (count); n++)
+
+QN_FUNCTION qn_quad qn_quad_of(qn_u32 word) {
+    const qn_quad quad = {{word, word, word, word}};
+    return quad;
+}
+
+/* These two add 2^23 or 1.5 * 2^23, where floats step by one, because GPUs convert slowly. `whole` is within +-2^22. */
+QN_FUNCTION float qn_byte_as_float(qn_u32 word, qn_index n) {
+    return qn_float_of((word >> 8 * n & 0xFF) | 0x4B000000U) - 0x1p23F;
+}
+
+QN_FUNCTION qn_u32 qn_low_byte_of(float whole) { return qn_bits_of(whole + 0x1.8p23F) & 0xFF; }
+
 typedef struct qn_offsets {
     qn_index of[3];
 } qn_offsets;

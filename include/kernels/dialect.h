@@ -12,8 +12,10 @@
  *     qn_multiply_add, qn_exp, qn_log                as the device likes: not for exact kernels
  *     qn_bits_of(float), qn_float_of(qn_u32)
  *     qn_dot4(a, b, sum)                             adds the products of four signed bytes, modulo 2^32
+ *     qn_native_dot4                                 the same, on the device's own instruction where it has one
  *     qn_increment(counter)                          adds 1 to a qn_u32 in local memory, atomically
- * and, where there are warps, QN_WARP, qn_shuffle_xor and qn_mma. No dialect fuses operations on its own.
+ * and on CUDA also QN_WARP, qn_shuffle_xor, qn_layer(), qn_memory_at(address) and all of dialect_tensor.h.
+ * No dialect fuses operations on its own.
  *
  * Every kernel runs in groups of QN_GROUP threads, and gives the same results for any number of groups. */
 #ifndef QN_KERNELS_DIALECT_H
@@ -34,6 +36,19 @@ typedef long long qn_s64;
 #endif
 /* Counts stay below 2^31, so an index plus a stride cannot wrap. */
 typedef unsigned int qn_index;
+
+/* The most that one instruction loads or stores. */
+typedef struct __attribute__((aligned(16))) qn_quad {
+    qn_u32 word[4];
+} qn_quad;
+
+/* Divides an index by `value` with a multiplication: see qn_quotient. */
+typedef struct qn_divisor {
+    qn_index value, multiplier, shift;
+} qn_divisor;
+
+/* What tensor cores multiply. Transposed operands run across the depth in memory, not along it. */
+enum { QN_OF_CODES, QN_OF_BF16, QN_OF_BF16_TRANSPOSED };
 
 /* For the parts of an argument list that an expansion skips. */
 #define QN_SKIP_MEMORY(type, name)

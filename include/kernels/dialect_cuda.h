@@ -11,17 +11,24 @@
 
 #define QN_ENTRY_PARAMS(type) const __grid_constant__ type p
 #define QN_ENTRY_LOCAL(type, name, count) __shared__ __align__(16) type name[count];
-#define QN_KERNEL(name)                                                                                                \
+#ifdef QN_TENSOR_KERNELS_ONLY /* the others get no entry point */
+#define QN_KERNEL(name) __attribute__((unused)) QN_BODY(name)
+#else
+#define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL)
+#endif
+#define QN_KERNEL_WITH(name, LOCAL)                                                                                    \
     QN_BODY(name);                                                                                                     \
     extern "C" __global__ void __launch_bounds__(QN_GROUP)                                                             \
         quench_##name(QN_ARGS_##name(QN_BODY_OUT, QN_BODY_IN, QN_SKIP_LOCAL, QN_ENTRY_PARAMS)) {                       \
-        QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, QN_ENTRY_LOCAL, QN_SKIP_PARAMS) QN_CALL_BODY(name);             \
+        QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, LOCAL, QN_SKIP_PARAMS) QN_CALL_BODY(name);                      \
     }                                                                                                                  \
     QN_BODY(name)
 
 #define qn_thread() threadIdx.x
 #define qn_group() blockIdx.x
 #define qn_groups() gridDim.x
+#define qn_layer() blockIdx.y
+#define qn_memory_at(address) ((void *)(address))
 #define qn_barrier() __syncthreads()
 
 #define qn_divide __fdiv_rn
@@ -35,6 +42,7 @@
 #define qn_float_of __uint_as_float
 
 QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) { return (qn_u32)__dp4a((int)a, (int)b, (int)sum); }
+#define qn_native_dot4 qn_dot4
 
 QN_FUNCTION void qn_increment(qn_u32 *counter) { atomicAdd(counter, 1U); }
 
@@ -44,14 +52,7 @@ QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
 }
 
 #if __CUDA_ARCH__ >= 800
-#define QN_HAS_MMA
-/* sums[16, 8] += a[16, 32] (uint8) times b[32, 8] (int8), with 4, 4 and 2 registers in each of the 32 lanes, laid out
- * as the PTX manual gives for mma.m16n8k32. All lanes must take part. */
-QN_FUNCTION void qn_mma(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
-    asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-                 : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
+#include "kernels/dialect_tensor.h"
 #endif
 
 #endif

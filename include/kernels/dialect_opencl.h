@@ -1,5 +1,5 @@
 /* The dialect for OpenCL C 1.2. The host defines QN_ROUNDS_CORRECTLY where it could ask for correctly rounded division
- * and square root, and QN_FAST_FMA where fma is an instruction. */
+ * and square root, QN_FAST_FMA where fma is an instruction, and QN_TAKES_PTX for NVIDIA's compiler. */
 #ifndef QN_KERNELS_DIALECT_OPENCL_H
 #define QN_KERNELS_DIALECT_OPENCL_H
 
@@ -65,5 +65,17 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
     const int4 products = convert_int4(as_char4(a)) * convert_int4(as_char4(b));
     return sum + (qn_u32)(products.x + products.y + products.z + products.w);
 }
+
+#if defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
+/* The extension's accumulating form saturates, and ours must wrap. */
+QN_FUNCTION qn_u32 qn_native_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) { return sum + (qn_u32)dot_4x8packed_ss_int(a, b); }
+#elif defined(QN_TAKES_PTX)
+QN_FUNCTION qn_u32 qn_native_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
+    __asm__("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+    return sum;
+}
+#else
+#define qn_native_dot4 qn_dot4
+#endif
 
 #endif

@@ -5,6 +5,7 @@
 #include "kernels/conv.h"
 #include "kernels/gemm.h"
 #include "kernels/qconv.h"
+#include "kernels/qconv_dot.h"
 #include "kernels/qmatmul.h"
 
 /* clang-format off */
@@ -12,7 +13,8 @@
     X(gemm) X(pattern) X(compare)                                                                                      \
     X(conv_tiled) X(conv_direct) X(grad_input_tiled) X(grad_input_direct)                                              \
     X(grad_weight_tiled) X(grad_weight_direct) X(unfold) X(fold)                                                       \
-    X(pack_weights) X(qconv_tiled) X(qconv_direct) X(unfold_codes) X(requantize) X(qmatmul)
+    X(pack_weights) X(qconv_tiled) X(qconv_direct) X(unfold_codes) X(requantize) X(qmatmul)                          \
+    X(pad_codes) X(qconv_dot) X(quantize_wide) X(join_ranges)
 /* clang-format on */
 
 #endif

@@ -22,9 +22,12 @@ typedef struct qn_qconv_job {
 typedef struct qn_pack_job {
     qn_columns columns; /* a column is a packed filter, and an item is a word */
     qn_index out_channels, patch;
+    qn_index run;         /* each run of this many weights is padded on its own, */
+    qn_divisor run_words; /* to this many words */
+    qn_u32 shift;         /* what the product takes from each code: 128, or 0 */
 } qn_pack_job;
 
-/* Without y, only the sums are written, and the scales are not read. */
+/* Without y and the scales, only the sums are written. */
 #define QN_QCONV_OUTPUT_LIST(OUT, IN, LOCAL)                                                                           \
     QN_STAGE_LIST(OUT, IN, LOCAL) OUT(qn_u32, sums) IN(float, x_scale) IN(float, w_scale)
 
@@ -54,17 +57,18 @@ QN_KERNEL(pack_weights) {
         const int is_real = share.column < p.out_channels;
         qn_u32 sum = 0;
         QN_FOR_EACH_ITEM (item, share) {
+            const qn_index runs = qn_quotient(item, p.run_words), first = 4 * (item - runs * p.run_words.value);
             qn_u32 word = 0;
             QN_REPEAT (n, 4) {
-                if (is_real && 4 * item + n < p.patch)
-                    word |= (qn_u32)w[share.column * p.patch + 4 * item + n] << 8 * n;
+                const qn_index k = runs * p.run + first + n;
+                if (is_real && first + n < p.run && k < p.patch) word |= (qn_u32)w[share.column * p.patch + k] << 8 * n;
             }
             packed[share.column * p.columns.length + item] = word;
             sum = qn_dot4(word, QN_EACH_BYTE, sum);
         }
         sum = qn_column_count(scratch, sum, p.columns.width);
         if (share.leads && is_real)
-            offsets[share.column] = (bias ? bias[share.column] : 0) + (128U - (qn_u32)*x_zero) * sum;
+            offsets[share.column] = (bias ? bias[share.column] : 0) + (p.shift - (qn_u32)*x_zero) * sum;
     }
 }
 
@@ -101,19 +105,19 @@ typedef struct qn_requantizer {
     qn_range range;
 } qn_requantizer;
 
-QN_FUNCTION qn_requantizer qn_requantizer_of(const qn_qconv_job *p, QN_GLOBAL qn_u8 *y, QN_GLOBAL qn_u8 *pass,
-                                             QN_GLOBAL const float *scale, QN_GLOBAL const int *zero,
-                                             QN_GLOBAL qn_u32 *sums, QN_GLOBAL const float *x_scale,
-                                             QN_GLOBAL const float *w_scale) {
+QN_FUNCTION qn_requantizer qn_requantizer_of(qn_bounds bounds, int per_channel, QN_GLOBAL qn_u8 *y,
+                                             QN_GLOBAL qn_u8 *pass, QN_GLOBAL const float *scale,
+                                             QN_GLOBAL const int *zero, QN_GLOBAL qn_u32 *sums,
+                                             QN_GLOBAL const float *x_scale, QN_GLOBAL const float *w_scale) {
     qn_requantizer out;
     out.y = y;
     out.pass = pass;
     out.sums = sums;
     out.w_scale = w_scale;
-    out.per_channel = p->per_channel;
+    out.per_channel = per_channel;
     out.gives_codes = scale ? 1 : 0;
-    out.x_scale = y ? *x_scale : 1.0F;
-    out.stage = qn_stage_of(p->bounds, scale ? *scale : 1.0F, scale ? *zero : 0);
+    out.x_scale = x_scale ? *x_scale : 1.0F;
+    out.stage = qn_stage_of(bounds, scale ? *scale : 1.0F, scale ? *zero : 0);
     out.range.least = out.range.greatest = 0.0F;
     return out;
 }
@@ -131,7 +135,7 @@ QN_FUNCTION void qn_emit(qn_requantizer *out, qn_index at, qn_index channel, qn_
 
 /* Rows are output pixels, columns are output channels, and the depth is the words of a patch. */
 QN_KERNEL(qconv_tiled) {
-    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
+    qn_requantizer out = qn_requantizer_of(p.bounds, p.per_channel, y, pass, scale, zero, sums, x_scale, w_scale);
     const qn_u32 padding = x_zero ? (qn_u32)*x_zero & 0xFF : 0;
     QN_FOR_EACH_TASK (task, p.tiles.tasks) {
         const qn_tile tile = qn_tile_of(&p.tiles, task);
@@ -174,7 +178,7 @@ QN_KERNEL(qconv_tiled) {
 }
 
 QN_KERNEL(qconv_direct) {
-    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
+    qn_requantizer out = qn_requantizer_of(p.bounds, p.per_channel, y, pass, scale, zero, sums, x_scale, w_scale);
     const qn_conv_shape *conv = &p.conv;
     const int input_zero = *x_zero;
     QN_FOR_EACH (at, conv->out_pixels * conv->out_channels) {
@@ -202,7 +206,7 @@ QN_KERNEL(unfold_codes) {
 }
 
 QN_KERNEL(requantize) {
-    qn_requantizer out = qn_requantizer_of(&p, y, pass, scale, zero, sums, x_scale, w_scale);
+    qn_requantizer out = qn_requantizer_of(p.bounds, p.per_channel, y, pass, scale, zero, sums, x_scale, w_scale);
     QN_FOR_EACH (i, p.pixels * p.conv.out_channels) {
         const qn_index row = i / p.conv.out_channels, channel = i % p.conv.out_channels;
         qn_emit(&out, p.first * p.conv.out_channels + i, channel,

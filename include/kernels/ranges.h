@@ -3,15 +3,23 @@
 #define QN_KERNELS_RANGES_H
 
 #include "kernels/stage.h"
+#include "kernels/streaks.h"
+
+typedef struct qn_observe_job {
+    qn_index count, quads; /* the first `quads` fours of x can be read at once */
+} qn_observe_job;
 
 typedef struct qn_weight_scale_job {
     qn_weight_scale_params weights;
     qn_columns columns;
 } qn_weight_scale_job;
 
-/* Each group leaves a pair, times [factor]. One group that observes those pairs then gives the whole range. */
+/* Each group leaves a pair. */
 #define QN_ARGS_observe(OUT, IN, LOCAL, PARAMS)                                                                        \
-    OUT(float, ranges) IN(float, x) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_params)
+    OUT(float, ranges) IN(float, x) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_job)
+/* The first group alone writes the range of all x, times [factor]. */
+#define QN_ARGS_join_ranges(OUT, IN, LOCAL, PARAMS)                                                                    \
+    OUT(float, range) IN(float, x) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_params)
 #define QN_ARGS_update_range(OUT, IN, LOCAL, PARAMS)                                                                   \
     OUT(float, state) OUT(float, scale) OUT(int, zero) IN(float, seen) PARAMS(qn_update_range_params)
 #define QN_ARGS_update_threshold(OUT, IN, LOCAL, PARAMS)                                                               \
@@ -22,15 +30,30 @@ typedef struct qn_weight_scale_job {
     IN(float, seen) OUT(float, history) OUT(qn_u32, tally) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_update_threshold_params)
 #define QN_ARGS_weight_scale(OUT, IN, LOCAL, PARAMS)                                                                   \
     OUT(float, scale)                                                                                                  \
-    IN(float, w) IN(float, bias) IN(float, x_scale) IN(float, shares) QN_SCRATCH_ARG(LOCAL)                            \
-        PARAMS(qn_weight_scale_job)
+    IN(float, w) IN(float, bias) IN(float, x_scale) IN(float, shares) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_weight_scale_job)
 
 #ifdef QN_DEVICE_CODE
 
 QN_KERNEL(observe) {
     qn_range range = {0.0F, 0.0F};
-    QN_FOR_EACH (i, p.count) qn_widen(&range, x[i]);
-    qn_store_range(ranges, scratch, range, factor ? *factor : 1.0F);
+    QN_FOR_EACH_STREAK (first, p.quads) {
+        qn_quad values[QN_STREAK];
+        qn_load_streak(values, x, first, p.quads);
+        QN_REPEAT (n, 4 * QN_STREAK) qn_widen(&range, qn_float_of(values[n / 4].word[n % 4]));
+    }
+    QN_FOR_EACH (rest, p.count - 4 * p.quads) {
+        const qn_index i = 4 * p.quads + rest;
+        qn_widen(&range, x[i]);
+    }
+    qn_store_range(ranges, scratch, range, 1.0F);
+}
+
+QN_KERNEL(join_ranges) {
+    QN_FOR_EACH_TASK (task, 1) {
+        qn_range whole = {0.0F, 0.0F};
+        for (qn_index i = qn_thread(); i < (qn_index)p.count; i += QN_GROUP) qn_widen(&whole, x[i]);
+        qn_combine_range(range, scratch, whole, factor ? *factor : 1.0F);
+    }
 }
 
 QN_KERNEL(update_range) {

@@ -84,8 +84,6 @@ QN_FUNCTION qn_index qn_b_at(qn_slot slot) { return slot.depth * QN_B_PITCH + sl
 QN_FUNCTION qn_index qn_block_row(void) { return qn_thread() / (QN_TILE_COLUMNS / QN_BLOCK) * QN_BLOCK; }
 QN_FUNCTION qn_index qn_block_column(void) { return qn_thread() % (QN_TILE_COLUMNS / QN_BLOCK) * QN_BLOCK; }
 
-/* Unrolled, so that arrays indexed by n stay in registers. */
-#define QN_REPEAT(n, count) QN_UNROLL for (qn_index n = 0; n < (count); n++)
 #define QN_FOR_EACH_SLICE(k, tile) for (qn_index k = (tile).begin; k < (tile).end; k += QN_TILE_DEPTH)
 
 /* Defines a function that waits for both slices, adds their product to `block`, and waits until all have read them. */

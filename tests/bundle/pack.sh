@@ -18,7 +18,7 @@ die() {
 (($# == 1)) || die "usage: pack.sh BUILD_FOLDER"
 build=$(realpath "$1")
 [[ -e $build/quench-cuda.so ]] || die "$build has no CUDA module: build where nvcc is on the PATH"
-for file in "$build"/{quench,libquench.so,quench_tests,cuda_probe} "$fashion_mnist"/t10k-images-idx3-ubyte.gz; do
+for file in "$build"/{quench,libquench.so,quench_tests,cuda_probe,kernel_times} "$fashion_mnist"/t10k-images-idx3-ubyte.gz; do
     [[ -e $file ]] || die "$file is missing"
 done
 
@@ -27,7 +27,7 @@ trap 'rm -rf "$stage"' EXIT
 bundle=$stage/$name
 mkdir -p "$bundle"/{bin,lib,fashion-mnist}
 
-cp -P "$build"/{quench,libquench.so*,quench-*.so,quench_tests,cuda_probe} "$bundle/bin"
+cp -P "$build"/{quench,libquench.so*,quench-*.so,quench_tests,cuda_probe,kernel_times} "$bundle/bin"
 [[ ! -e $build/quench_demo ]] || cp "$build/quench_demo" "$bundle/bin"
 for binary in "$bundle"/bin/*; do ldd "$binary"; done | awk '$2 == "=>" { print $1, $3 }' | sort -u |
     while read -r library path; do
@@ -55,7 +55,7 @@ fi
 
 install -m 755 "$scripts/parity.py" "$bundle/parity"
 install -m 755 "$scripts/bench.py" "$bundle/bench"
-install -m 644 "$scripts"/{commands,torch_peer}.py "$scripts"/../../{LICENSE,docs/gpu.md} "$bundle"
+install -m 644 "$scripts"/{commands,table,torch_peer}.py "$scripts"/../../{LICENSE,docs/gpu.md} "$bundle"
 
 tar -C "$stage" --owner=0 --group=0 -czf "$stage/$name.tar.gz" "$name"
 bytes=$(stat -c %s "$stage/$name.tar.gz")

@@ -5,7 +5,7 @@
 
 CUDA_TEST(GpuLauncher, ConvolvesInSmallChunks) {
     static const size_t chunk_bytes[] = {6000, 200000};
-    qn_gpu *gpu = gpu_open(device_name);
+    qn_gpu *gpu = gpu_prefer_library(gpu_open(device_name));
     for (int size = 0; size < QN_COUNTOF(chunk_bytes); size++) {
         gpu->chunk_bytes = chunk_bytes[size];
         for (int i = 1; i < QN_COUNTOF(gpu_products); i++) {
@@ -18,12 +18,12 @@ CUDA_TEST(GpuLauncher, ConvolvesInSmallChunks) {
 }
 
 CUDA_TEST(GpuLauncher, KeepsInt8ProductsWithinTheRowsThatCublasTakes) {
-    gpu_check_case(gpu_open(device_name),
+    gpu_check_case(gpu_prefer_library(gpu_open(device_name)),
                    gpu_conv_case(QN_KERNEL_QCONV, 1, 3, 1, (qn_case_window){1, {257, 256}, PADDED_3X3}));
 }
 
 GPU_TEST(GpuLauncher, NeedsNoLibrary) {
-    qn_gpu *gpu = gpu_open(device_name);
+    qn_gpu *gpu = gpu_prefer_library(gpu_open(device_name));
     /* A library that does not convolve leaves only the GEMM untested. */
     const int kernels = gpu->traits.library_convolves ? QN_COUNTOF(gpu_products) : 1;
     gpu->traits.library = NULL;
@@ -62,6 +62,29 @@ GPU_TEST(GpuLauncher, UploadsMoreThanItsStagingHolds) {
     memset(host, 0, BYTES);
     CHECK_OK(qn_mem_download(host, memory, written));
     for (int i = 0; i < written; i++) CHECK_THAT(host[i] == QN_MIN(i / SHIFT + 1, UPLOADS), "byte %d is wrong", i);
+}
+
+/* The second upload crosses the bus on another stream, and yet must not reach the launch before it. */
+CUDA_TEST(GpuLauncher, RelaysLargeUploadsInOrder) {
+    enum { COUNT = 1 << 17 };
+    const standin_counts *counts = NULL;
+    qn_gpu *gpu = gpu_open_standin(device_name, &counts);
+    const qn_mem x = gpu_allocate(gpu, COUNT * sizeof(float)), ranges = gpu_allocate(gpu, 4 * sizeof(float));
+    const qn_call *calls[2];
+    for (size_t i = 0; i < 2; i++)
+        calls[i] =
+            gpu_prepare(gpu, &(qn_call){QN_KERNEL_OBSERVE, {.observe = {COUNT}}, .arg = {{ranges.buffer, 8 * i}, x}});
+    const qn_mem workspace = gpu_allocate(gpu, calls[0]->workspace_bytes);
+    float *host = qn_test_alloc(COUNT, sizeof(float)), seen[4];
+    const standin_counts before = *counts;
+    for (int i = 0; i < 2; i++) {
+        host[COUNT - 1] = (float)(2 - i);
+        CHECK_OK(qn_mem_upload(x, host, x.buffer->bytes));
+        CHECK_OK(gpu->base.ops->launch(&gpu->base, calls[i], workspace));
+    }
+    CHECK(counts->device_copies == before.device_copies + 2 && counts->waits == before.waits);
+    CHECK_OK(qn_mem_download(seen, ranges, sizeof seen));
+    CHECK(seen[1] == 2 && seen[3] == 1);
 }
 
 GPU_TEST(GpuLauncher, ReleasesABufferThatQueuedWorkStillReads) {

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "device/gpu/module.h"
 #include "gpu_support.h"
+#include "harness/notation.h"
 
 typedef struct module_image {
     char *bytes;
@@ -110,10 +111,17 @@ static int occurrences(const char *text, const char *end, const char *part) {
     return count;
 }
 
+/* Counts the entry points in the PTX that has this one. */
+static int entries_beside(module_image image, const char *symbol) {
+    const char *ptx = find_first(image, qn_test_format(".entry %s(", symbol));
+    while (ptx[-1]) ptx--;
+    return occurrences(ptx, ptx + strlen(ptx), ".entry ");
+}
+
 CUDA_TEST(GpuModule, HasTheArgumentsThatTheLauncherPasses) {
     const module_image image = read_module(device_name);
-    const char *ptx = find_first(image, ".entry ");
-    CHECK_EQ(occurrences(ptx, ptx + strlen(ptx), ".entry "), QN_ENTRY_COUNT);
+    CHECK_EQ(entries_beside(image, "quench_merged"), QN_FIRST_TENSOR_ENTRY);
+    CHECK_EQ(entries_beside(image, "quench_qconv_tensor"), QN_ENTRY_COUNT - QN_FIRST_TENSOR_ENTRY);
     for (const qn_entry_info *entry = qn_entries; entry < qn_entries + QN_ENTRY_COUNT; entry++) {
         const char *text = ptx_of(image, entry->symbol), *end = strchr(text, ')');
         const char *params = strstr(text, qn_test_format(".param .align 4 .b8 %s_param_%d[%zu]", entry->symbol,
@@ -133,11 +141,49 @@ CUDA_TEST(GpuModule, RoundsEveryOperationOnItsOwn) {
     const module_image image = read_module(device_name);
     for (const qn_entry_info *entry = qn_entries; entry < qn_entries + QN_ENTRY_COUNT; entry++) {
         const char *text = ptx_of(image, entry->symbol);
-        CHECK_THAT(!strstr(text, "atom.") && !strstr(text, "red.global"), "%s uses atomics", entry->symbol);
+        const char *end = text + strlen(text); /* counts in local memory come out the same in any order */
+        CHECK_THAT(occurrences(text, end, "atom.") == occurrences(text, end, "atom.shared.add.u32") &&
+                       !strstr(text, "\tred."),
+                   "%s uses atomics", entry->symbol);
         if (entry->id == QN_ENTRY_softmax || entry->id == QN_ENTRY_cross_entropy) continue; /* exp and log */
         for (int i = 0; i < QN_COUNTOF(forbidden); i++)
             CHECK_THAT(!strstr(text, forbidden[i]), "%s uses %s", entry->symbol, forbidden[i]);
     }
     const char *optimizer = ptx_of(image, "quench_optimizer");
     CHECK(strstr(optimizer, "div.rn.f32") && strstr(optimizer, "sqrt.rn.f32") && !strstr(optimizer, "fma."));
+}
+
+static void check_instructions(const char *ptx, const char *instructions) {
+    for (char **instruction = qn_test_split(instructions, " "); *instruction; instruction++)
+        CHECK_THAT(strstr(ptx, *instruction), "a kernel lacks %s", *instruction);
+}
+
+CUDA_TEST(GpuModule, UsesTensorCoresAndWideLoads) {
+    static const struct {
+        const char *symbol, *everywhere, *on_hopper;
+    } kernels[] = {
+        {"quench_qconv_tensor", "m16n8k32.row.col.s32.u8.s8.s32 x4.shared", "m64n128k32.s32.u8.s8 m64n64k32"},
+        {"quench_grad_input_tensor", "m16n8k16.row.col.f32.bf16 x4.shared st.global.v4",
+         "m64n128k16.f32.bf16 m64n64k16"},
+        {"quench_grad_weight_tensor", "m16n8k16.row.col.f32.bf16 x4.trans st.global.v4",
+         "m64n128k16.f32.bf16 m64n64k16"},
+    };
+    const module_image image = read_module(device_name);
+    char *hopper = find(image, image.bytes, ".target sm_90a"); /* unless the build left 90 out */
+    for (int i = 0; i < QN_COUNTOF(kernels); i++) {
+        check_instructions(ptx_of(image, kernels[i].symbol), qn_test_format("cp.async.cg %s", kernels[i].everywhere));
+        if (hopper)
+            check_instructions(ptx_of((module_image){hopper, strlen(hopper)}, kernels[i].symbol), kernels[i].on_hopper);
+    }
+    check_instructions(ptx_of(image, "quench_qconv_dot"), "dp4a ld.global.v4 ld.shared.v4");
+    check_instructions(ptx_of(image, "quench_narrow"), "ld.global.v4 st.global.v4");
+    check_instructions(ptx_of(image, "quench_observe"), "ld.global.v4");
+    check_instructions(ptx_of(image, "quench_quantize_wide"), "ld.global.v4");
+}
+
+/* Spills happen after the PTX; there, a build with QUENCH_WERROR refuses them. */
+CUDA_TEST(GpuModule, KeepsEveryArrayInRegisters) {
+    const module_image image = read_module(device_name);
+    for (const qn_entry_info *entry = qn_entries; entry < qn_entries + QN_ENTRY_COUNT; entry++)
+        CHECK_THAT(!strstr(ptx_of(image, entry->symbol), ".local"), "%s uses local memory", entry->symbol);
 }

@@ -1,16 +1,5 @@
 /* A vendor's GEMM that refuses or miscomputes must be noticed, reported and replaced. */
-#include <stdio.h>
-
 #include "gpu_support.h"
-
-static char last_note[QN_MESSAGE_SIZE];
-static int note_count;
-
-static void keep_note(const char *message, void *user) {
-    (void)user;
-    snprintf(last_note, sizeof last_note, "%s", message);
-    note_count++;
-}
 
 static qn_case small_case(qn_kernel kernel) {
     if (kernel == QN_KERNEL_GEMM) return gpu_gemm_case(150, 9, 20);
@@ -18,32 +7,32 @@ static qn_case small_case(qn_kernel kernel) {
 }
 
 /* The selftest records only a case's first failure, and looks for a fallback last: so here the values were right. */
-static void check_falls_back(qn_gpu *gpu, qn_kernel kernel, const char *complaint) {
-    gpu->base.config.note = keep_note;
-    note_count = 0;
+static const char *check_falls_back(qn_gpu *gpu, qn_kernel kernel, const char *complaint) {
+    const gpu_notes *notes = gpu_keep_notes(gpu_prefer_library(gpu));
     for (int use = 1; use <= 2; use++) {
         const qn_kernel_report report = gpu_run_case(gpu, small_case(kernel));
         CHECK_CONTAINS(report.first_failure, "fell back from a fast path");
         CHECK_EQ(gpu->base.fallbacks, use);
     }
     gpu->base.fallbacks = 0;
-    CHECK_EQ(note_count, 1);
-    CHECK_CONTAINS(last_note, complaint);
-    CHECK_CONTAINS(last_note, "using the portable kernel");
+    CHECK_EQ(notes->count, 1);
+    CHECK_CONTAINS(notes->last, complaint);
+    CHECK_CONTAINS(notes->last, "using the portable kernel");
+    return notes->last;
 }
 
 CUDA_TEST(SelfCheck, ReplacesACublasThatRefuses) {
     qn_gpu *gpu = gpu_open_standin(device_name, NULL);
     gpu_set_variable("QUENCH_STANDIN_FAULT", "cublas-refuses");
-    for (int i = 0; i < QN_COUNTOF(gpu_products); i++) check_falls_back(gpu, gpu_products[i], "cuBLAS refused");
-    CHECK_CONTAINS(last_note, "CUBLAS_STATUS_NOT_SUPPORTED");
+    for (int i = 0; i < QN_COUNTOF(gpu_products); i++)
+        CHECK_CONTAINS(check_falls_back(gpu, gpu_products[i], "cuBLAS refused"), "CUBLAS_STATUS_NOT_SUPPORTED");
 }
 
 CUDA_TEST(SelfCheck, ReplacesACublasWithOneWrongResult) {
     qn_gpu *gpu = gpu_open_standin(device_name, NULL);
     gpu_set_variable("QUENCH_STANDIN_FAULT", "cublas-miscomputes");
-    for (int i = 0; i < QN_COUNTOF(gpu_products); i++) check_falls_back(gpu, gpu_products[i], "cuBLAS miscomputed");
-    CHECK_CONTAINS(last_note, "(1 wrong)");
+    for (int i = 0; i < QN_COUNTOF(gpu_products); i++)
+        CHECK_CONTAINS(check_falls_back(gpu, gpu_products[i], "cuBLAS miscomputed"), "(1 wrong)");
 }
 
 static qn_status (*sound_gemm)(qn_gpu_session *, const qn_gpu_gemm *);
@@ -98,8 +87,9 @@ GPU_TEST(SelfCheck, RunsOncePerShapeAndKeepsNoMemory) {
 CUDA_TEST(SelfCheck, CannotSeeAWrongRequantization) {
     qn_gpu *gpu = gpu_open_standin(device_name, NULL);
     gpu_set_variable("QUENCH_STANDIN_FAULT", "qconv");
-    static const int groups[] = {1, 2, 16}; /* on cuBLAS, tiled and direct */
+    static const int groups[] = {1, 2, 16, 1}; /* on tensor cores, tiled, direct, and on cuBLAS */
     for (int i = 0; i < QN_COUNTOF(groups); i++) {
+        if (i == QN_COUNTOF(groups) - 1) gpu_prefer_library(gpu);
         const qn_case c = gpu_conv_case(QN_KERNEL_QCONV, 16, 16, groups[i], (qn_case_window){2, {4, 4}, PADDED_3X3});
         const qn_kernel_report report = gpu_run_case(gpu, c);
         CHECK_CONTAINS(report.first_failure, "y[0] is");

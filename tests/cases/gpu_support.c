@@ -27,6 +27,24 @@ qn_gpu_driver *gpu_own_driver(qn_gpu *gpu) {
     return &copy;
 }
 
+qn_gpu *gpu_prefer_library(qn_gpu *gpu) {
+    gpu->traits.best_path = QN_PATH_PORTABLE;
+    gpu->base.has_bf16 = false;
+    gpu->fewest_unfolded_weights = 0;
+    return gpu;
+}
+
+static void keep_note(const char *message, void *user) {
+    gpu_notes *notes = user;
+    snprintf(notes->last, sizeof notes->last, "%s", message);
+    notes->count++;
+}
+
+const gpu_notes *gpu_keep_notes(qn_gpu *gpu) {
+    gpu->base.config.note = keep_note;
+    return gpu->base.config.note_user = qn_test_alloc(1, sizeof(gpu_notes));
+}
+
 static void unset_variable(void *name) { unsetenv(name); }
 
 void gpu_set_variable(const char *name, const char *value) {

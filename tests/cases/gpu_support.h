@@ -27,6 +27,14 @@ qn_gpu *gpu_open(const char *device_name);
 qn_gpu *gpu_open_standin(const char *device_name, const standin_counts **counts);
 /* Gives the device a copy of its driver, for the test to change. */
 qn_gpu_driver *gpu_own_driver(qn_gpu *gpu);
+/* Sends every convolution that can go to the library there, as if nothing of ours were faster. */
+qn_gpu *gpu_prefer_library(qn_gpu *gpu);
+/* The device's notes since this call. */
+typedef struct gpu_notes {
+    char last[QN_MESSAGE_SIZE];
+    int count;
+} gpu_notes;
+const gpu_notes *gpu_keep_notes(qn_gpu *gpu);
 /* These last until the case ends. */
 void gpu_set_variable(const char *name, const char *value);
 qn_mem gpu_allocate(qn_gpu *gpu, size_t bytes);

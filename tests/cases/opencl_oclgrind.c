@@ -92,7 +92,8 @@ static void check_some_cases(qn_gpu *gpu, qn_kernel kernel) {
         const qn_call_info info = qn_case_describe(&list->item[i]);
         int64_t largest = 0;
         for (int arg = 0; arg < QN_MAX_ARGS; arg++) {
-            const bool is_table = kernel == QN_KERNEL_NNPI_SWISH && arg == QN_SWISH_KNOTS;
+            const bool is_table = (kernel == QN_KERNEL_NNPI_SWISH && arg == QN_SWISH_KNOTS) ||
+                                  (kernel == QN_KERNEL_HISTOGRAM && arg == QN_HISTOGRAM_COUNTS);
             if (!is_table) largest = QN_MAX(largest, info.arg[arg].count);
         }
         if (largest <= MOST_VALUES) list->item[small++] = list->item[i];
@@ -120,12 +121,26 @@ static void check_tiled_products(qn_gpu *gpu) {
     launch_once(gpu, gpu_conv_case(QN_KERNEL_CONV_GRAD_INPUT, 16, 4, 2, (qn_case_window){1, {2, 3}, PADDED_3X3}));
     launch_once(gpu, gpu_conv_case(QN_KERNEL_CONV_GRAD_WEIGHT, 2, 16, 2, (qn_case_window){2, {3, 3}, PADDED_3X3}));
     launch_once(gpu, gpu_conv_case(QN_KERNEL_QCONV, 16, 16, 2, (qn_case_window){1, {2, 3}, PADDED_3X3}));
+    launch_once(
+        gpu, gpu_conv_case(QN_KERNEL_QCONV, 1, 68, 1,
+                           (qn_case_window){1, {1, 1}, .kernel = {1, 5}, .pad_before = {0, 2}, .pad_after = {0, 2}}));
+}
+
+static void check_streaks(qn_gpu *gpu) {
+    qn_case observe = gpu_shared_cases(QN_KERNEL_OBSERVE)->item[0];
+    observe.params.observe.count = 41 * QN_GROUP + 3;
+    launch_once(gpu, observe);
+    qn_test_launch(
+        &gpu->base, QN_KERNEL_QUANTIZE, (qn_params){.quantize = {5, 1, 1, QN_CODE_U8, {0, 255, -1, 9}}},
+        (qn_test_args){BYTES(0, 0, 0, 0, 0),
+                       BYTES(0, 0, 0, 0, 0), [QN_STAGE_SCALE] = FLOATS(1), [QN_QUANTIZE_X] = FLOATS(1, 2, 3, 4, 5)});
 }
 
 static void check_other_products(qn_gpu *gpu) {
     const qn_case_window window = {2, {5, 7}, PADDED_3X3, .stride = {2, 1}};
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
         gpu_check_case(gpu, gpu_conv_case(gpu_products[i], 6, 9, 3, window));
+    gpu->fewest_unfolded_weights = 0;
     gpu->traits.library = "the host";
     gpu->traits.library_convolves = true;
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
@@ -145,9 +160,10 @@ QN_TEST(Oclgrind, FindsNothingInAnyEntryPoint) {
         for (int i = 0; i < QN_COUNTOF(gpu_products); i++) is_product |= gpu_products[i] == (qn_kernel)kernel;
         if (!is_product) check_some_cases(gpu, (qn_kernel)kernel);
     }
+    check_streaks(gpu);
     check_other_products(gpu);
     check_tiled_products(gpu);
-    for (int i = 0; i < QN_ENTRY_COUNT; i++) CHECK_THAT(entry_ran[i], "%s did not run", qn_entries[i].symbol);
+    for (int i = 0; i < QN_PORTABLE_ENTRY_COUNT; i++) CHECK_THAT(entry_ran[i], "%s did not run", qn_entries[i].symbol);
 }
 
 static void launch_mask(qn_gpu *gpu, qn_mem y, qn_mem x, qn_mem pass) {

@@ -15,8 +15,8 @@ if(NOT QUENCH_CUDA_STANDIN)
   return()
 endif()
 
-add_library(standin_cuda SHARED context.c faults.c kernels.c launch.c memory.c stream.c threads.c)
-set_source_files_properties(kernels.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-fno-math-errno")
+add_library(standin_cuda SHARED context.c faults.c kernels.c launch.c memory.c stream.c tensor_cores.c threads.c)
+set_source_files_properties(kernels.c tensor_cores.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-strict-aliasing;-fno-math-errno")
 target_link_libraries(standin_cuda PRIVATE m Threads::Threads)
 set_target_properties(standin_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 

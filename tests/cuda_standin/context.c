@@ -51,11 +51,13 @@ bool standin_fault_is(const char *name) {
 
 size_t standin_total_memory(void) { return (size_t)8 << 30; }
 
-static int processor_count(void) {
-    const char *text = getenv("QUENCH_STANDIN_PROCESSORS");
-    const long count = text ? strtol(text, NULL, 10) : 0;
-    return count > 0 && count <= 1024 ? (int)count : 2;
+static int setting(const char *variable, int fallback) {
+    const char *text = getenv(variable);
+    const long value = text ? strtol(text, NULL, 10) : 0;
+    return value > 0 && value <= 1024 ? (int)value : fallback;
 }
+
+int standin_capability(void) { return setting("QUENCH_STANDIN_CAPABILITY", 90); }
 
 CUresult cuInit(unsigned int flags) {
     STANDIN_LOCK();
@@ -107,9 +109,11 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     REQUIRE_DEVICE(device);
     switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = 9; return CUDA_SUCCESS;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = 0; return CUDA_SUCCESS;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = processor_count(); return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = standin_capability() / 10; return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = standin_capability() % 10; return CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+        *value = setting("QUENCH_STANDIN_PROCESSORS", 2);
+        return CUDA_SUCCESS;
     default: return CUDA_ERROR_NOT_SUPPORTED;
     }
 }
@@ -148,6 +152,8 @@ CUresult cuGetErrorName(CUresult error, const char **name) {
         NAME(CUDA_ERROR_ILLEGAL_ADDRESS);
         NAME(CUDA_ERROR_MISALIGNED_ADDRESS);
         NAME(CUDA_ERROR_LAUNCH_FAILED);
+        NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+        NAME(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     default: *name = NULL; return CUDA_ERROR_INVALID_VALUE;
     }
 }

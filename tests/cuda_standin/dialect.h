@@ -4,11 +4,12 @@
 
 #include <math.h>
 
-#include "threads.h"
+#include "standin.h"
+#include "tensor_cores.h"
 
 #define QN_DEVICE_CODE
 #define QN_WARP STANDIN_WARP
-#define QN_HAS_MMA
+#define QN_HAS_WGMMA
 #define QN_FUNCTION static inline
 #define QN_GLOBAL
 #define QN_LOCAL
@@ -24,10 +25,12 @@
         QN_ARGS_##name(UNPACK_MEMORY, UNPACK_MEMORY, UNPACK_LOCAL, UNPACK_PARAMS) QN_CALL_BODY(name);                  \
     }                                                                                                                  \
     QN_BODY(name)
+#define QN_LARGE_KERNEL QN_KERNEL
 
 #define qn_thread() standin_here.thread
 #define qn_group() standin_here.group
 #define qn_groups() standin_here.groups
+#define qn_layer() standin_here.layer
 #define qn_barrier() standin_barrier(__LINE__)
 
 #define qn_divide(a, b) ((a) / (b))
@@ -54,25 +57,14 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
                           signed_byte(a, 2) * signed_byte(b, 2) + signed_byte(a, 3) * signed_byte(b, 3));
 }
 
+#define qn_native_dot4 qn_dot4
+
+QN_FUNCTION void *qn_memory_at(qn_u64 address) { return address ? standin_reach(address, 1, "a table") : NULL; }
+
 QN_FUNCTION void qn_increment(qn_u32 *counter) { ++*counter; }
 
 QN_FUNCTION qn_u32 qn_shuffle_xor(qn_u32 value, qn_index distance) {
     return standin_exchange((standin_lane){{value}})[(qn_thread() ^ distance) % QN_WARP].word[0];
-}
-
-/* Lane 4g + t holds bytes 4t to 4t + 3 of each half of rows g and g + 8 of a, and of column g of b, and the sums of
- * columns 2t and 2t + 1 of those rows. */
-QN_FUNCTION void qn_mma(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
-    const standin_lane *lanes = standin_exchange((standin_lane){{a[0], a[1], a[2], a[3], b[0], b[1]}});
-    const qn_index lane = qn_thread() % QN_WARP;
-    for (qn_index n = 0; n < 4; n++) {
-        const qn_index row = lane / 4 + n / 2 * 8, column = lane % 4 * 2 + n % 2;
-        for (qn_index k = 0; k < 32; k++) {
-            const qn_u32 of_a = lanes[row % 8 * 4 + k % 16 / 4].word[row / 8 + k / 16 * 2];
-            const qn_u32 of_b = lanes[column * 4 + k % 16 / 4].word[4 + k / 16];
-            sums[n] += (qn_u32)(unsigned_byte(of_a, k % 4) * signed_byte(of_b, k % 4));
-        }
-    }
 }
 
 #endif

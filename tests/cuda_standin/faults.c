@@ -1,8 +1,9 @@
-/* A kernel made wrong on purpose. It spoils codes, which the self-check of cuBLAS's sums never sees. */
+/* A kernel made wrong on purpose. It spoils codes, in a way that no self-check sees. */
 #include <string.h>
 
 #include "kernels.h"
 #include "kernels/entries.h"
+#include "kernels/tensor.h"
 #include "standin.h"
 
 /* The arguments of an entry point by name, from the pointers that it was run with. */
@@ -23,6 +24,15 @@ static void spoil_codes(qn_u8 *y, const float *scale, const qn_conv_shape *conv,
         if (pixel % per_sample == 0) y[pixel * conv->out_channels] ^= 1;
 }
 
+/* The same for a product, in its own codes or else in their sum with others. */
+static void spoil_product(qn_u8 *y, qn_u32 *total, const float *scale, const qn_product *product) {
+    const qn_gather *gather = &product->gather;
+    const qn_conv_shape conv = {.window.batch = (int)(gather->rows / gather->height.value / gather->width.value),
+                                .out_channels = product->columns,
+                                .out_pixels = gather->rows};
+    spoil_codes(y ? y : (qn_u8 *)total, scale, &conv, 0, gather->rows);
+}
+
 void standin_inject_fault(const char *symbol, void *const *arguments) {
     if (!standin_fault_is("qconv")) return;
     if (strcmp(symbol, "quench_requantize") == 0) {
@@ -31,6 +41,12 @@ void standin_inject_fault(const char *symbol, void *const *arguments) {
     } else if (strcmp(symbol, "quench_qconv_tiled") == 0) {
         UNPACK(qconv_tiled, arguments);
         spoil_codes(launch.y, launch.scale, &launch.p->conv, 0, launch.p->conv.out_pixels);
+    } else if (strcmp(symbol, "quench_qconv_tensor") == 0) {
+        UNPACK(qconv_tensor, arguments);
+        spoil_product(launch.y, launch.total, launch.scale, &launch.p->product);
+    } else if (strcmp(symbol, "quench_qconv_dot") == 0) {
+        UNPACK(qconv_dot, arguments);
+        spoil_product(launch.y, launch.total, launch.scale, &launch.p->product);
     } else if (strcmp(symbol, "quench_qconv_direct") == 0) {
         UNPACK(qconv_direct, arguments);
         spoil_codes(launch.y, launch.scale, &launch.p->conv, 0, launch.p->conv.out_pixels);

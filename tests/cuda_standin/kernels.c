@@ -3,7 +3,8 @@
 
 #include "dialect.h"
 
-#include "kernels/entries.h"
+#include "kernels/merged.h"
+#include "kernels/tensor.h"
 #include "probe_kernels.h"
 
 #define DESCRIBE_MEMORY(type, name) {STANDIN_MEMORY, sizeof(type)},
@@ -14,4 +15,5 @@
      name##_entry,                                                                                                     \
      {QN_ARGS_##name(DESCRIBE_MEMORY, DESCRIBE_MEMORY, DESCRIBE_LOCAL, DESCRIBE_PARAMS)}},
 
-const standin_kernel standin_kernels[] = {QN_ENTRIES(DESCRIBE) PROBE_ENTRIES(DESCRIBE){0}};
+const standin_kernel standin_kernels[] = {QN_ENTRIES(DESCRIBE) QN_CUDA_ENTRIES(DESCRIBE) QN_TENSOR_ENTRIES(DESCRIBE)
+                                              PROBE_ENTRIES(DESCRIBE){0}};

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-enum { STANDIN_MAX_ARGUMENTS = 16 };
+enum { STANDIN_MAX_ARGUMENTS = 24 };
 
 typedef struct standin_argument {
     enum { STANDIN_MEMORY, STANDIN_LOCAL, STANDIN_PARAMS } kind;

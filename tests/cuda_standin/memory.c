@@ -61,6 +61,7 @@ void *standin_reach(CUdeviceptr address, size_t bytes, const char *who) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     STANDIN_ENTER();
+    if (standin_check_no_capture() != CUDA_SUCCESS) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
     if (bytes > standin_total_memory() - device_bytes) return CUDA_ERROR_OUT_OF_MEMORY;
     void *forbidden = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -124,6 +125,24 @@ static CUresult start_transfer(transfer t, CUstream stream) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t bytes, CUstream stream) {
     return start_transfer((transfer){.device = to, .from_host = from, .bytes = bytes}, stream);
+}
+
+typedef struct device_copy {
+    CUdeviceptr to, from;
+    size_t bytes;
+} device_copy;
+
+static void run_device_copy(void *data) {
+    const device_copy *c = data;
+    void *to = standin_reach(c->to, c->bytes, "a copy"), *from = standin_reach(c->from, c->bytes, "a copy");
+    if (to && from) memcpy(to, from, c->bytes);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+    STANDIN_ENTER();
+    if (!find(device_blocks, to, bytes) || !find(device_blocks, from, bytes)) return CUDA_ERROR_INVALID_VALUE;
+    standin_counters.device_copies++;
+    return standin_enqueue(stream, run_device_copy, &(device_copy){to, from, bytes}, sizeof(device_copy));
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t bytes, CUstream stream) {

@@ -36,5 +36,9 @@ bool standin_has_faulted(void);
 /* Runs all that the stream holds. */
 CUresult standin_drain(CUstream stream);
 size_t standin_total_memory(void);
+/* Ten times the major number, plus the minor. */
+int standin_capability(void);
+/* Fails, and spoils the capture, if this thread is capturing a graph. */
+CUresult standin_check_no_capture(void);
 
 #endif

@@ -9,7 +9,7 @@
 enum { STANDIN_WARP = 32, STANDIN_LANE_WORDS = 6 };
 
 typedef struct standin_position {
-    qn_index thread, group, groups;
+    qn_index thread, group, groups, layer;
 } standin_position;
 
 /* Of the thread that is running. */

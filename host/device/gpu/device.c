@@ -3,8 +3,9 @@
 
 #include "base/memory.h"
 #include "device/gpu/lower.h"
+#include "device/gpu/sequence.h"
 
-enum { CHUNK_BYTES = 64 << 20 };
+enum { CHUNK_BYTES = 64 << 20, FEWEST_UNFOLDED_WEIGHTS = 1 << 17 };
 
 static qn_gpu *gpu_of(qn_device *device) { return (qn_gpu *)device; }
 
@@ -14,6 +15,7 @@ static void destroy(qn_device *device) {
     qn_gpu_release_uploads(gpu);
     gpu->driver->close(gpu->session);
     qn_free(gpu->verdicts);
+    qn_free(gpu->path_verdicts);
     qn_free(gpu);
 }
 
@@ -42,18 +44,23 @@ static void discard(qn_device *device, qn_call *call) {
     call->state = NULL;
 }
 
-static qn_status prepare(qn_device *device, qn_call *call) {
+void qn_gpu_lower(qn_script *script, const qn_call *call) {
 #define LOWER_FUNCTION(id, name, member) qn_gpu_lower_##name,
     static qn_gpu_lower_fn *const lower[QN_KERNEL_COUNT] = {QN_KERNELS(LOWER_FUNCTION)};
+    lower[call->kernel](script, call);
+}
+
+static qn_status prepare(qn_device *device, qn_call *call) {
     qn_script *script = call->state = qn_alloc(1, sizeof *script);
     if (!script) return QN_ERR_NO_MEMORY;
     script->gpu = gpu_of(device);
     script->may_use_library = script->gpu->traits.library != NULL;
-    lower[call->kernel](script, call);
+    script->status = qn_gpu_choose_path(&script->path, script->gpu, call);
+    qn_gpu_lower(script, call);
     if (script->status == QN_OK && script->library_failed) {
         device->fallbacks++;
         qn_script_clear(script);
-        lower[call->kernel](script, call);
+        qn_gpu_lower(script, call);
     }
     call->workspace_bytes = script->workspace_bytes;
     const qn_status status = script->status;
@@ -67,8 +74,8 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
 }
 
 qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
-    static const qn_device_ops ops = {destroy, allocate, release,           upload, download, finish,
-                                      prepare, launch,   .discard = discard};
+    static const qn_device_ops ops = {destroy, allocate, release, upload,        download,      finish,
+                                      prepare, launch,   discard, qn_gpu_record, qn_gpu_replay, qn_gpu_forget};
     *out = NULL;
     qn_gpu *gpu = qn_alloc(1, sizeof *gpu);
     if (!gpu) return QN_ERR_NO_MEMORY;
@@ -79,6 +86,7 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
     }
     gpu->driver = driver;
     gpu->chunk_bytes = CHUNK_BYTES;
+    gpu->fewest_unfolded_weights = FEWEST_UNFOLDED_WEIGHTS;
     gpu->base.ops = &ops;
     _Static_assert(sizeof gpu->base.description == sizeof gpu->traits.description, "descriptions are copied whole");
     memcpy(gpu->base.description, gpu->traits.description, sizeof gpu->base.description);
@@ -86,6 +94,8 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
     gpu->base.is_gpu = gpu->traits.is_gpu;
     gpu->base.is_simulated = gpu->traits.is_simulated;
     gpu->base.separate_buffers = gpu->traits.separate_buffers;
+    gpu->base.merges_calls = driver->address != NULL;
+    gpu->base.has_bf16 = gpu->traits.best_path >= QN_PATH_MMA;
     *out = &gpu->base;
     return QN_OK;
 }

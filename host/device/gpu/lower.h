@@ -7,6 +7,8 @@
 typedef void qn_gpu_lower_fn(qn_script *script, const qn_call *call);
 #define QN_GPU_DECLARE_LOWER(id, name, member) qn_gpu_lower_fn qn_gpu_lower_##name;
 QN_KERNELS(QN_GPU_DECLARE_LOWER)
+/* Whichever of those the call needs. */
+qn_gpu_lower_fn qn_gpu_lower;
 
 /* ---- Sharing out work (shapes.c) ---- */
 
@@ -31,6 +33,33 @@ enum { QN_FEWEST_TILED_COLUMNS = 8 };
 qn_conv_shape qn_gpu_conv_shape(const qn_conv_params *conv);
 /* How many pixels to unfold at a time, at that many bytes each. */
 qn_index qn_gpu_chunk_pixels(const qn_script *script, size_t pixels, size_t pixel_bytes);
+
+qn_divisor qn_gpu_divisor(qn_index value);
+/* The patches of a convolution, from an image with that many quads in a pixel. */
+qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads);
+/* In the tiles of the script's path. */
+qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns);
+
+/* ---- Convolutions off the portable path (lower_qconv.c, lower_tensor.c) ---- */
+
+/* Where there are no tensor cores that our kernels can use, the library's may still repay a buffer of patches. */
+bool qn_gpu_is_worth_unfolding(const qn_gpu *gpu, const qn_conv_params *conv);
+/* Whether a qconv gives codes, and can write them four at a time. Only such a one can take an addition. */
+bool qn_gpu_gives_words(const qn_call *call);
+
+typedef struct qn_fused_addition {
+    const qn_call *call; /* a qbinary that adds the convolution's codes to others, all dense and aligned to words */
+    int other;           /* the slot of those others */
+    bool needs_own_codes;
+} qn_fused_addition;
+
+/* `addition` may be NULL. */
+void qn_gpu_gathered_qconv(qn_script *script, const qn_call *call, const qn_fused_addition *addition);
+/* Sets script->narrowed to dy, masked by [pass]. The two below do so unless it is set. */
+void qn_gpu_narrow_gradient(qn_script *script, const qn_conv_params *params, qn_mem dy, qn_mem pass);
+/* With the arguments of grad_input_tensor in place of the call's own dx. */
+void qn_gpu_grad_input_on_tensor_cores(qn_script *script, const qn_call *call, qn_mem dx, qn_mem addend, qn_mem pass);
+void qn_gpu_grad_weight_on_tensor_cores(qn_script *script, const qn_call *call);
 
 /* ---- Steps that several kernels use ---- */
 

@@ -4,29 +4,32 @@
 /* One group alone observes this many values faster than a second launch would start. */
 enum { VALUES_FOR_ONE_GROUP = 40 * QN_GROUP };
 
-static void observe(qn_script *script, qn_mem range, qn_mem x, size_t count, qn_mem factor) {
-    if (count > VALUES_FOR_ONE_GROUP) {
-        const qn_index groups = qn_groups_for_items(script, count / 4);
-        const qn_mem pairs = qn_script_scratch(script, 2 * (size_t)groups);
-        QN_LAUNCH(script, observe, groups, .ranges = pairs, .x = x, .p = {(int)count});
-        x = pairs;
-        count = 2 * (size_t)groups;
-    }
-    QN_LAUNCH(script, observe, 1, .ranges = range, .x = x, .factor = factor, .p = {(int)count});
+static qn_index groups_for_streaks(const qn_script *script, size_t count) {
+    return qn_groups_for_items(script, qn_parts(count, (size_t)4 * QN_STREAK));
 }
 
 qn_mem qn_gpu_group_ranges(qn_script *script, const qn_call *call, size_t groups) {
-    return call->arg[QN_STAGE_RANGE].buffer ? qn_script_scratch(script, 2 * groups) : (qn_mem){0};
+    return call->arg[QN_STAGE_RANGE].buffer ? qn_script_keep(script, 2 * groups) : (qn_mem){0};
 }
 
 void qn_gpu_join_ranges(qn_script *script, const qn_call *call, qn_mem group_ranges, size_t groups) {
     if (group_ranges.buffer)
-        observe(script, call->arg[QN_STAGE_RANGE], group_ranges, 2 * groups, call->arg[QN_STAGE_SCALE]);
+        QN_LAUNCH(script, join_ranges, 1, .range = call->arg[QN_STAGE_RANGE], .x = group_ranges,
+                  .factor = call->arg[QN_STAGE_SCALE], .p = {2 * (int)groups});
 }
 
 void qn_gpu_lower_observe(qn_script *script, const qn_call *call) {
-    observe(script, call->arg[QN_OBSERVE_RANGE], call->arg[QN_OBSERVE_X], (size_t)call->params.observe.count,
-            (qn_mem){0});
+    qn_mem x = call->arg[QN_OBSERVE_X];
+    qn_index count = (qn_index)call->params.observe.count;
+    if (count > VALUES_FOR_ONE_GROUP) {
+        const qn_index groups = groups_for_streaks(script, count);
+        const qn_mem pairs = qn_script_keep(script, 2 * (size_t)groups);
+        QN_LAUNCH(script, observe, groups, .ranges = pairs, .x = x,
+                  .p = {count, x.offset % sizeof(qn_quad) ? 0 : count / 4});
+        x = pairs;
+        count = 2 * groups;
+    }
+    QN_LAUNCH(script, join_ranges, 1, .range = call->arg[QN_OBSERVE_RANGE], .x = x, .p = {(int)count});
 }
 
 void qn_gpu_lower_update_range(qn_script *script, const qn_call *call) {
@@ -56,11 +59,17 @@ void qn_gpu_lower_weight_scale(qn_script *script, const qn_call *call) {
 }
 
 void qn_gpu_lower_quantize(qn_script *script, const qn_call *call) {
-    const qn_index groups = qn_groups_for_items(script, (size_t)call->params.quantize.count);
-    const qn_mem ranges = qn_gpu_group_ranges(script, call, groups);
-    QN_LAUNCH(script, quantize, groups, QN_STAGE_OF(call, ranges), .x = call->arg[QN_QUANTIZE_X],
-              .p = call->params.quantize);
-    qn_gpu_join_ranges(script, call, ranges, groups);
+    const qn_quantize_params *p = &call->params.quantize;
+    const qn_mem *arg = call->arg;
+    const bool is_wide = p->channels == 1 && p->code_type != QN_CODE_I32 &&
+                         arg[QN_QUANTIZE_X].offset % sizeof(qn_quad) == 0 &&
+                         (arg[QN_STAGE_Y].offset | arg[QN_STAGE_PASS].offset) % 4 == 0;
+    const qn_index groups =
+        is_wide ? groups_for_streaks(script, (size_t)p->count) : qn_groups_for_items(script, (size_t)p->count);
+    const qn_quantize_args args = {QN_STAGE_OF(call, qn_gpu_group_ranges(script, call, groups)),
+                                   .x = arg[QN_QUANTIZE_X], .p = *p};
+    qn_script_add_launch(script, is_wide ? QN_ENTRY_quantize_wide : QN_ENTRY_quantize, groups, &args);
+    qn_gpu_join_ranges(script, call, args.ranges, groups);
 }
 
 void qn_gpu_lower_dequantize(qn_script *script, const qn_call *call) {

@@ -114,7 +114,9 @@ void qn_gpu_lower_conv_grad_input(qn_script *script, const qn_call *call) {
     const qn_conv_shape conv = qn_gpu_conv_shape(&call->params.conv);
     const qn_mem *arg = call->arg;
     const qn_mem dx = arg[QN_CONV_GRAD_INPUT_DX], dy = arg[QN_CONV_GRAD_INPUT_DY], w = arg[QN_CONV_GRAD_INPUT_W];
-    if (suits_library(script, &conv) && pixels_to_fold(script, &conv) > 0) {
+    if (script->path != QN_PATH_PORTABLE) {
+        qn_gpu_grad_input_on_tensor_cores(script, call, dx, (qn_mem){0}, (qn_mem){0});
+    } else if (suits_library(script, &conv) && pixels_to_fold(script, &conv) > 0) {
         grad_input_on_library(script, &conv, arg);
     } else if (conv.group_in >= QN_FEWEST_TILED_COLUMNS) {
         const size_t depth = (size_t)(conv.patch / conv.group_in) * conv.group_out;
@@ -173,6 +175,10 @@ static void grad_weight_on_kernels(qn_script *script, const qn_conv_shape *conv,
 void qn_gpu_lower_conv_grad_weight(qn_script *script, const qn_call *call) {
     const qn_conv_shape conv = qn_gpu_conv_shape(&call->params.conv);
     const qn_mem *arg = call->arg;
+    if (script->path != QN_PATH_PORTABLE) {
+        qn_gpu_grad_weight_on_tensor_cores(script, call);
+        return;
+    }
     if (suits_library(script, &conv))
         grad_weight_on_library(script, &conv, arg);
     else

@@ -1,4 +1,4 @@
-/* Integer convolution: on the library's int8 GEMM, a chunk of pixels at a time, or on our own kernels. */
+/* Integer convolution: on our own kernels, or on the library's int8 GEMM, a chunk of pixels at a time. */
 #include "base/memory.h"
 #include "device/gpu/lower.h"
 
@@ -19,16 +19,79 @@ typedef struct packed_weights {
     qn_mem words, offsets;
 } packed_weights;
 
-static packed_weights pack_weights(qn_script *script, const qn_call *call, const qn_qconv_job *job) {
+/* For `filters` rows of `words`; the last two are as in qn_pack_job. */
+static packed_weights pack_runs(qn_script *script, const qn_call *call, size_t filters, size_t words, qn_index run,
+                                qn_index run_words) {
+    const qn_conv_shape conv = qn_gpu_conv_shape(&call->params.qconv.conv);
     packed_weights packed;
-    packed.words = qn_script_scratch(script, (size_t)job->filters * job->words);
-    packed.offsets = qn_script_scratch(script, job->conv.out_channels);
-    const qn_pack_job pack = {qn_gpu_columns(script, job->filters, job->words, 0), job->conv.out_channels,
-                              job->conv.patch};
+    packed.words = qn_script_keep(script, filters * words);
+    packed.offsets = qn_script_keep(script, conv.out_channels);
+    const qn_pack_job pack = {
+        qn_gpu_columns(script, filters, words, 0), conv.out_channels, conv.patch, run, qn_gpu_divisor(run_words),
+        script->path >= QN_PATH_MMA ? 0 : 128};
     QN_LAUNCH(script, pack_weights, qn_groups_for_columns(script, &pack.columns), .packed = packed.words,
               .offsets = packed.offsets, .w = call->arg[QN_QCONV_W], .bias = call->arg[QN_QCONV_BIAS],
               .x_zero = call->arg[QN_QCONV_X_ZERO], .p = pack);
     return packed;
+}
+
+static packed_weights pack_weights(qn_script *script, const qn_call *call, const qn_qconv_job *job) {
+    return pack_runs(script, call, job->filters, job->words, job->conv.patch, job->words);
+}
+
+/* x itself, if its pixels are whole quads. */
+static qn_mem image_of_quads(qn_script *script, const qn_conv_shape *conv, qn_mem x, qn_divisor pixel_quads) {
+    if ((conv->in_channels | x.offset) % sizeof(qn_quad) == 0) return x;
+    const size_t quads = (size_t)conv->in_pixels * pixel_quads.value;
+    const qn_mem padded = qn_script_scratch(script, 4 * quads);
+    QN_LAUNCH(script, pad_codes, qn_groups_for_items(script, quads), .padded = padded, .x = x,
+              .p = {conv->in_pixels, conv->in_channels, pixel_quads});
+    return padded;
+}
+
+bool qn_gpu_gives_words(const qn_call *call) {
+    const qn_mem *arg = call->arg;
+    return arg[QN_STAGE_SCALE].buffer && arg[QN_QCONV_SUMS].offset % sizeof(qn_quad) == 0 &&
+           ((size_t)call->params.qconv.conv.out_channels | arg[QN_STAGE_Y].offset | arg[QN_STAGE_PASS].offset) % 4 == 0;
+}
+
+static void attach_addition(qn_qconv_tensor_args *args, const qn_fused_addition *addition, qn_mem group_ranges) {
+    const qn_mem *arg = addition->call->arg;
+    if (!addition->needs_own_codes) args->y = (qn_mem){0};
+    args->other = arg[addition->other];
+    args->other_scale = arg[addition->other + 1];
+    args->other_zero = arg[addition->other + 2];
+    args->total = arg[QN_STAGE_Y];
+    args->total_pass = arg[QN_STAGE_PASS];
+    args->total_ranges = group_ranges;
+    args->total_scale = arg[QN_STAGE_SCALE];
+    args->total_zero = arg[QN_STAGE_ZERO];
+    args->p.total_bounds = addition->call->params.qbinary.bounds;
+    args->p.other_is_first = addition->other == QN_QBINARY_A;
+}
+
+void qn_gpu_gathered_qconv(qn_script *script, const qn_call *call, const qn_fused_addition *addition) {
+    const qn_qconv_params *p = &call->params.qconv;
+    const qn_conv_shape conv = qn_gpu_conv_shape(&p->conv);
+    const qn_index quads = (qn_index)qn_parts(conv.in_channels, sizeof(qn_quad));
+    const qn_product product = qn_gpu_product(script, qn_gpu_gather(&conv, quads), conv.out_channels);
+    const packed_weights packed = pack_runs(script, call, (size_t)product.column_tiles * product.width,
+                                            (size_t)product.slices * QN_SLICE_QUADS * 4, conv.in_channels, 4 * quads);
+    const qn_mem x = image_of_quads(script, &conv, call->arg[QN_QCONV_X], product.gather.pixel_quads);
+    const qn_index groups = qn_groups_for_tasks(script, product.tasks);
+    /* qconv_dot takes the same. */
+    qn_qconv_tensor_args args = {
+        OUTPUTS_OF(call, qn_gpu_group_ranges(script, call, groups)),
+        .x = x,
+        .x_zero = call->arg[QN_QCONV_X_ZERO],
+        .packed = packed.words,
+        .offsets = packed.offsets,
+        .p = {product, p->bounds, .per_channel = p->per_channel, .in_words = qn_gpu_gives_words(call)}};
+    if (addition) attach_addition(&args, addition, qn_gpu_group_ranges(script, addition->call, groups));
+    qn_script_add_launch(script, script->path == QN_PATH_DOT ? QN_ENTRY_qconv_dot : QN_ENTRY_qconv_tensor, groups,
+                         &args);
+    qn_gpu_join_ranges(script, call, args.ranges, groups);
+    if (addition) qn_gpu_join_ranges(script, addition->call, args.total_ranges, groups);
 }
 
 static void run_on_library(qn_script *script, const qn_call *call, qn_qconv_job job) {
@@ -89,18 +152,22 @@ static void run_direct(qn_script *script, const qn_call *call, qn_qconv_job job)
     qn_gpu_join_ranges(script, call, ranges, groups);
 }
 
-static bool suits_library(const qn_script *script, const qn_conv_shape *conv) {
+bool qn_gpu_is_worth_unfolding(const qn_gpu *gpu, const qn_conv_params *conv) {
+    const size_t patch = qn_gpu_conv_shape(conv).patch;
     const size_t padded_weights =
-        qn_round_up(conv->patch, LIBRARY_MULTIPLE) * qn_round_up(conv->out_channels, LIBRARY_MULTIPLE);
-    return script->may_use_library && script->gpu->traits.library_convolves && conv->group_out == conv->out_channels &&
-           conv->patch <= LIBRARY_LONGEST_PATCH && padded_weights <= INT32_MAX;
+        qn_round_up(patch, LIBRARY_MULTIPLE) * qn_round_up((size_t)conv->out_channels, LIBRARY_MULTIPLE);
+    return gpu->traits.library && gpu->traits.library_convolves && conv->groups == 1 &&
+           patch <= LIBRARY_LONGEST_PATCH && padded_weights >= gpu->fewest_unfolded_weights &&
+           padded_weights <= INT32_MAX;
 }
 
 void qn_gpu_lower_qconv(qn_script *script, const qn_call *call) {
     const qn_qconv_params *p = &call->params.qconv;
     qn_qconv_job job = {.conv = qn_gpu_conv_shape(&p->conv), .bounds = p->bounds, .per_channel = p->per_channel};
     job.aligned = job.conv.group_in % 4 == 0 && call->arg[QN_QCONV_X].offset % 4 == 0;
-    if (suits_library(script, &job.conv))
+    if (script->path != QN_PATH_PORTABLE)
+        qn_gpu_gathered_qconv(script, call, NULL);
+    else if (script->may_use_library && qn_gpu_is_worth_unfolding(script->gpu, &p->conv))
         run_on_library(script, call, job);
     else if (job.conv.group_out >= QN_FEWEST_TILED_COLUMNS)
         run_tiled(script, call, with_tiles(job));

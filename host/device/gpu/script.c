@@ -13,21 +13,19 @@
     _Static_assert(PLACES(name) <= QN_MAX_PLACES && PARAMS_BYTES(name) <= QN_MAX_PARAMS_BYTES &&                       \
                        offsetof(qn_##name##_args, p) == PLACES(name) * sizeof(qn_mem),                                 \
                    "the arguments of " #name " fit a qn_gpu_launch");
-QN_ENTRIES(CHECK_LAYOUT)
+QN_ALL_ENTRIES(CHECK_LAYOUT)
 
-#define ENTRY_INFO(name) {QN_ENTRY_##name, "quench_" #name, PLACES(name), PARAMS_BYTES(name)},
-const qn_entry_info qn_entries[QN_ENTRY_COUNT] = {QN_ENTRIES(ENTRY_INFO)};
+#define BYTES_OF_LOCAL(type, name, count) sizeof(type[count]) + /* NOLINT(bugprone-macro-parentheses) */
+#define LOCAL_BYTES(name) (QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, BYTES_OF_LOCAL, NO_PLACE))
+#define WRITES(type, name) "w"
+#define READS(type, name) "r"
+#define USES(name) QN_ARGS_##name(WRITES, READS, QN_SKIP_LOCAL, QN_SKIP_PARAMS)
+#define ENTRY_INFO(name)                                                                                               \
+    {QN_ENTRY_##name, "quench_" #name, PLACES(name), PARAMS_BYTES(name), LOCAL_BYTES(name), USES(name)},
+const qn_entry_info qn_entries[QN_ENTRY_COUNT] = {QN_ALL_ENTRIES(ENTRY_INFO)};
 
-typedef struct qn_script_step {
-    bool is_gemm;
-    union {
-        qn_gpu_launch launch;
-        qn_gpu_gemm gemm;
-    };
-} qn_script_step;
-
-/* Stands for the workspace until a launch names it. Only its address is used. */
-static qn_buffer workspace_to_come;
+/* These stand for the workspace and the kept memory until they are named. Only their addresses are used. */
+static qn_buffer workspace_to_come, kept_to_come;
 
 static qn_script_step *add_step(qn_script *script) {
     if (script->status == QN_OK)
@@ -43,6 +41,7 @@ void qn_script_add_launch(qn_script *script, qn_entry entry, qn_index groups, co
     const size_t places_bytes = (size_t)info->places * sizeof(qn_mem);
     step->launch.entry = info;
     step->launch.groups = groups;
+    step->launch.layers = 1;
     memcpy(step->launch.place, args, places_bytes);
     memcpy(step->launch.params, (const char *)args + places_bytes, info->params_bytes);
     script->status = script->gpu->driver->load(script->gpu->session, info);
@@ -69,29 +68,68 @@ void qn_script_add_checked_gemm(qn_script *script, const qn_gpu_gemm *gemm) {
     script->library_failed = !sound;
 }
 
-qn_mem qn_script_scratch(qn_script *script, size_t items) {
-    const qn_mem place = {&workspace_to_come, qn_round_up(script->workspace_bytes, QN_DEVICE_ALIGNMENT)};
-    script->workspace_bytes = place.offset + items * sizeof(qn_u32);
-    return place;
+static size_t take_block(qn_script *script, qn_starts *starts, size_t *bytes, size_t items) {
+    const size_t start = qn_round_up(*bytes, QN_DEVICE_ALIGNMENT);
+    *bytes = start + items * sizeof(qn_u32);
+    if (script->status == QN_OK)
+        script->status = qn_reserve(&starts->at, &starts->capacity, starts->count + 1, sizeof start);
+    if (script->status == QN_OK) starts->at[starts->count++] = start;
+    return start;
 }
 
-static void bind(qn_mem *place, qn_mem workspace) {
-    if (place->buffer == &workspace_to_come) *place = qn_mem_after(workspace, place->offset);
+qn_mem qn_script_scratch(qn_script *script, size_t items) {
+    return (qn_mem){&workspace_to_come, take_block(script, &script->workspace_starts, &script->workspace_bytes, items)};
+}
+
+qn_mem qn_script_keep(qn_script *script, size_t items) {
+    if (!script->keeps) return qn_script_scratch(script, items);
+    return (qn_mem){&kept_to_come, take_block(script, &script->kept_starts, &script->kept_bytes, items)};
+}
+
+bool qn_is_kept(qn_mem place) { return place.buffer == &kept_to_come; }
+
+/* Searches from the end, because a block is used soon after it is taken. */
+size_t qn_script_block(qn_mem *place, const qn_script *script) {
+    if (!qn_is_kept(*place) && place->buffer != &workspace_to_come) return 0;
+    const qn_starts *starts = qn_is_kept(*place) ? &script->kept_starts : &script->workspace_starts;
+    size_t block = starts->count - 1, end = qn_is_kept(*place) ? script->kept_bytes : script->workspace_bytes;
+    while (starts->at[block] > place->offset) end = starts->at[block--];
+    place->offset = starts->at[block];
+    return end - place->offset;
+}
+
+int qn_step_places(qn_mem **places, qn_script_step *step) {
+    if (step->is_gemm) {
+        memcpy(places, (qn_mem *[]){&step->gemm.c, &step->gemm.a, &step->gemm.b}, 3 * sizeof(qn_mem *));
+        return 3;
+    }
+    for (int k = 0; k < step->launch.entry->places; k++) places[k] = &step->launch.place[k];
+    return step->launch.entry->places;
+}
+
+bool qn_step_uses_workspace(const qn_script_step *step) {
+    for (int k = 0; !step->is_gemm && k < step->launch.entry->places; k++)
+        if (step->launch.place[k].buffer == &workspace_to_come) return true;
+    return step->is_gemm;
+}
+
+static void bind(qn_script_step *step, const qn_buffer *to_come, qn_mem memory) {
+    qn_mem *places[QN_MAX_PLACES];
+    for (int k = qn_step_places(places, step); k-- > 0;)
+        if (places[k]->buffer == to_come) *places[k] = qn_mem_after(memory, places[k]->offset);
+}
+
+void qn_script_bind_kept(qn_script *script, qn_buffer *kept) {
+    for (size_t i = 0; i < script->step_count; i++) bind(&script->steps[i], &kept_to_come, (qn_mem){kept, 0});
 }
 
 qn_status qn_script_run(const qn_script *script, qn_mem workspace) {
     const qn_gpu *gpu = script->gpu;
     for (size_t i = 0; i < script->step_count; i++) {
         qn_script_step step = script->steps[i];
-        if (step.is_gemm) {
-            bind(&step.gemm.a, workspace);
-            bind(&step.gemm.b, workspace);
-            bind(&step.gemm.c, workspace);
-            QN_TRY(gpu->driver->gemm(gpu->session, &step.gemm));
-        } else {
-            for (int k = 0; k < step.launch.entry->places; k++) bind(&step.launch.place[k], workspace);
-            QN_TRY(gpu->driver->enqueue(gpu->session, &step.launch));
-        }
+        bind(&step, &workspace_to_come, workspace);
+        QN_TRY(step.is_gemm ? gpu->driver->gemm(gpu->session, &step.gemm)
+                            : gpu->driver->enqueue(gpu->session, &step.launch));
     }
     return QN_OK;
 }
@@ -100,5 +138,7 @@ void qn_script_clear(qn_script *script) {
     for (size_t i = 0; i < script->step_count; i++)
         if (script->steps[i].is_gemm) qn_buffer_destroy(script->steps[i].gemm.temporary);
     qn_free(script->steps);
-    *script = (qn_script){.gpu = script->gpu};
+    qn_free(script->workspace_starts.at);
+    qn_free(script->kept_starts.at);
+    *script = (qn_script){.gpu = script->gpu, .path = script->path};
 }

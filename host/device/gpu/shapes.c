@@ -82,6 +82,42 @@ qn_conv_shape qn_gpu_conv_shape(const qn_conv_params *conv) {
                            .out_pixels = (qn_index)(w->batch * w->out_h * w->out_w)};
 }
 
+qn_divisor qn_gpu_divisor(qn_index value) {
+    qn_index shift = 31;
+    while ((uint64_t)1 << (shift - 31) < value) shift++;
+    return (qn_divisor){value, (qn_index)((((uint64_t)1 << shift) + value - 1) / value), shift};
+}
+
+qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads) {
+    const qn_window *w = &conv->window;
+    return (qn_gather){.rows = conv->out_pixels,
+                       .depth = (qn_index)(w->kernel_h * w->kernel_w) * pixel_quads,
+                       .height = qn_gpu_divisor((qn_index)w->out_h),
+                       .width = qn_gpu_divisor((qn_index)w->out_w),
+                       .taps_across = qn_gpu_divisor((qn_index)w->kernel_w),
+                       .pixel_quads = qn_gpu_divisor(pixel_quads),
+                       .image_h = (qn_index)w->in_h,
+                       .image_w = (qn_index)w->in_w,
+                       .origin_y = (qn_index)-w->pad_top,
+                       .origin_x = (qn_index)-w->pad_left,
+                       .step_y = (qn_index)w->stride_h,
+                       .step_x = (qn_index)w->stride_w,
+                       .tap_y = (qn_index)w->dilation_h,
+                       .tap_x = (qn_index)w->dilation_w};
+}
+
+qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns) {
+    const qn_index width = script->path == QN_PATH_DOT ? QN_DOT_WIDTH : columns <= QN_SLAB ? QN_SLAB : QN_WIDEST_TILE;
+    const qn_index column_tiles = (qn_index)qn_parts(columns, width);
+    return (qn_product){.gather = gather,
+                        .columns = columns,
+                        .width = width,
+                        .column_tiles = column_tiles,
+                        .slices = (qn_index)qn_parts(gather.depth, QN_SLICE_QUADS),
+                        .tasks = (qn_index)qn_parts(gather.rows, QN_PRODUCT_ROWS) * column_tiles,
+                        .on_warpgroup = script->path == QN_PATH_WGMMA};
+}
+
 qn_index qn_gpu_chunk_pixels(const qn_script *script, size_t pixels, size_t pixel_bytes) {
     size_t fitting = QN_MAX(script->gpu->chunk_bytes / pixel_bytes, 1);
     if (fitting >= pixels) return (qn_index)pixels;

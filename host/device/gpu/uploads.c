@@ -4,7 +4,8 @@
 #include "base/memory.h"
 #include "device/gpu/gpu.h"
 
-enum { COPY_ALIGNMENT = 64 };
+/* A smaller copy takes less time than the second one that relaying needs. */
+enum { COPY_ALIGNMENT = 64, FEWEST_RELAYED_BYTES = 256 << 10 };
 
 /* Makes the last block an empty one: the oldest if the device is done with it, or else a new one. */
 static qn_status take_empty_block(qn_gpu *gpu) {
@@ -24,6 +25,13 @@ static qn_status take_empty_block(qn_gpu *gpu) {
     return QN_OK;
 }
 
+static qn_status send(qn_gpu *gpu, qn_mem to, qn_gpu_staging *block, size_t offset, size_t bytes) {
+    if (!gpu->driver->relay || bytes < FEWEST_RELAYED_BYTES)
+        return gpu->driver->upload(gpu->session, to, block, offset, bytes);
+    if (!block->relay) QN_TRY(qn_buffer_create(&block->relay, &gpu->base, QN_STAGING_BYTES));
+    return gpu->driver->relay(gpu->session, to, block, offset, bytes);
+}
+
 qn_status qn_gpu_upload(qn_gpu *gpu, qn_mem to, const void *host, size_t bytes) {
     qn_gpu_uploads *uploads = &gpu->uploads;
     for (size_t done = 0; done < bytes;) {
@@ -31,7 +39,7 @@ qn_status qn_gpu_upload(qn_gpu *gpu, qn_mem to, const void *host, size_t bytes) 
         qn_gpu_staging *block = &uploads->block[uploads->count - 1];
         const size_t piece = QN_MIN(bytes - done, QN_STAGING_BYTES - uploads->used);
         memcpy((char *)block->bytes + uploads->used, (const char *)host + done, piece);
-        QN_TRY(gpu->driver->upload(gpu->session, (qn_mem){to.buffer, to.offset + done}, block, uploads->used, piece));
+        QN_TRY(send(gpu, (qn_mem){to.buffer, to.offset + done}, block, uploads->used, piece));
         uploads->used += qn_round_up(piece, COPY_ALIGNMENT);
         done += piece;
     }
@@ -39,6 +47,9 @@ qn_status qn_gpu_upload(qn_gpu *gpu, qn_mem to, const void *host, size_t bytes) 
 }
 
 void qn_gpu_release_uploads(qn_gpu *gpu) {
-    for (int i = 0; i < gpu->uploads.count; i++) gpu->driver->destroy_staging(gpu->session, &gpu->uploads.block[i]);
+    for (int i = 0; i < gpu->uploads.count; i++) {
+        qn_buffer_destroy(gpu->uploads.block[i].relay);
+        gpu->driver->destroy_staging(gpu->session, &gpu->uploads.block[i]);
+    }
     gpu->uploads.count = 0;
 }
