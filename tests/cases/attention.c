@@ -90,5 +90,6 @@ QN_TEST(Attention, ANormalizationSpelledOutKeepsItsInputInFloat) {
                     "variance; n = Div d deviation;" LINEAR(y, n, 8, 8));
     const qn_model *prepared = qn_test_apply(model, "prepare", "");
     CHECK_EQ(qn_test_count_nodes(prepared, "GlobalAveragePool"), 0);
-    CHECK_EQ(qn_test_count_nodes(prepared, "FakeQuant"), 6); /* each layer's input, weights and bias */
+    for (char **name = qn_test_split("a sum d", " "); *name; name++)
+        CHECK(strcmp(qn_graph_find(prepared->graph, *name)->producer->op_type, "FakeQuant") != 0);
 }
