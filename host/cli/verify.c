@@ -23,8 +23,13 @@ static bool passed(const qn_result *result, const char *path, const char *check)
     return ok;
 }
 
-static void end_with_loss_gap(double gap) {
+static void end_with_gap(const qn_result *result, const char *path, const char *check) {
+    const double gap = number_at(result, "%s%s.loss_gap", path, check),
+                 error = number_at(result, "%s%s.output_error", path, check);
+    const double agreement = number_at(result, "%s%s.agreement", path, check);
     if (!isnan(gap)) printf(", loss gap %.2g", gap);
+    if (!isnan(error)) printf(", output error %.2g%%", 100 * error);
+    if (!isnan(agreement)) printf(", agreement %.2f%%", 100 * agreement);
     putchar('\n');
 }
 
@@ -39,7 +44,7 @@ static void print_checks(const qn_result *result, const char *path) {
         else
             printf("codes and scales are those that the prepared model implies");
         if (worst > 0) printf(", worst batch's loss gap %.2g", worst);
-        end_with_loss_gap(number_at(result, "%sfreeze.loss_gap", path));
+        end_with_gap(result, path, "freeze");
     }
     if (number_at(result, "%skernels.skipped", path) == 1)
         puts("  kernels     skipped: the device is the reference itself");
@@ -49,7 +54,7 @@ static void print_checks(const qn_result *result, const char *path) {
     if (passed(result, path, "simulation")) {
         const double gap = number_at(result, "%ssimulation.largest_code_gap", path);
         printf("each layer within %.0f %s of its float form", gap, gap == 1 ? "code" : "codes");
-        end_with_loss_gap(number_at(result, "%ssimulation.loss_gap", path));
+        end_with_gap(result, path, "simulation");
     }
     if (passed(result, path, "layers"))
         printf("%.0f on integers, bias scales right, sums fit int32 with %.1f bits to spare\n",

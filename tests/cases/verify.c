@@ -146,9 +146,8 @@ static qn_status launch_with_fault(qn_device *device, const qn_call *call, qn_me
     return QN_OK;
 }
 
-static qn_result *verify_with_fault(void (*chosen)(const qn_call *), int samples, const char *options) {
+static qn_result *verify_subject_with_fault(subject s, void (*chosen)(const qn_call *), const char *options) {
     static qn_device_ops faulty_ops;
-    subject s = quantize_small_net("cpu", samples);
     s.prepared = qn_test_trained(NULL, s.context, s.prepared, s.data, qn_test_format("steps=0 %s", options));
     CHECK_NUMBER(qn_test_verify(s.context, s.prepared, s.int8, s.data, options), "ok", 1);
     sound_ops = s.context->device->ops;
@@ -157,6 +156,10 @@ static qn_result *verify_with_fault(void (*chosen)(const qn_call *), int samples
     fault = chosen;
     s.context->device->ops = &faulty_ops;
     return qn_test_verify(s.context, s.prepared, s.int8, s.data, options);
+}
+
+static qn_result *verify_with_fault(void (*chosen)(const qn_call *), int samples, const char *options) {
+    return verify_subject_with_fault(quantize_small_net("cpu", samples), chosen, options);
 }
 
 static int output_count(const qn_conv_params *conv) {
@@ -206,15 +209,26 @@ QN_TEST(Verify, JudgesTheSimulationsLossFromAHundredSamplesUp) {
     const qn_result *result = verify_with_fault(shift_by_part_of_a_code, 100, "tolerance=2e-4");
     CHECK_NUMBER(result, "ok", 0);
     CHECK_NUMBER(result, "simulation.largest_code_gap", 1);
-    CHECK_CONTAINS(qn_result_text(result, "simulation.cause"), "mean losses differ");
+    CHECK_CONTAINS(qn_result_text(result, "simulation.cause"), "gap between the mean losses");
 }
 
 QN_TEST(Verify, JudgesSimulatedTrainingByItsLoss) {
     const qn_result *result = verify_with_fault(shift_by_part_of_a_code, 16, "arithmetic=simulated tolerance=2e-4");
     CHECK_NUMBER(result, "freeze.ok", 0);
     CHECK_NUMBER(result, "freeze.mismatches", 0);
-    CHECK_CONTAINS(qn_result_text(result, "freeze.cause"), "mean losses differ");
+    CHECK_CONTAINS(qn_result_text(result, "freeze.cause"), "gap between the mean losses");
     CHECK(qn_result_number(result, "freeze.worst_batch_gap") >= qn_result_number(result, "freeze.loss_gap"));
+}
+
+QN_TEST(Verify, JudgesByTheOutputErrorWithoutLabels) {
+    subject s = quantize_small_net("cpu", 100);
+    s.data = qn_test_data("x[100,2,6,6]");
+    const qn_result *result =
+        verify_subject_with_fault(s, shift_by_part_of_a_code, "arithmetic=simulated tolerance=1e-6");
+    CHECK_CONTAINS(qn_result_text(result, "freeze.cause"), "squared output error");
+    CHECK_CONTAINS(qn_result_text(result, "simulation.cause"), "squared output error");
+    CHECK(qn_result_number(result, "simulation.output_error") > 1e-3 &&
+          qn_result_number(result, "simulation.agreement") > 0.9);
 }
 
 static void shift_first_float_score(const qn_call *call) {

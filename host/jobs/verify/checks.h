@@ -44,6 +44,14 @@ qn_check qn_check_kernels;
 /* The integer kernels compute what the file says. */
 qn_check qn_check_simulation;
 
+/* Adds "output_error" and "agreement" of two models to `details`. The loss is the square of that error. */
+qn_status qn_compare_outputs(double *loss, json_t *details, const qn_job *job, const qn_graph *model,
+                             const qn_graph *other);
+/* What is within the tolerance or not. */
+static inline const char *qn_gap_name(const qn_verification *verification) {
+    return verification->deployed->loss ? "the gap between the mean losses" : "the squared output error";
+}
+
 /* For a target whose freezing rounds otherwise than its training: freezes the prepared model again, and compares the
  * two files. Also gives the caller the prepared model, after the bias correction that the int8 model records. */
 qn_status qn_compare_with_refrozen(qn_finding *finding, qn_graph **corrected, const qn_verification *verification);

@@ -115,11 +115,13 @@ static qn_status run_check(qn_finding *finding, json_t *details, const qn_verifi
         if (gap > worst) worst = gap;
         qn_progress_update(&progress, trained.samples, qn_mean_loss(&frozen, deployed));
     }
-    const double gap = fabs(qn_mean_loss(&trained, deployed) - qn_mean_loss(&frozen, deployed));
+    double gap = fabs(qn_mean_loss(&trained, deployed) - qn_mean_loss(&frozen, deployed));
     const double allowed = check->inexact.plan ? v->tolerance : 0;
-    if (deployed->loss && !(gap <= allowed) && !finding->failed)
-        qn_finding_set(finding, NULL, "the mean losses differ by %g, more than %g", gap, allowed);
     QN_TRY(qn_json_set(details, "loss_gap", qn_json_real(gap)));
+    if (!deployed->loss && check->inexact.plan)
+        QN_TRY(qn_compare_outputs(&gap, details, job, check->corrected ? check->corrected : v->prepared, v->int8));
+    if ((deployed->loss || check->inexact.plan) && !(gap <= allowed) && !finding->failed)
+        qn_finding_set(finding, NULL, "%s is %g, more than %g", qn_gap_name(v), gap, allowed);
     QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(worst)));
     QN_TRY(qn_json_set(details, "arithmetic", json_string(qn_is_simulated(v->prepared) ? "simulated" : "integer")));
     QN_TRY(qn_json_set(details, "values", json_integer(check->lockstep.values)));

@@ -7,6 +7,15 @@
 /* Over fewer samples, the codes that round the other way move the mean loss too much to judge by it. */
 enum { LEAST_SAMPLES_FOR_LOSS = 100 };
 
+static qn_status compare_outputs(double *gap, json_t *details, const qn_verification *v) {
+    qn_graph *literal = NULL;
+    QN_TRY(qn_graph_clone(&literal, v->int8));
+    qn_property_set(literal, &literal->header.metadata, QN_KEY_ARITHMETIC, "simulated");
+    const qn_status status = qn_compare_outputs(gap, details, v->job, v->int8, literal);
+    qn_graph_destroy(literal);
+    return status;
+}
+
 static qn_status run_check(qn_finding *finding, json_t *details, const qn_verification *v, qn_program *literal,
                            qn_lockstep *lockstep) {
     const qn_job *job = v->job;
@@ -28,10 +37,11 @@ static qn_status run_check(qn_finding *finding, json_t *details, const qn_verifi
         QN_TRY(qn_inference_score(&on_floats, literal, count));
         qn_progress_update(&progress, on_integers.samples, qn_mean_loss(&on_floats, literal));
     }
-    const double gap = fabs(qn_mean_loss(&on_integers, literal) - qn_mean_loss(&on_floats, literal));
-    if (literal->loss && job->samples.count >= LEAST_SAMPLES_FOR_LOSS && !(gap <= v->tolerance) && !finding->failed)
-        qn_finding_set(finding, NULL, "the mean losses differ by %g, more than %g", gap, v->tolerance);
+    double gap = fabs(qn_mean_loss(&on_integers, literal) - qn_mean_loss(&on_floats, literal));
     QN_TRY(qn_json_set(details, "loss_gap", qn_json_real(gap)));
+    if (!literal->loss) QN_TRY(compare_outputs(&gap, details, v));
+    if (job->samples.count >= LEAST_SAMPLES_FOR_LOSS && !(gap <= v->tolerance) && !finding->failed)
+        qn_finding_set(finding, NULL, "%s is %g, more than %g", qn_gap_name(v), gap, v->tolerance);
     QN_TRY(qn_json_set(details, "largest_code_gap", json_integer((json_int_t)lockstep->largest_code_gap)));
     return qn_json_set(details, "values", json_integer(lockstep->values));
 }
