@@ -14,6 +14,9 @@ if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda_standin/CMakeLists.txt)
   add_subdirectory(cuda_standin) # may set QUENCH_TEST_ENVIRONMENT
 endif()
 
+add_subdirectory(nccl_standin)
+file(COPY formats DESTINATION ${PROJECT_BINARY_DIR})
+
 file(GLOB test_sources CONFIGURE_DEPENDS cases/*.c harness/*.c)
 add_executable(quench_tests ${test_sources} harness/gtest_main.cc)
 target_include_directories(quench_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

@@ -4,63 +4,107 @@
 #include "api/model.h"
 #include "base/file.h"
 #include "jobs/analysis/analysis.h"
+#include "jobs/fingerprint.h"
 
-static qn_status make_job(qn_job *job, const qn_context *context, const qn_data *data, const qn_options *options) {
-    *job = (qn_job){.context = context, .options = options};
-    return qn_samples_all(&job->samples, data);
+/* One call's arguments, apart from those in a qn_job. */
+typedef struct request {
+    qn_status (*run)(json_t **out, const qn_job *job, struct request *r);
+    const qn_graph *model, *prepared;
+    const qn_data *eval_data;
+    const char *path;
+    bool edits;      /* it works on `copy` */
+    qn_ranks *ranks; /* that share it */
+    qn_graph *copy;
+} request;
+
+static qn_status attempt(json_t **out, const qn_job *job, qn_status status, request *r) {
+    qn_ranks_begin_job(r->ranks);
+    if (status == QN_OK && r->ranks) status = qn_ranks_check_same(r->ranks, qn_fingerprint_model(r->model));
+    if (status == QN_OK && r->edits) status = qn_graph_clone(&r->copy, r->model);
+    return qn_ranks_end_job(r->ranks, status == QN_OK ? r->run(out, job, r) : status);
 }
 
-static qn_status edit_model(qn_result **out, qn_status (*run)(json_t **, const qn_job *, qn_graph *),
-                            const qn_context *context, qn_model *model, const qn_data *data,
-                            const qn_options *options) {
-    qn_job job;
-    qn_graph *graph = NULL;
+static qn_status rehearse(const qn_job *job, qn_status ready, void *state) {
+    request r = *(const request *)state;
     json_t *result = NULL;
-    qn_status status = make_job(&job, context, data, options);
-    if (status == QN_OK) status = qn_graph_clone(&graph, model->graph);
-    if (status == QN_OK) status = run(&result, &job, graph);
-    return qn_model_commit(model, graph, qn_result_finish(out, result, status));
+    r.path = NULL;
+    r.copy = NULL;
+    const qn_status status = attempt(&result, job, ready, &r);
+    qn_graph_destroy(r.copy);
+    json_decref(result);
+    return status;
 }
+
+/* Only `bench` has no data: it makes up one batch. */
+static qn_status perform(qn_result **out, qn_context *context, const qn_data *data, const qn_options *options,
+                         request *r) {
+    qn_job job = {context, options, {.count = INT64_MAX}};
+    qn_listener *listener = context->listener;
+    json_t *result = NULL;
+    qn_status status = attempt(&result, &job, data ? qn_samples_all(&job.samples, data) : QN_OK, r);
+    if (status == QN_ERR_NO_MEMORY) {
+        context->listener = NULL;
+        status = qn_advise_batch(status, &job, rehearse, r);
+        context->listener = listener;
+    }
+    if (status == QN_ERR_STOPPED) atomic_store(&context->must_stop, false);
+    return qn_result_finish(out, result, status);
+}
+
+static qn_status edit_model(qn_result **out, qn_context *context, qn_model *model, const qn_data *data,
+                            const qn_options *options, request r) {
+    r.model = model->graph;
+    r.edits = true;
+    r.ranks = context->ranks;
+    const qn_status status = perform(out, context, data, options, &r);
+    return qn_model_commit(model, r.copy, status);
+}
+
+static qn_status calibrate(json_t **out, const qn_job *job, request *r) { return qn_job_calibrate(out, job, r->copy); }
 
 qn_status qn_calibrate(qn_result **out, qn_context *context, qn_model *model, const qn_data *data,
                        const qn_options *options) {
-    return edit_model(out, qn_job_calibrate, context, model, data, options);
+    return edit_model(out, context, model, data, options, (request){.run = calibrate});
 }
+
+static qn_status train(json_t **out, const qn_job *job, request *r) { return qn_job_train(out, job, r->copy); }
 
 qn_status qn_train(qn_result **out, qn_context *context, qn_model *model, const qn_data *data,
                    const qn_options *options) {
-    return edit_model(out, qn_job_train, context, model, data, options);
+    return edit_model(out, context, model, data, options, (request){.run = train});
+}
+
+static qn_status evaluate(json_t **out, const qn_job *job, request *r) {
+    return qn_job_evaluate(out, job, r->model, "evaluating");
 }
 
 qn_status qn_evaluate(qn_result **out, qn_context *context, const qn_model *model, const qn_data *data,
                       const qn_options *options) {
-    qn_job job;
-    json_t *result = NULL;
-    qn_status status = make_job(&job, context, data, options);
-    if (status == QN_OK) status = qn_job_evaluate(&result, &job, model->graph, "evaluating");
-    return qn_result_finish(out, result, status);
+    request r = {.run = evaluate, .model = model->graph, .ranks = context->ranks};
+    return perform(out, context, data, options, &r);
+}
+
+static qn_status verify(json_t **out, const qn_job *job, request *r) {
+    const char *report = qn_option_text(job->options, "report", NULL);
+    if (report) QN_TRY(qn_file_check_writable(report));
+    QN_TRY(qn_job_verify(out, job, r->prepared, r->model));
+    return qn_report_verification(*out, job, r->prepared, r->model);
 }
 
 qn_status qn_verify(qn_result **out, qn_context *context, const qn_model *prepared, const qn_model *int8,
                     const qn_data *data, const qn_options *options) {
-    qn_job job;
-    json_t *result = NULL;
-    qn_status status = make_job(&job, context, data, options);
-    const qn_graph *trained = prepared ? prepared->graph : NULL;
-    const char *report = qn_option_text(options, "report", NULL);
-    if (status == QN_OK && report) status = qn_file_check_writable(report);
-    if (status == QN_OK) status = qn_job_verify(&result, &job, trained, int8->graph);
-    if (status == QN_OK) status = qn_report_verification(result, &job, trained, int8->graph);
-    return qn_result_finish(out, result, status);
+    request r = {.run = verify, .model = int8->graph, .prepared = prepared ? prepared->graph : NULL};
+    return perform(out, context, data, options, &r);
+}
+
+static qn_status quantize(json_t **out, const qn_job *job, request *r) {
+    return qn_job_quantize(out, *job, r->model, r->eval_data, r->path);
 }
 
 qn_status qn_quantize(qn_result **out, qn_context *context, const qn_model *model, const qn_data *data,
                       const qn_data *eval_data, const char *path, const qn_options *options) {
-    qn_job job;
-    json_t *result = NULL;
-    qn_status status = make_job(&job, context, data, options);
-    if (status == QN_OK) status = qn_job_quantize(&result, job, model->graph, eval_data, path);
-    return qn_result_finish(out, result, status);
+    request r = {.run = quantize, .model = model->graph, .eval_data = eval_data, .path = path, .ranks = context->ranks};
+    return perform(out, context, data, options, &r);
 }
 
 qn_status qn_run(qn_data **out, qn_context *context, const qn_model *model, const qn_data *inputs,
@@ -74,13 +118,15 @@ qn_status qn_run(qn_data **out, qn_context *context, const qn_model *model, cons
     return status;
 }
 
+static qn_status bench(json_t **out, const qn_job *job, request *r) {
+    return qn_job_bench(out, job->context, r->copy, job->options);
+}
+
 qn_status qn_bench(qn_result **out, qn_context *context, const qn_model *model, const qn_options *options) {
-    qn_graph *graph = NULL;
-    json_t *result = NULL;
-    qn_status status = qn_graph_clone(&graph, model->graph);
-    if (status == QN_OK) status = qn_job_bench(&result, context, graph, options);
-    qn_graph_destroy(graph);
-    return qn_result_finish(out, result, status);
+    request r = {.run = bench, .model = model->graph, .edits = true};
+    const qn_status status = perform(out, context, NULL, options, &r);
+    qn_graph_destroy(r.copy);
+    return status;
 }
 
 qn_status qn_model_inspect(qn_result **out, const qn_model *model) {

@@ -1,6 +1,7 @@
 #include "base/options.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -23,6 +24,7 @@ typedef struct option_rule {
 static const option_rule rules[] = {
     {"device", TEXT, 0, 0, NULL},
     {"threads", WHOLE, 1, 1024, NULL},
+    {"distributed", CHOICE, 0, 0, "true|false"},
     {"batch", WHOLE, 1, 1 << 20, NULL},
     {"seed", WHOLE, 0, 0x1p63, NULL},
     {"labels", TEXT, 0, 0, NULL},
@@ -70,6 +72,9 @@ static const option_rule rules[] = {
     {"distill", CHOICE, 0, 0, "true|false"},
     {"arithmetic", CHOICE, 0, 0, "integer|simulated"},
     {"batch-norm", CHOICE, 0, 0, "fold|live"},
+    {"checkpoint", TEXT, 0, 0, NULL},
+    {"checkpoint-every", WHOLE, 1, 1e9, NULL},
+    {"resume", CHOICE, 0, 0, "true|false"},
     {"tolerance", REAL, 0, 1e6, NULL},
     {"ref-samples", WHOLE, 1, MANY, "all"},
     {"verify-samples", WHOLE, 1, MANY, "all"},
@@ -191,6 +196,12 @@ bool qn_option_is(const qn_options *options, const char *key, const char *value)
 }
 
 const char *qn_option_key(int index) { return index < QN_COUNTOF(rules) ? rules[index].key : NULL; }
+
+qn_status qn_option_set_int(qn_options *options, const char *key, int value) {
+    char text[sizeof "-2147483648"];
+    snprintf(text, sizeof text, "%d", value);
+    return qn_options_set(options, key, text);
+}
 
 qn_status qn_options_copy(qn_options **out, const qn_options *options) {
     qn_status status = qn_options_create(out);

@@ -15,6 +15,7 @@ bool qn_option_is(const qn_options *options, const char *key, const char *value)
 
 /* The key of that number, whether it is set or not; NULL past the last. */
 const char *qn_option_key(int index);
+qn_status qn_option_set_int(qn_options *options, const char *key, int value);
 qn_status qn_options_copy(qn_options **out, const qn_options *options);
 
 /* A list has commas between its items; spaces around an item do not count. */

@@ -1,11 +1,10 @@
 /* Reading the command line, and checking that a command has what it needs. */
-#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/replacement.h"
 #include "cli/config.h"
 
 /* A folder that cannot be made shows when the output is checked. */
@@ -19,12 +18,8 @@ static void make_folders_above(const char *path) {
 
 /* Long work must not end in a file that cannot be written. */
 static bool check_output(const char *path) {
-    char folder[PATH_MAX];
-    const char *slash = strrchr(path, '/');
-    struct stat status;
-    snprintf(folder, sizeof folder, "%.*s", slash ? (int)(slash - path) + 1 : 1, slash ? path : ".");
-    if (stat(path, &status) == 0 && S_ISDIR(status.st_mode)) return refuse("%s: cannot write: it is a folder", path);
-    return access(folder, W_OK) == 0 || refuse("%s: cannot write: %s", path, strerror(errno));
+    const int error = qn_replacement_try(path);
+    return !error || refuse("%s: cannot write: %s", path, qn_replacement_error(error));
 }
 
 static bool check_complete(const invocation *call, const command *which) {
@@ -35,6 +30,9 @@ static bool check_complete(const invocation *call, const command *which) {
             return refuse("--%s is missing; usage: quench %s %s", f->name, which->name, which->usage);
     if (call->eval_flag && !call->eval_data_path) return refuse("--%s needs --eval-data", call->eval_flag);
     if (!call->output) return true;
+    if (call->checkpoint_path && strcmp(call->checkpoint_path, call->output) == 0)
+        return refuse("%s: the output would replace the checkpoint", call->output);
+    if (is_follower) return true;
     if (call->makes_output_folder) make_folders_above(call->output);
     return check_output(call->output);
 }
@@ -74,5 +72,7 @@ bool parse_arguments(invocation *call, const command *which, int count, char **a
         given.has[f - flags] = true;
     }
     if (call->help) return true;
-    return (!call->config_path || apply_config(call, which, &given)) && check_complete(call, which);
+    if (call->config_path && !apply_config(call, which, &given)) return false;
+    is_follower = is_follower && call->distributed;
+    return check_complete(call, which);
 }

@@ -5,7 +5,7 @@
 static qn_status run(invocation *call) {
     TRY(open_job(call));
     TRY(qn_calibrate(&call->result, call->context, call->model[0], call->data, call->options));
-    return qn_model_save(call->model[0], call->output);
+    return save_model(call);
 }
 
 static void print(const invocation *call) {
@@ -23,6 +23,7 @@ const command calibrate_command = {
     .least_files = 1,
     .most_files = 1,
     .flags = FLAGS_OUTPUT | FLAGS_DATA | FLAGS_CALIBRATE,
+    .is_shared = true,
     .run = run,
     .print = print,
 };

@@ -14,7 +14,7 @@
         if (try_status != QN_OK) return try_status;                                                                    \
     } while (0)
 
-enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3 };
+enum { EXIT_CHECK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_SYSTEM_FAILED = 3, EXIT_STOPPED = 128 };
 
 /* Groups of flags. Every command takes those that are in no group. */
 enum {
@@ -41,9 +41,10 @@ typedef struct invocation {
     const char *file[MOST_FILES];
     int file_count;
     const char *output, *data_path, *eval_data_path, *inputs_path, *format, *drawing_path, *config_path;
+    const char *checkpoint_path;
     const char *eval_flag; /* one that was given, and needs --eval-data */
     const char *skip;      /* the patterns of every --skip, as one list */
-    bool json, quiet, help, makes_output_folder;
+    bool json, quiet, help, distributed, makes_output_folder;
     struct kept_text *kept; /* owns the values that are not in the arguments */
     qn_options *options, *eval_options;
 
@@ -52,12 +53,14 @@ typedef struct invocation {
     qn_data *data, *eval_data;
     qn_result *result, *drawing;
     bool check_failed;
+    const char *complaint; /* of a follower */
 } invocation;
 
 typedef struct command {
     const char *name, *usage, *summary;
     int least_files, most_files;
     unsigned flags;
+    bool is_shared; /* among the ranks under mpirun; any other command is left to rank 0 */
     qn_status (*run)(invocation *call);
     /* Shows the outcome in words. */
     void (*print)(const invocation *call);
@@ -67,6 +70,9 @@ extern const command quantize_command, prepare_command, calibrate_command, train
     export_command, compress_command, eval_command, run_command, verify_command, inspect_command, bench_command,
     devices_command, selftest_command;
 
+/* Under mpirun, any rank but 0. It neither prints nor writes. */
+extern bool is_follower;
+
 /* Reads the arguments after the command's name. Prints what is wrong with them, and then returns false. */
 bool parse_arguments(invocation *call, const command *which, int count, char **arguments);
 void release_kept_text(invocation *call);
@@ -74,8 +80,15 @@ void print_flags(const command *which);
 
 /* Loads the data that the flags name, and opens the device. */
 qn_status open_job(invocation *call);
+/* Only rank 0 does. */
+qn_status save_model(const invocation *call);
 /* Applies a pass to the model, and saves it. */
 qn_status apply_and_save(invocation *call, const char *pass);
+
+/* Makes SIGINT and SIGTERM ask the context's job to stop, or with NULL no longer. */
+void stop_on_signals(qn_context *context);
+/* Ends the process by the signal that stopped its job, so that a shell or a scheduler sees the cause. */
+void end_by_signal(void);
 
 /* The listener that writes notes and progress to standard error. */
 void show_event(const qn_result *event, void *user);

@@ -27,6 +27,7 @@ const command eval_command = {
     .least_files = 1,
     .most_files = 1,
     .flags = FLAGS_DATA | FLAGS_LOSS,
+    .is_shared = true,
     .run = run,
     .print = print,
 };

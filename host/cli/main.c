@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/launcher.h"
 #include "cli/flags.h"
 
 static const command *const commands[] = {
@@ -40,17 +41,28 @@ static int print_help(const command *which) {
 qn_status open_job(invocation *call) {
     if (call->data_path) TRY(qn_data_load(&call->data, call->data_path, call->options));
     if (call->eval_data_path) TRY(qn_data_load(&call->eval_data, call->eval_data_path, call->eval_options));
-    return qn_context_create(&call->context, call->options, show_event, call);
+    TRY(qn_context_create(&call->context, call->options, show_event, call));
+    if (call->checkpoint_path) stop_on_signals(call->context);
+    return QN_OK;
+}
+
+qn_status save_model(const invocation *call) {
+    return is_follower ? QN_OK : qn_model_save(call->model[0], call->output);
 }
 
 qn_status apply_and_save(invocation *call, const char *pass) {
     TRY(qn_model_apply(call->model[0], pass, call->options));
-    return qn_model_save(call->model[0], call->output);
+    return save_model(call);
 }
 
-static int exit_status(qn_status status) {
+/* A follower's complaint waits, and rank 0 cannot end until the follower has left the ranks. */
+static int exit_status(invocation *call, qn_status status) {
     end_progress();
-    fprintf(stderr, "quench: %s\n", qn_last_error());
+    if (!is_follower)
+        refuse("%s", qn_last_error());
+    else if (status != QN_ERR_STOPPED)
+        call->complaint = keep_text(call, "%s", qn_last_error());
+    if (status == QN_ERR_STOPPED) return EXIT_STOPPED;
     if (status == QN_ERR_DIVERGED) return EXIT_CHECK_FAILED;
     return status == QN_ERR_INVALID || status == QN_ERR_UNSUPPORTED ? EXIT_BAD_INPUT : EXIT_SYSTEM_FAILED;
 }
@@ -58,14 +70,18 @@ static int exit_status(qn_status status) {
 static int execute(invocation *call, const command *which, int count, char **arguments) {
     qn_status status = qn_options_create(&call->options);
     if (status == QN_OK) status = qn_options_create(&call->eval_options);
-    if (status != QN_OK) return exit_status(status);
+    if (status != QN_OK) return exit_status(call, status);
     if (!parse_arguments(call, which, count, arguments)) return EXIT_BAD_INPUT;
+    if (is_follower && (call->help || !which->is_shared)) return 0;
     if (call->help) return print_help(which);
+    if (which->is_shared && call->distributed && qn_launch_of_process().count > 1)
+        status = qn_options_set(call->options, "distributed", "true");
     for (int i = 0; i < call->file_count && status == QN_OK; i++)
         status = qn_model_load(&call->model[i], call->file[i]);
     if (status == QN_OK) status = which->run(call);
-    if (status != QN_OK) return exit_status(status);
+    if (status != QN_OK) return exit_status(call, status);
     end_progress();
+    if (is_follower) return call->check_failed ? EXIT_CHECK_FAILED : 0;
     if (call->json)
         puts(call->result ? qn_result_json(call->result) : "{}");
     else
@@ -87,22 +103,27 @@ static int dispatch(int argc, char **argv) {
     }
     const command *which = find_command(argv[1]);
     if (!which) return EXIT_BAD_INPUT;
-    invocation call = {0};
+    invocation call = {.distributed = true};
     const int status = execute(&call, which, argc - 2, argv + 2);
     qn_result_destroy(call.result);
     qn_result_destroy(call.drawing);
-    release_kept_text(&call);
     qn_data_destroy(call.data);
     qn_data_destroy(call.eval_data);
     for (int i = 0; i < MOST_FILES; i++) qn_model_destroy(call.model[i]);
+    fflush(stdout); /* the launcher may end this rank as soon as the others have left */
+    stop_on_signals(NULL);
     qn_context_destroy(call.context);
+    if (call.complaint) refuse("%s", call.complaint);
+    release_kept_text(&call);
     qn_options_destroy(call.options);
     qn_options_destroy(call.eval_options);
     return status;
 }
 
 int main(int argc, char **argv) {
+    is_follower = qn_launch_of_process().count > 1 && qn_launch_of_process().rank > 0;
     const int status = dispatch(argc, argv);
+    if (status == EXIT_STOPPED) end_by_signal();
     if (fflush(stdout) == 0 && !ferror(stdout)) return status;
     perror("quench: standard output");
     return EXIT_SYSTEM_FAILED;

@@ -30,7 +30,7 @@ static void print_progress(const qn_result *event) {
 void show_event(const qn_result *event, void *user) {
     static time_t last_logged;
     const invocation *call = user;
-    if (call->quiet && qn_result_number(event, "warning") != 1) return;
+    if (is_follower || (call->quiet && qn_result_number(event, "warning") != 1)) return;
     end_progress();
     if (strcmp(qn_result_text(event, "kind"), "note") == 0) {
         fprintf(stderr, "%s\n", qn_result_text(event, "message"));

@@ -72,6 +72,7 @@ const command quantize_command = {
     .most_files = 1,
     .flags = FLAGS_OUTPUT | FLAGS_DATA | FLAGS_PREPARE | FLAGS_CALIBRATE | FLAGS_TRAIN | FLAGS_LOSS | FLAGS_VERIFY |
              FLAGS_QUANTIZE | FLAGS_FREEZE,
+    .is_shared = true,
     .run = run,
     .print = print,
 };

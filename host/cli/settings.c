@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "cli/flags.h"
 
@@ -12,8 +13,14 @@ struct kept_text {
     char text[];
 };
 
+enum { SECONDS_FOR_RANK_0 = 5 };
+
+bool is_follower;
+
+/* Rank 0 most likely has the same complaint, and once it has ended the launcher ends the rest. */
 bool refuse(const char *format, ...) {
     va_list args;
+    if (is_follower) sleep(SECONDS_FOR_RANK_0);
     va_start(args, format);
     fputs("quench: ", stderr);
     vfprintf(stderr, format, args);
@@ -59,6 +66,7 @@ static const char *as_boolean(const char *value) {
 static bool set_option(invocation *call, const flag *f, const char *value, const char *origin) {
     const char *scope = f->kind == EVAL_OPTION ? "eval-" : "", *key = f->name + strlen(scope);
     if (f->kind == EVAL_OPTION) call->eval_flag = f->name;
+    if (strcmp(key, "checkpoint") == 0) call->checkpoint_path = value;
     if (f->kind == SKIP_OPTION) value = call->skip = keep_text(call, "%s%s,", call->skip ? call->skip : "", value);
     if (!value) return false;
     qn_status status = f->kind == EVAL_OPTION ? QN_OK : qn_options_set(call->options, key, value);

@@ -5,7 +5,7 @@
 static qn_status run(invocation *call) {
     TRY(open_job(call));
     TRY(qn_train(&call->result, call->context, call->model[0], call->data, call->options));
-    return qn_model_save(call->model[0], call->output);
+    return save_model(call);
 }
 
 void print_training(const qn_result *result, const char *path) {
@@ -29,6 +29,7 @@ const command train_command = {
     .least_files = 1,
     .most_files = 1,
     .flags = FLAGS_OUTPUT | FLAGS_DATA | FLAGS_TRAIN | FLAGS_LOSS,
+    .is_shared = true,
     .run = run,
     .print = print,
 };

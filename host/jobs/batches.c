@@ -75,7 +75,7 @@ qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *m
 qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model) {
     int batch = 0;
     QN_TRY(qn_job_choose_batch(&batch, job, model));
-    QN_TRY(qn_program_begin(program, model, &job->samples, batch));
+    QN_TRY(qn_program_begin_shared(program, job->context, model, &job->samples, batch));
     return qn_graph_blame(model, qn_fold_batch_norm(program->graph));
 }
 
@@ -84,12 +84,12 @@ qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *
     const qn_value *used = qn_graph_find(program->graph, QN_SAMPLES_USED);
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", program->samples.count);
     int32_t count = 0;
-    for (int64_t done = 0; done < program->samples.count; done += count) {
+    for (int64_t done = 0; done < program->samples.count; done += program->whole_batch) {
         QN_TRY(qn_program_load_from(program, done, &count));
         if (used) QN_TRY(qn_plan_write(program->plan, used, &count, QN_PLAIN));
         QN_TRY(qn_plan_run(program->plan));
         if (take) QN_TRY(take(state, count));
-        qn_progress_update(&progress, done + count, NAN);
+        qn_progress_update(&progress, qn_program_batch_end(program, done), NAN);
     }
     return QN_OK;
 }

@@ -35,14 +35,14 @@ void qn_note(const qn_context *context, const char *format, ...) {
 
 qn_progress qn_progress_begin(const qn_context *context, const char *stage, const char *unit, int64_t total) {
     const double now = qn_seconds();
-    return (qn_progress){context, stage, unit, total, now, now};
+    return (qn_progress){context, stage, unit, total, now, now, 0};
 }
 
 void qn_progress_update(qn_progress *p, int64_t done, double loss) {
     const double now = qn_seconds();
     if (!p->context->listener || (done < p->total && now - p->last_told < SECONDS_BETWEEN_EVENTS)) return;
     p->last_told = now;
-    const double rate = (double)done / (now - p->started);
+    const double rate = (double)(done - p->done_before) / (now - p->started);
     tell(p->context,
          json_pack("{sssssssIsIsssososo}", "kind", "progress", "stage", p->stage, "device", p->context->device->name,
                    "done", (json_int_t)done, "total", (json_int_t)p->total, "unit", p->unit, "rate", qn_json_real(rate),
@@ -56,7 +56,10 @@ qn_status qn_context_create(qn_context **out, const qn_options *options, qn_list
     *context = (qn_context){.listener = listener, .user = user};
     const qn_device_config config = {(int)qn_option_int(options, "threads", 0), pass_warning_on, context,
                                      .bf16_backward = !qn_option_is(options, "backward", "fp32")};
-    const qn_status status = qn_device_open(&context->device, qn_option_text(options, "device", "auto"), &config);
+    const char *name = qn_option_text(options, "device", "auto");
+    const qn_status status = qn_option_is(options, "distributed", "true")
+                                 ? qn_ranks_join(&context->ranks, &context->device, name, &config)
+                                 : qn_device_open(&context->device, name, &config);
     if (status == QN_OK)
         *out = context;
     else
@@ -64,7 +67,20 @@ qn_status qn_context_create(qn_context **out, const qn_options *options, qn_list
     return status;
 }
 
+_Static_assert(ATOMIC_BOOL_LOCK_FREE == 2, "a signal handler may ask for a stop");
+
+void qn_context_stop(qn_context *context) { atomic_store(&context->must_stop, true); }
+
+qn_status qn_context_poll_stop(bool *stops, const qn_context *context) {
+    int64_t wishes = atomic_load(&context->must_stop);
+    QN_TRY(qn_ranks_reduce(context->ranks, &wishes, 1, QN_MAX_I64));
+    *stops = wishes != 0;
+    return QN_OK;
+}
+
 void qn_context_destroy(qn_context *context) {
-    if (context) qn_device_close(context->device);
+    if (!context) return;
+    qn_ranks_leave(context->ranks);
+    qn_device_close(context->device);
     qn_free(context);
 }

@@ -2,13 +2,20 @@
 #ifndef QN_JOBS_CONTEXT_H
 #define QN_JOBS_CONTEXT_H
 
-#include "device/device.h"
+#include <stdatomic.h>
+
+#include "jobs/ranks.h"
 
 struct qn_context {
     qn_device *device;
     qn_listener *listener;
     void *user;
+    qn_ranks *ranks;       /* NULL in a process that works alone */
+    atomic_bool must_stop; /* until a job has stopped for it */
 };
+
+/* Whether any rank has been asked to stop. */
+qn_status qn_context_poll_stop(bool *stops, const qn_context *context);
 
 /* What the user must not miss, such as a fallback, goes through qn_device_note instead. */
 void qn_note(const qn_context *context, const char *format, ...) QN_PRINTF(2);
@@ -18,6 +25,7 @@ typedef struct qn_progress {
     const char *stage, *unit;
     int64_t total;
     double started, last_told;
+    int64_t done_before; /* by an earlier run */
 } qn_progress;
 
 qn_progress qn_progress_begin(const qn_context *context, const char *stage, const char *unit, int64_t total);

@@ -10,6 +10,7 @@ typedef struct correction {
     const char *name;      /* of the layer's quantized weights, which folding batch norm keeps */
     qn_node *owner;        /* in the model: the layer, or the batch norm that folds into it */
     const qn_value *means; /* [parts, channels], for a batch */
+    size_t channels;
     double *sums, weight;
 } correction;
 
@@ -38,7 +39,7 @@ static qn_status list_layers(correcting *c, qn_graph *model) {
         if (!layer->in[QN_LAYER_BIAS]) qn_add_quantized_bias(layer, input_quantizer(layer)->in[QN_IN_SCALE]);
         qn_node *norm = qn_hosted_norm(layer, qn_value_sole_reader(layer->out[0])), *owner = norm ? norm : layer;
         const size_t channels = (size_t)qn_layer_parameter(layer, QN_LAYER_WEIGHTS)->shape.dim[0];
-        c->item[c->count++] = (correction){layer->in[QN_LAYER_WEIGHTS]->name, owner, NULL,
+        c->item[c->count++] = (correction){layer->in[QN_LAYER_WEIGHTS]->name, owner, NULL, channels,
                                            qn_graph_alloc(model, channels, sizeof(double)), 0};
     }
     return model->status;
@@ -115,8 +116,11 @@ static qn_status correct(correcting *c, const qn_job *job, qn_graph *model) {
     QN_TRY(qn_bypass_quantizers(program->graph));
     QN_TRY(qn_program_plan(program, job->context->device, (qn_compile_config){.literal = true}));
     QN_TRY(qn_job_each_batch(program, job, "correcting biases", add_batch, c));
-    for (const correction *layer = c->item; layer < c->item + c->count; layer++)
+    for (correction *layer = c->item; layer < c->item + c->count; layer++) {
+        QN_TRY(qn_ranks_reduce(program->ranks, layer->sums, layer->channels, QN_SUM_F64));
+        QN_TRY(qn_ranks_reduce(program->ranks, &layer->weight, 1, QN_SUM_F64));
         QN_TRY(qn_graph_blame(model, apply(layer)));
+    }
     qn_property_set(model, &model->header.metadata, QN_KEY_BIAS_CORRECTION, "empirical");
     qn_graph_drop_dead(model);
     return model->status;

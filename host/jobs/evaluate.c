@@ -16,18 +16,19 @@ static qn_status evaluate(json_t **out, qn_program *program, const qn_job *job, 
     qn_device *device = job->context->device;
     int batch = 0;
     QN_TRY(qn_job_choose_batch(&batch, job, model));
-    QN_TRY(qn_inference_create(program, job, device, model, batch, qn_evaluation_config(model)));
+    QN_TRY(qn_inference_create_shared(program, job, model, batch));
     qn_note_float_layers(job, model, program->graph);
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", job->samples.count);
     qn_score score = {0};
-    while (score.samples < job->samples.count) {
+    for (int64_t first = 0; first < job->samples.count; first += program->whole_batch) {
         int count = 0;
-        QN_TRY(qn_program_load_from(program, score.samples, &count));
+        QN_TRY(qn_program_load_from(program, first, &count));
         QN_TRY(qn_plan_run(program->plan));
         QN_TRY(qn_inference_score(&score, program, count));
-        qn_progress_update(&progress, score.samples, qn_mean_loss(&score, program));
+        qn_progress_update(&progress, qn_program_batch_end(program, first), qn_mean_loss(&score, program));
     }
     QN_TRY(device->ops->finish(device));
+    QN_TRY(qn_score_join(&score, program));
     return qn_describe_score(out, job, &score, NULL);
 }
 

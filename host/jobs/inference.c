@@ -17,9 +17,8 @@ qn_compile_config qn_evaluation_config(const qn_graph *model) {
     return (qn_compile_config){.literal = qn_is_simulated(model)};
 }
 
-qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device *device, const qn_graph *model,
-                              int batch, qn_compile_config config) {
-    QN_TRY(qn_program_begin(program, model, &job->samples, batch));
+static qn_status plan_inference(qn_program *program, const qn_job *job, qn_device *device, const qn_graph *model,
+                                qn_compile_config config) {
     QN_TRY(qn_graph_blame(model, qn_enter_evaluation_mode(program->graph)));
     if (qn_samples_have_labels(&job->samples)) {
         qn_node *loss = qn_add_cross_entropy(program->graph, job->options);
@@ -29,6 +28,25 @@ qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device 
         program->loss = loss;
     }
     return qn_program_plan(program, device, config);
+}
+
+qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device *device, const qn_graph *model,
+                              int batch, qn_compile_config config) {
+    QN_TRY(qn_program_begin(program, model, &job->samples, batch));
+    program->context = job->context;
+    return plan_inference(program, job, device, model, config);
+}
+
+qn_status qn_inference_create_shared(qn_program *program, const qn_job *job, const qn_graph *model, int batch) {
+    QN_TRY(qn_program_begin_shared(program, job->context, model, &job->samples, batch));
+    return plan_inference(program, job, job->context->device, model, qn_evaluation_config(model));
+}
+
+qn_status qn_score_join(qn_score *score, const qn_program *program) {
+    double sums[] = {(double)score->samples, (double)score->top1, (double)score->top5, score->loss_sum};
+    QN_TRY(qn_ranks_reduce(program->ranks, sums, QN_COUNTOF(sums), QN_SUM_F64));
+    *score = (qn_score){(int64_t)sums[0], (int64_t)sums[1], (int64_t)sums[2], sums[3]};
+    return QN_OK;
 }
 
 qn_status qn_inference_score(qn_score *score, qn_program *program, int count) {

@@ -17,6 +17,10 @@ qn_compile_config qn_evaluation_config(const qn_graph *model);
 
 qn_status qn_inference_create(qn_program *program, const qn_job *job, qn_device *device, const qn_graph *model,
                               int batch, qn_compile_config config);
+/* The same on the job's own device and arithmetic, with each batch shared among its ranks. */
+qn_status qn_inference_create_shared(qn_program *program, const qn_job *job, const qn_graph *model, int batch);
+/* Makes the score that of all ranks. */
+qn_status qn_score_join(qn_score *score, const qn_program *program);
 /* Adds the first `count` samples of the last run to the score. */
 qn_status qn_inference_score(qn_score *score, qn_program *program, int count);
 /* Warns if a quantized model has layers that run in float. */

@@ -29,11 +29,16 @@ qn_status qn_job_multiplies(double *multiplies, const qn_job *job, const qn_grap
 qn_status qn_job_within_budget(qn_job *out, const qn_job *job, const qn_graph *model, double multiplies, int64_t least,
                                int64_t most);
 
-/* Begins a program at the chosen batch, with batch norm folded. */
+/* Does the job again, and keeps nothing. If `ready` is a failure, it only passes that on to the other ranks. */
+typedef qn_status qn_rehearsal(const qn_job *job, qn_status ready, void *state);
+/* If the job failed because the device had no room for a plan, adds to the message which batch size fits. */
+qn_status qn_advise_batch(qn_status status, const qn_job *job, qn_rehearsal *rehearse, void *state);
+
+/* Begins a program that the ranks share, at the chosen batch, with batch norm folded. */
 qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model);
 /* An int32 input of that name is told how many samples of each batch are real, and not the last one repeated. */
 #define QN_SAMPLES_USED "quench.samples_used"
-/* Runs a planned program on all its samples, and after each batch calls `take`, if there is one. */
+/* Runs a planned program on all its samples, and after each batch calls `take`, if there is one, with the number of this rank's samples in it, which may be 0. */
 qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *stage,
                             qn_status (*take)(void *state, int samples), void *state);
 
@@ -53,6 +58,12 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);
 /* Moves each bias of a calibrated model by the mean error of its layer. */
 qn_status qn_job_correct_bias(const qn_job *job, qn_graph *model);
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model);
+/* For a model that was made from `origin`, which is what a checkpoint then belongs to. */
+qn_status qn_job_train_from(json_t **out, const qn_job *job, qn_graph *model, const qn_graph *origin);
+/* Refuses a checkpoint that cannot or must not be written, and options that need one when none is named. */
+qn_status qn_check_checkpoint(const qn_job *job, const qn_graph *origin);
+/* Refuses early, before other long work, a checkpoint to resume from that is damaged or is not of `origin`. */
+qn_status qn_check_resumable(const qn_job *job, const qn_graph *origin);
 static inline bool qn_asks_for_training(const qn_options *options) {
     return qn_option_int(options, "steps", 0) > 0 || qn_option_int(options, "epochs", 0) > 0;
 }
@@ -62,7 +73,7 @@ qn_status qn_check_duration(const qn_options *options);
 qn_status qn_make_dump_folder(const qn_options *options);
 /* `prepared` may be NULL. */
 qn_status qn_job_verify(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8);
-/* `eval_data` may be NULL. */
+/* `eval_data` may be NULL. With NULL for `path` it is a rehearsal, which holds nothing out and writes nothing. */
 qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path);
 qn_status qn_job_run(qn_data *results, const qn_context *context, const qn_graph *model, const qn_data *inputs,
                      const char *const *names);

@@ -3,6 +3,7 @@
 #ifndef QN_JOBS_PROGRAM_H
 #define QN_JOBS_PROGRAM_H
 
+#include "jobs/context.h"
 #include "jobs/feed.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
@@ -14,7 +15,10 @@ typedef struct qn_program {
     qn_graph *graph;
     qn_plan *plan;
     qn_samples samples;
-    int batch;
+    const qn_context *context; /* whose requests to stop it heeds; may be NULL */
+    qn_ranks *ranks; /* that share its batches; may be NULL */
+    int batch;                 /* this rank's */
+    int whole_batch, offset;   /* that of all ranks together, and where in it this rank's starts */
     qn_feed *feeds;
     size_t feed_count;
     int64_t *rows;       /* of the batch to load */
@@ -26,10 +30,20 @@ typedef struct qn_program {
 /* Checks that the samples suit the model, and gives its inputs their examples. A model that declares a fixed batch
  * keeps it only if it cannot run at `*batch`. */
 qn_status qn_fit_model(qn_graph *graph, const qn_samples *samples, int *batch);
+/* The same for the batch of all ranks together, each of which keeps a fixed batch. */
+qn_status qn_fit_model_to_ranks(qn_graph *graph, const qn_context *context, const qn_samples *samples, int *batch);
 
 /* With QN_WHOLE_ARRAYS for a batch, only the samples' data counts. */
 qn_status qn_program_begin(qn_program *program, const qn_graph *model, const qn_samples *samples, int batch);
+/* The program of one of the context's ranks, which go through the samples together, `batch` at a time. */
+qn_status qn_program_begin_shared(qn_program *program, const qn_context *context, const qn_graph *model,
+                                  const qn_samples *samples, int batch);
+/* The same for training, where no row may be padding, so shares differ. `batch` is what qn_fit_model_to_ranks gave. */
+qn_status qn_program_begin_share(qn_program *program, const qn_context *context, const qn_graph *model,
+                                 const qn_samples *samples, int batch);
 qn_status qn_program_add_labels(qn_program *program, const qn_value *labels);
+/* The message for a plan that the device has no room for holds this. */
+#define QN_PLAN_TOO_LARGE "of device memory"
 qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_config config);
 void qn_program_release(qn_program *program);
 
@@ -37,9 +51,14 @@ void qn_program_release(qn_program *program);
 qn_status qn_program_load(qn_program *program);
 /* A hint, given after a load: the batch in program->later_rows is next, so its images may be decoded meanwhile. */
 void qn_program_read_ahead(qn_program *program);
-/* Uploads the samples from `first` on, and returns in *count how many there were; the last is repeated to fill up.
- * Reads ahead those that follow. */
+static inline int64_t qn_program_batch_end(const qn_program *program, int64_t first) {
+    return QN_MIN(first + program->whole_batch, program->samples.count);
+}
+/* Uploads this rank's part of the whole batch that starts at `first`, and returns in *count how many samples that is;
+ * the batch's last is repeated to fill up. Reads ahead those that follow. Fails if the job has been asked to stop. */
 qn_status qn_program_load_from(qn_program *program, int64_t first, int *count);
+/* The value of that name, if runs change it. */
+const qn_value *qn_program_find_state(const qn_program *program, const char *name);
 /* Copies the state that runs have updated into the model's initializers of the same names. */
 qn_status qn_program_store_state(qn_program *program, qn_graph *model);
 

@@ -19,17 +19,23 @@ enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10,
 
 typedef struct quantization {
     qn_job training, evaluation;
+    const qn_graph *model;
+    const qn_data *eval_data;
+    const char *path;
     qn_graph *prepared, *exported, *from_file;
     qn_reference reference;
     qn_options *chosen; /* by the search */
+    qn_options *own; /* of rank 0, once it works alone */
     const char *config_path;
     char *default_config_path;
     json_t *result;
 } quantization;
 
-static qn_status choose_samples(quantization *q, const qn_data *eval_data) {
+static qn_status choose_samples(quantization *q) {
     const qn_samples all = q->training.samples;
-    if (eval_data) return qn_samples_all(&q->evaluation.samples, eval_data);
+    if (q->eval_data) QN_TRY(qn_samples_all(&q->evaluation.samples, q->eval_data));
+    if (!q->path) q->evaluation.samples.count = QN_MIN(q->evaluation.samples.count, all.count);
+    if (q->eval_data || !q->path) return QN_OK;
     if (all.count >= LEAST_SAMPLES_TO_SPLIT)
         qn_samples_split(&q->training.samples, &q->evaluation.samples, all,
                          QN_MIN(all.count / HELD_OUT_SHARE, MOST_HELD_OUT));
@@ -41,9 +47,9 @@ static double gate_limit(const quantization *q) {
     return qn_option_real(q->training.options, "max-drop", usual);
 }
 
-static qn_status check_search(const quantization *q, const qn_graph *model, bool is_held_out) {
+static qn_status check_search(const quantization *q, bool is_held_out) {
     const char *source = qn_data_name(q->training.samples.data);
-    if (qn_stage_of(model) != QN_STAGE_FLOAT || qn_option_is(q->training.options, "target", QN_PADDLE))
+    if (qn_stage_of(q->model) != QN_STAGE_FLOAT || qn_option_is(q->training.options, "target", QN_PADDLE))
         return qn_fail(QN_ERR_UNSUPPORTED, "search needs a float model, and a target other than '" QN_PADDLE "'");
     if (isnan(gate_limit(q))) return qn_fail(QN_ERR_INVALID, "%s: without labels, search needs max-drop", source);
     if (is_held_out) return QN_OK;
@@ -52,9 +58,12 @@ static qn_status check_search(const quantization *q, const qn_graph *model, bool
                    source, LEAST_SAMPLES_TO_SPLIT);
 }
 
-static qn_status check_paths(quantization *q, const char *path) {
+static bool writes_files(const quantization *q) { return qn_rank_of(q->training.context->ranks) == 0; }
+
+static qn_status check_paths(quantization *q) {
     static const char *const keys[] = {"save-prepared", "report"};
     const qn_options *options = q->training.options;
+    const char *path = q->path;
     q->config_path = qn_option_text(options, "save-config", NULL);
     if (!q->config_path && qn_option_is(options, "search", "true")) {
         const size_t size = strlen(path) + sizeof ".yaml";
@@ -62,6 +71,9 @@ static qn_status check_paths(quantization *q, const char *path) {
         if (!q->config_path) return QN_ERR_NO_MEMORY;
         snprintf(q->default_config_path, size, "%s.yaml", path);
     }
+    QN_TRY(qn_check_checkpoint(&q->training, q->model));
+    QN_TRY(qn_check_resumable(&q->training, q->model));
+    if (!path || !writes_files(q)) return QN_OK;
     QN_TRY(qn_file_check_writable(path));
     if (q->config_path) QN_TRY(qn_file_check_writable(q->config_path));
     for (int i = 0; i < QN_COUNTOF(keys); i++)
@@ -71,7 +83,8 @@ static qn_status check_paths(quantization *q, const char *path) {
 }
 
 /* Everything that can be refused is refused before the long work starts. */
-static qn_status check_and_prepare(quantization *q, const qn_graph *model) {
+static qn_status check_and_prepare(quantization *q) {
+    const qn_graph *model = q->model;
     const qn_options *options = q->training.options;
     int batch = qn_job_batch(&q->training);
     qn_feed labels;
@@ -98,18 +111,21 @@ static qn_status finish_format(quantization *q) {
     return qn_weight_bits(q->training.options) <= 8 ? qn_to_int8(q->exported) : QN_OK;
 }
 
-static qn_status export_to(quantization *q, const char *path) {
+static qn_status export_model(quantization *q) {
     const qn_options *options = q->training.options;
     const char *prepared_path = qn_option_text(options, "save-prepared", NULL);
     if (qn_quantizes_operands(q->prepared) && qn_option_is(options, "bias-correction", "true"))
         QN_TRY(qn_graph_blame(q->prepared, qn_paddle_correct_bias(q->prepared)));
-    if (prepared_path) QN_TRY(qn_onnx_write(q->prepared, prepared_path));
+    if (prepared_path && writes_files(q)) QN_TRY(qn_onnx_write(q->prepared, prepared_path));
     QN_TRY(qn_graph_clone(&q->exported, q->prepared));
     QN_TRY(qn_graph_blame(q->exported, qn_freeze(q->exported, NULL)));
     QN_TRY(qn_graph_blame(q->exported, finish_format(q)));
     QN_TRY(qn_json_set(q->result, "format", json_string(qn_stage_name(qn_stage_of(q->exported)))));
-    QN_TRY(qn_onnx_write(q->exported, path));
-    return qn_onnx_read(&q->from_file, path);
+    /* Another machine may not see the file yet. */
+    if (!q->path || !writes_files(q)) return qn_graph_clone(&q->from_file, q->exported);
+    QN_TRY(qn_onnx_write(q->exported, q->path));
+    if (q->config_path) QN_TRY(qn_write_config(q->config_path, &q->training, q->model, q->eval_data));
+    return qn_onnx_read(&q->from_file, q->path);
 }
 
 static qn_status apply_gate(quantization *q, const qn_comparison *int8) {
@@ -141,53 +157,81 @@ static qn_status analyse_before_search(quantization *q) {
     return qn_json_set(sensitivity, "before_search", json_true());
 }
 
-static qn_status search(quantization *q, const qn_graph *model) {
+static qn_status search(quantization *q) {
     json_t *found = NULL;
     QN_TRY(
-        qn_record(q->result, "search", &found, qn_job_search(&found, &q->chosen, &q->training, model, gate_limit(q))));
+        qn_record(q->result, "search", &found, qn_job_search(&found, &q->chosen, &q->training, q->model, gate_limit(q))));
     QN_TRY(qn_json_set(found, "config", qn_json_text(q->config_path)));
     if (json_array_size(json_object_get(found, "float_layers")) > 0) QN_TRY(analyse_before_search(q));
     q->training.options = q->evaluation.options = q->chosen;
-    return check_and_prepare(q, model);
+    return check_and_prepare(q);
 }
 
-static qn_status quantize(quantization *q, const qn_graph *model, const qn_data *eval_data, const char *path) {
-    json_t *before = NULL, *calibration = NULL, *training = NULL, *after = NULL, *verification = NULL;
+static qn_status verify_and_report(json_t **out, void *state) {
+    quantization *q = state;
+    json_t *verification = NULL;
+    QN_TRY(qn_record(q->result, "verify", &verification, verify(&verification, q)));
+    QN_TRY(qn_report_quantization(q->result, &q->evaluation, q->model, q->prepared));
+    return qn_json_give(out, json_incref(q->result));
+}
+
+/* Rank 0 does this alone, at the batch size that it has had so far. */
+static qn_status finish(json_t **out, quantization *q) {
+    qn_ranks *ranks = q->training.context->ranks;
+    const int count = qn_rank_count(ranks), batch = (int)qn_option_int(q->evaluation.options, "batch", 0);
+    if (count > 1 && batch > 0) {
+        QN_TRY(qn_options_copy(&q->own, q->evaluation.options));
+        QN_TRY(qn_option_set_int(q->own, "batch", (batch + count - 1) / count));
+        q->evaluation.options = q->own;
+    }
+    return qn_ranks_delegate(out, ranks, verify_and_report, q);
+}
+
+static qn_status train(quantization *q) {
+    const qn_job *job = &q->training;
+    json_t *training = NULL;
+    if (qn_asks_for_training(job->options))
+        return qn_record(q->result, "train", &training, qn_job_train_from(&training, job, q->prepared, q->model));
+    if (qn_option_text(job->options, "checkpoint", NULL))
+        qn_device_note(job->context->device, "there is no training, and so no checkpoint");
+    return QN_OK;
+}
+
+static qn_status quantize(json_t **out, quantization *q) {
+    json_t *before = NULL, *calibration = NULL, *after = NULL;
     qn_comparison int8;
-    QN_TRY(choose_samples(q, eval_data));
-    const bool is_held_out = eval_data || q->evaluation.samples.is_held_out;
+    QN_TRY(choose_samples(q));
+    const bool is_held_out = q->eval_data || q->evaluation.samples.is_held_out;
     const bool searches = qn_option_is(q->training.options, "search", "true");
-    QN_TRY(check_paths(q, path));
-    if (searches) QN_TRY(check_search(q, model, is_held_out));
-    QN_TRY(check_and_prepare(q, model));
+    QN_TRY(check_paths(q));
+    if (searches) QN_TRY(check_search(q, is_held_out));
+    QN_TRY(check_and_prepare(q));
     QN_TRY(qn_json_give(&q->result, json_pack("{sssbsnsn}", "device", q->training.context->device->name, "held_out",
                                               is_held_out, "train", "search")));
-    QN_TRY(qn_reference_create(&q->reference, &q->evaluation, model, "evaluating float"));
+    QN_TRY(qn_reference_create(&q->reference, &q->evaluation, q->model, "evaluating float"));
     QN_TRY(
         qn_record(q->result, "float", &before, qn_describe_score(&before, &q->evaluation, &q->reference.score, NULL)));
-    if (searches) QN_TRY(search(q, model));
+    if (searches) QN_TRY(search(q));
     QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, &q->training, q->prepared)));
-    if (qn_asks_for_training(q->training.options))
-        QN_TRY(qn_record(q->result, "train", &training, qn_job_train(&training, &q->training, q->prepared)));
-    QN_TRY(export_to(q, path));
-    if (q->config_path) QN_TRY(qn_write_config(q->config_path, &q->training, model, eval_data));
+    QN_TRY(train(q));
+    QN_TRY(export_model(q));
     QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
     QN_TRY(qn_record(q->result, "int8", &after, qn_describe_score(&after, &q->evaluation, &int8.score, &int8)));
     QN_TRY(apply_gate(q, &int8));
     qn_reference_release(&q->reference);
-    QN_TRY(qn_record(q->result, "verify", &verification, verify(&verification, q)));
-    return qn_report_quantization(q->result, &q->evaluation, model, q->prepared);
+    return finish(out, q);
 }
 
 qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path) {
-    quantization q = {.training = job, .evaluation = job};
-    const qn_status status = quantize(&q, model, eval_data, path);
+    quantization q = {.training = job, .evaluation = job, .model = model, .eval_data = eval_data, .path = path};
+    const qn_status status = quantize(out, &q);
     qn_reference_release(&q.reference);
     qn_options_destroy(q.chosen);
+    qn_options_destroy(q.own);
     qn_free(q.default_config_path);
     qn_graph_destroy(q.prepared);
     qn_graph_destroy(q.exported);
     qn_graph_destroy(q.from_file);
-    *out = q.result;
+    json_decref(q.result);
     return status;
 }

@@ -23,9 +23,9 @@ static size_t count_floats(const qn_graph *graph) {
     return count;
 }
 
-/* Runs the next batch, adds it to the score, and leaves the float outputs one after the other. */
-static qn_status run_batch(float *outputs, int *count, qn_score *score, qn_program *program) {
-    QN_TRY(qn_program_load_from(program, score->samples, count));
+/* Runs the batch that starts at `first`, adds it to the score, and leaves the float outputs one after the other. */
+static qn_status run_batch(float *outputs, int *count, qn_score *score, qn_program *program, int64_t first) {
+    QN_TRY(qn_program_load_from(program, first, count));
     QN_TRY(qn_plan_run(program->plan));
     for (size_t i = 0; i < program->graph->outputs.count; i++) {
         const qn_value *output = program->graph->outputs.port[i].value;
@@ -38,8 +38,8 @@ static qn_status run_batch(float *outputs, int *count, qn_score *score, qn_progr
 qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph *model, const char *stage) {
     r->job = *job;
     QN_TRY(qn_job_choose_batch(&r->batch, job, model));
-    QN_TRY(qn_inference_create(&r->program, job, job->context->device, model, r->batch, qn_evaluation_config(model)));
-    r->batch = r->program.batch;
+    QN_TRY(qn_inference_create_shared(&r->program, job, model, r->batch));
+    r->batch = r->program.whole_batch;
     r->batch_floats = count_floats(r->program.graph);
     const size_t batches = (size_t)((job->samples.count + r->batch - 1) / r->batch);
     const bool keeps = (double)batches * (double)r->batch_floats * sizeof(float) <= MOST_BYTES_KEPT;
@@ -48,9 +48,11 @@ qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", job->samples.count);
     for (size_t i = 0; i < batches; i++) {
         int count = 0;
-        QN_TRY(run_batch(r->outputs + (keeps ? i : 0) * r->batch_floats, &count, &r->score, &r->program));
-        qn_progress_update(&progress, r->score.samples, qn_mean_loss(&r->score, &r->program));
+        const int64_t first = (int64_t)i * r->batch;
+        QN_TRY(run_batch(r->outputs + (keeps ? i : 0) * r->batch_floats, &count, &r->score, &r->program, first));
+        qn_progress_update(&progress, qn_program_batch_end(&r->program, first), qn_mean_loss(&r->score, &r->program));
     }
+    QN_TRY(qn_score_join(&r->score, &r->program));
     if (keeps) qn_program_release(&r->program);
     return QN_OK;
 }
@@ -86,23 +88,33 @@ static void add_batch(tally *t, const qn_program *program, const float *ours, co
     }
 }
 
+static qn_status join_tally(tally *t, const qn_program *program) {
+    const size_t doubles = program->graph->outputs.count * (sizeof(energy) / sizeof(double));
+    QN_TRY(qn_ranks_reduce(program->ranks, t->of_output, doubles, QN_SUM_F64));
+    QN_TRY(qn_ranks_reduce(program->ranks, &t->rows, 1, QN_SUM_I64));
+    return qn_ranks_reduce(program->ranks, &t->agreeing, 1, QN_SUM_I64);
+}
+
 static qn_status compare(qn_comparison *out, qn_reference *r, qn_program *program, float *ours, const char *stage) {
     const qn_job *job = &r->job;
     const size_t outputs = program->graph->outputs.count;
     tally t = {.of_output = qn_graph_alloc(program->graph, outputs, sizeof(energy))};
     QN_TRY(program->graph->status);
     qn_score again = {0};
-    if (program->batch != r->batch || count_floats(program->graph) != r->batch_floats)
+    if (program->whole_batch != r->batch || count_floats(program->graph) != r->batch_floats)
         return qn_fail(QN_ERR_INVALID, "the two models have different batch sizes or outputs");
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", job->samples.count);
-    for (const float *exact = r->outputs; out->score.samples < job->samples.count;
-         exact += r->program.plan ? 0 : r->batch_floats) {
+    const float *exact = r->outputs;
+    for (int64_t first = 0; first < job->samples.count; first += r->batch) {
         int count = 0;
-        if (r->program.plan) QN_TRY(run_batch(r->outputs, &count, &again, &r->program));
-        QN_TRY(run_batch(ours, &count, &out->score, program));
+        if (r->program.plan) QN_TRY(run_batch(r->outputs, &count, &again, &r->program, first));
+        QN_TRY(run_batch(ours, &count, &out->score, program, first));
         add_batch(&t, program, ours, exact, count);
-        if (stage) qn_progress_update(&progress, out->score.samples, qn_mean_loss(&out->score, program));
+        if (!r->program.plan) exact += r->batch_floats;
+        if (stage) qn_progress_update(&progress, qn_program_batch_end(program, first), qn_mean_loss(&out->score, program));
     }
+    QN_TRY(qn_score_join(&out->score, program));
+    QN_TRY(join_tally(&t, program));
     out->agreement = t.rows ? (double)t.agreeing / (double)t.rows : NAN;
     for (size_t i = 0; i < outputs; i++) {
         const double error = t.of_output[i].noise > 0 ? sqrt(t.of_output[i].noise / t.of_output[i].signal) : 0;
@@ -116,9 +128,7 @@ qn_status qn_reference_compare(qn_comparison *out, qn_reference *r, const qn_gra
     qn_program program = {0};
     float *ours = qn_alloc(r->batch_floats, sizeof(float));
     *out = (qn_comparison){0};
-    qn_status status = ours ? qn_inference_create(&program, &r->job, r->job.context->device, model, r->batch,
-                                                  qn_evaluation_config(model))
-                            : QN_ERR_NO_MEMORY;
+    qn_status status = ours ? qn_inference_create_shared(&program, &r->job, model, r->batch) : QN_ERR_NO_MEMORY;
     if (status == QN_OK && stage) qn_note_float_layers(&r->job, model, program.graph);
     if (status == QN_OK) status = compare(out, r, &program, ours, stage);
     qn_program_release(&program);

@@ -98,8 +98,12 @@ static qn_status count_values(counting *c, const qn_job *job, const qn_graph *mo
         c->counters[i] = emit_counter(graph, &c->activations->item[i], used, program->batch);
     QN_TRY(qn_program_plan(program, job->context->device, (qn_compile_config){0}));
     QN_TRY(qn_job_each_batch(program, job, "counting values", add_batch, c));
-    for (size_t i = 0; i < c->activations->count; i++)
-        c->activations->item[i].seen.mean_peak /= (double)job->samples.count;
+    for (size_t i = 0; i < c->activations->count; i++) {
+        qn_distribution *seen = &c->activations->item[i].seen;
+        QN_TRY(qn_ranks_reduce(program->ranks, seen->counts, QN_HISTOGRAM_BINS, QN_SUM_I64));
+        QN_TRY(qn_ranks_reduce(program->ranks, &seen->mean_peak, 1, QN_SUM_F64));
+        seen->mean_peak /= (double)job->samples.count;
+    }
     return QN_OK;
 }
 

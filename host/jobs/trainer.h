@@ -24,6 +24,11 @@ qn_status qn_require_trainable(const qn_graph *model, const char *action);
 bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options);
 /* First brings `model` to the form that is trained: simplified, and with batch norm folded unless it is live. */
 qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *model);
+/* Or in two halves, between which the program's graph has all its state. */
+qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *model);
+qn_status qn_trainer_plan(qn_trainer *trainer);
+/* Uploads what that step reads. */
+qn_status qn_trainer_load(qn_trainer *trainer, int64_t step);
 /* Queues that step, counted from 0. Its samples and learning rate depend only on the settings and on `step`. */
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step);
 /* The sum of the losses of the steps since the last call. Waits for the device. */

@@ -6,7 +6,7 @@
 #define QN_PLAN_OPS(X) \
     X(relayout) X(observe) X(histogram) X(update_range) X(scale_grad) X(optimizer) \
     X(qconv) X(qgemm) X(qmatmul) X(qadd) X(qmul) X(qaverage_pool) X(qglobal_average_pool) \
-    X(lookup) X(requantize) X(half_swish)
+    X(lookup) X(requantize) X(half_swish) X(exchange) X(unpack)
 /* clang-format on */
 
 #endif

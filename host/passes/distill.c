@@ -1,8 +1,8 @@
 /* Distillation: the quantized model learns to give the outputs of its own float form. */
 #include <stdlib.h>
 
-#include "passes/passes.h"
 #include "passes/quantizers.h"
+#include "passes/sharing.h"
 #include "quant/stage.h"
 
 #define SUFFIX ".teacher"
@@ -46,11 +46,13 @@ static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const qn_value *exact = teacher->outputs.port[i].value;
-        if (exact->type != QN_F32) continue;
-        qn_value *term = emit_squared_error(at, graph->outputs.port[i].value, twin_of(twins, graph, exact));
+        qn_value *pair[] = {graph->outputs.port[i].value, twin_of(twins, graph, exact)};
+        if (!qn_type_is_float(exact->type)) continue;
+        for (int k = 0; exact->type != QN_F32 && k < QN_COUNTOF(pair); k++) pair[k] = qn_emit_cast(at, pair[k], QN_F32);
+        qn_value *term = emit_squared_error(at, pair[0], pair[1]);
         *loss = *loss ? QN_EMIT(at, add, *loss, term) : term;
     }
-    if (!*loss) return qn_fail(QN_ERR_INVALID, "the model has no float32 output to distil");
+    if (!*loss) return qn_fail(QN_ERR_INVALID, "the model has no float output to distil");
     (*loss)->is_kept = true;
     return graph->status;
 }
@@ -65,4 +67,10 @@ qn_status qn_add_distillation(qn_value **loss, qn_graph *graph) {
     const qn_status status = add_teacher(loss, graph, teacher);
     qn_graph_destroy(teacher);
     return status;
+}
+
+void qn_share_distillation(qn_value *loss) {
+    qn_node *node = loss->producer;
+    if (node->op == &qn_op_div) qn_node_set_input(node, 1, QN_EMIT(qn_before(node), exchange, node->in[1]));
+    for (int i = 0; node->op == &qn_op_add && i < node->input_count; i++) qn_share_distillation(node->in[i]);
 }

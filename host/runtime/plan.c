@@ -2,8 +2,14 @@
 
 #include <string.h>
 
-#include "ops/op.h"
+#include "ops/ops.h"
 #include "runtime/schedule.h"
+
+/* The nodes of a run up to an Exchange, or to the end. */
+typedef struct part {
+    size_t first_node, end_node;
+    qn_sequence sequence; /* runs them, if it has a state */
+} part;
 
 struct qn_plan {
     qn_device *device;
@@ -11,7 +17,11 @@ struct qn_plan {
     qn_buffer **arenas;
     qn_buffer *workspace;
     size_t prepared_steps;
-    qn_sequence sequence; /* one run, if it has a state */
+    size_t needed_bytes;
+    part *parts;
+    size_t part_count;
+    qn_exchanger *exchanger;
+    void *exchanger_user;
     char *reordered;      /* room for any input that the host gives in the other layout */
     size_t reordered_bytes;
 };
@@ -42,6 +52,7 @@ static qn_status prepare_steps(qn_plan *plan) {
             if (status != QN_OK) return qn_fail_at(status, schedule->nodes[n].node);
             workspace_bytes = QN_MAX(workspace_bytes, step->call.workspace_bytes);
         }
+    plan->needed_bytes += workspace_bytes;
     return qn_buffer_create(&plan->workspace, plan->device, workspace_bytes);
 }
 
@@ -60,16 +71,34 @@ static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
     return &plan->schedule.nodes[plan->schedule.constant_nodes + index];
 }
 
-static qn_status record_run(qn_plan *plan) {
-    const qn_lowering *lowering = &plan->schedule.lowering;
-    const size_t first = qn_plan_node_count(plan) ? node_of_run(plan, 0)->first_step : lowering->count;
-    if (!plan->device->ops->record || first == lowering->count) return QN_OK;
-    qn_sequence *sequence = &plan->sequence;
-    *sequence = (qn_sequence){.count = lowering->count - first, .workspace = {plan->workspace, 0}};
+static qn_status record_part(qn_plan *plan, part *p) {
+    const size_t first = node_of_run(plan, p->first_node)->first_step, end = node_of_run(plan, p->end_node - 1)->end_step;
+    if (!plan->device->ops->record || first == end) return QN_OK;
+    qn_sequence *sequence = &p->sequence;
+    *sequence = (qn_sequence){.count = end - first, .workspace = {plan->workspace, 0}};
     sequence->calls = qn_alloc(sequence->count, sizeof(qn_call *));
     if (!sequence->calls) return QN_ERR_NO_MEMORY;
-    for (size_t i = 0; i < sequence->count; i++) sequence->calls[i] = &lowering->steps[first + i].call;
+    for (size_t i = 0; i < sequence->count; i++) sequence->calls[i] = &plan->schedule.lowering.steps[first + i].call;
     return plan->device->ops->record(plan->device, sequence);
+}
+
+static bool ends_part(const qn_plan *plan, size_t node) {
+    return qn_plan_node(plan, node)->op == &qn_op_exchange || node + 1 == qn_plan_node_count(plan);
+}
+
+static qn_status record_run(qn_plan *plan) {
+    size_t parts = 0;
+    for (size_t node = 0; node < qn_plan_node_count(plan); node++) parts += ends_part(plan, node);
+    plan->parts = qn_alloc(parts, sizeof *plan->parts);
+    if (!plan->parts) return QN_ERR_NO_MEMORY;
+    for (size_t node = 0, first = 0; node < qn_plan_node_count(plan); node++) {
+        if (!ends_part(plan, node)) continue;
+        part *p = &plan->parts[plan->part_count++];
+        *p = (part){.first_node = first, .end_node = node + 1};
+        first = p->end_node;
+        QN_TRY(record_part(plan, p));
+    }
+    return QN_OK;
 }
 
 static bool needs_reordering(const qn_value *value, qn_layout layout) {
@@ -92,6 +121,8 @@ static qn_status build(qn_plan *plan, const qn_graph *graph) {
     QN_TRY(qn_schedule_build(schedule, graph, plan->device));
     plan->arenas = qn_alloc(schedule->arenas.count, sizeof(qn_buffer *));
     if (!plan->arenas) return QN_ERR_NO_MEMORY;
+    plan->needed_bytes = plan->device->bytes_in_use;
+    for (size_t i = 0; i < schedule->arenas.count; i++) plan->needed_bytes += schedule->arenas.size[i];
     for (size_t i = 0; i < schedule->arenas.count; i++)
         QN_TRY(qn_buffer_create(&plan->arenas[i], plan->device, schedule->arenas.size[i]));
     QN_TRY(prepare_steps(plan));
@@ -103,11 +134,18 @@ static qn_status build(qn_plan *plan, const qn_graph *graph) {
 }
 
 qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph) {
+    size_t needed = 0;
+    return qn_plan_create_sized(out, &needed, device, graph);
+}
+
+qn_status qn_plan_create_sized(qn_plan **out, size_t *needed, qn_device *device, const qn_graph *graph) {
     *out = NULL;
+    *needed = 0;
     qn_plan *plan = qn_alloc(1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     plan->device = device;
     const qn_status status = build(plan, graph);
+    *needed = plan->needed_bytes;
     if (status == QN_OK)
         *out = plan;
     else
@@ -117,8 +155,12 @@ qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph
 
 void qn_plan_destroy(qn_plan *plan) {
     if (!plan) return;
-    if (plan->sequence.state) plan->device->ops->forget(plan->device, &plan->sequence);
-    qn_free(plan->sequence.calls);
+    for (size_t i = 0; i < plan->part_count; i++) {
+        qn_sequence *sequence = &plan->parts[i].sequence;
+        if (sequence->state) plan->device->ops->forget(plan->device, sequence);
+        qn_free(sequence->calls);
+    }
+    qn_free(plan->parts);
     qn_free(plan->reordered);
     for (size_t i = 0; i < plan->prepared_steps; i++)
         plan->device->ops->discard(plan->device, &plan->schedule.lowering.steps[i].call);
@@ -133,7 +175,20 @@ size_t qn_plan_node_count(const qn_plan *plan) { return plan->schedule.node_coun
 
 const qn_node *qn_plan_node(const qn_plan *plan, size_t index) { return node_of_run(plan, index)->node; }
 
-qn_status qn_plan_run_node(qn_plan *plan, size_t index) { return launch_node(plan, node_of_run(plan, index)); }
+void qn_plan_set_exchanger(qn_plan *plan, qn_exchanger *exchanger, void *user) {
+    plan->exchanger = exchanger;
+    plan->exchanger_user = user;
+}
+
+static qn_status exchange_after(qn_plan *plan, size_t index) {
+    const qn_node *node = qn_plan_node(plan, index);
+    return node->op == &qn_op_exchange ? plan->exchanger(node, memory_of(plan, node->out[0]), plan->exchanger_user) : QN_OK;
+}
+
+qn_status qn_plan_run_node(qn_plan *plan, size_t index) {
+    QN_TRY(launch_node(plan, node_of_run(plan, index)));
+    return exchange_after(plan, index);
+}
 
 size_t qn_plan_call_count(const qn_plan *plan, size_t node) {
     return node_of_run(plan, node)->end_step - node_of_run(plan, node)->first_step;
@@ -148,12 +203,18 @@ qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index) {
 }
 
 qn_status qn_plan_run(qn_plan *plan) {
-    if (plan->sequence.state) return plan->device->ops->replay(plan->device, &plan->sequence);
-    for (size_t i = 0; i < qn_plan_node_count(plan); i++) QN_TRY(qn_plan_run_node(plan, i));
+    for (const part *p = plan->parts; p < plan->parts + plan->part_count; p++) {
+        if (p->sequence.state) QN_TRY(plan->device->ops->replay(plan->device, &p->sequence));
+        for (size_t i = p->first_node; !p->sequence.state && i < p->end_node; i++)
+            QN_TRY(launch_node(plan, node_of_run(plan, i)));
+        QN_TRY(exchange_after(plan, p->end_node - 1));
+    }
     return QN_OK;
 }
 
-const qn_sequence *qn_plan_sequence(const qn_plan *plan) { return plan->sequence.state ? &plan->sequence : NULL; }
+const qn_sequence *qn_plan_sequence(const qn_plan *plan) {
+    return plan->part_count && plan->parts->sequence.state ? &plan->parts->sequence : NULL;
+}
 
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value) {
     return plan->schedule.values[value->id].is_constant;

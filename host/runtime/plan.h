@@ -13,11 +13,18 @@ typedef struct qn_plan qn_plan;
 
 /* `graph` has shapes and layouts, and must outlive the plan. */
 qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph);
+/* The same. Also after a failure, *needed is the least that the device must hold, other plans included; or 0 if the
+ * failure came before that was known. */
+qn_status qn_plan_create_sized(qn_plan **out, size_t *needed, qn_device *device, const qn_graph *graph);
 void qn_plan_destroy(qn_plan *plan);
 
-/* Queues one run, as a recorded sequence where the device has those. */
+/* Called after each Exchange node has been queued, with its output. A graph that has any needs one. */
+typedef qn_status qn_exchanger(const qn_node *node, qn_mem bucket, void *user);
+void qn_plan_set_exchanger(qn_plan *plan, qn_exchanger *exchanger, void *user);
+
+/* Queues one run. Where the device has recorded sequences it is one of those, or one up to each Exchange node. */
 qn_status qn_plan_run(qn_plan *plan);
-/* NULL where it has none. */
+/* The first of them, or NULL. */
 const qn_sequence *qn_plan_sequence(const qn_plan *plan);
 /* A run can also go node by node, from 0 to the count. Nodes that compute constants are not among these. */
 size_t qn_plan_node_count(const qn_plan *plan);

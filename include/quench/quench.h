@@ -27,7 +27,8 @@ typedef enum qn_status {
     QN_ERR_SYSTEM = 3,      /* the operating system failed, as on a full disk */
     QN_ERR_NO_MEMORY = 4,   /* on the host or on the device */
     QN_ERR_DEVICE = 5,      /* the device is absent or failed */
-    QN_ERR_DIVERGED = 6     /* training produced values that are not finite */
+    QN_ERR_DIVERGED = 6,    /* training produced values that are not finite */
+    QN_ERR_STOPPED = 7      /* by qn_context_stop */
 } qn_status;
 
 /* Element types, numbered as ONNX numbers them. */
@@ -152,8 +153,12 @@ typedef void qn_listener(const qn_result *event, void *user);
 
 /* Lists the devices found, and why any back end has none. */
 QN_API qn_status qn_devices(qn_result **out);
-/* Options: "device", "threads". `listener` may be NULL. */
+/* Options: "device", "threads", "distributed". `listener` may be NULL. With "distributed", the processes that mpirun
+ * started share each qn_evaluate, qn_calibrate, qn_train and qn_quantize, and so all make the same calls. */
 QN_API qn_status qn_context_create(qn_context **out, const qn_options *options, qn_listener *listener, void *user);
+/* Makes the running job, or else the next, fail with QN_ERR_STOPPED after its current batch. Training saves its
+ * "checkpoint" first. Any thread, a listener or a signal handler may call this. */
+QN_API void qn_context_stop(qn_context *context);
 QN_API void qn_context_destroy(qn_context *context);
 
 /* ---- Jobs ----

@@ -1,4 +1,4 @@
-/* The driver itself: its lock, its one device, that device's primary context, and errors. */
+/* The driver itself: its lock, its devices, the primary context of the one in use, and errors. */
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@
 
 struct CUctx_st {
     CUresult fault;
+    CUdevice device;
 };
 
 standin_counts standin_counters;
@@ -75,7 +76,8 @@ CUresult cuDriverGetVersion(int *version) {
 
 static CUresult check_device(CUdevice device) {
     STANDIN_LOCK();
-    return !started ? CUDA_ERROR_NOT_INITIALIZED : device != 0 ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+    if (!started) return CUDA_ERROR_NOT_INITIALIZED;
+    return device >= 0 && device < setting("QUENCH_STANDIN_DEVICES", 1) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 #define REQUIRE_DEVICE(device)                                                                                         \
@@ -84,7 +86,7 @@ static CUresult check_device(CUdevice device) {
 
 CUresult cuDeviceGetCount(int *count) {
     REQUIRE_DEVICE(0);
-    *count = 1;
+    *count = setting("QUENCH_STANDIN_DEVICES", 1);
     return CUDA_SUCCESS;
 }
 
@@ -120,7 +122,14 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE_DEVICE(device);
+    primary.device = device;
     *context = &primary;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    STANDIN_ENTER();
+    *device = primary.device;
     return CUDA_SUCCESS;
 }
 

@@ -30,6 +30,8 @@ __attribute__((constructor)) static void find_own_folder(void) {
     if (slash) slash[1] = '\0';
 }
 
+const char *qn_module_folder(void) { return own_folder; }
+
 static qn_status explain_failure(const qn_gpu_module *module, const char *reason) {
     for (int i = 0; i < QN_COUNTOF(module->needs); i++) {
         const qn_gpu_need *need = &module->needs[i];

@@ -1,0 +1,67 @@
+/* A device that is too small for a job: the error says how much was needed, and names a batch size that works. */
+#include <stdlib.h>
+
+#include "harness/jobs.h"
+
+static const qn_device_ops *roomy_ops;
+static size_t capacity;
+
+static qn_status allocate_within_capacity(qn_device *device, qn_buffer *buffer) {
+    if (device->bytes_in_use + buffer->bytes <= capacity) return roomy_ops->allocate(device, buffer);
+    return qn_fail(QN_ERR_NO_MEMORY, "the test's device is full");
+}
+
+static qn_context *small_context(void) {
+    static qn_device_ops ops;
+    qn_context *context = qn_test_context("cpu");
+    roomy_ops = context->device->ops;
+    ops = *roomy_ops;
+    ops.allocate = allocate_within_capacity;
+    context->device->ops = &ops;
+    capacity = SIZE_MAX;
+    return context;
+}
+
+typedef enum job { EVALUATE, CALIBRATE, TRAIN, VERIFY, QUANTIZE, BENCH, JOBS } job;
+
+static qn_status run(job which, qn_context *context, const qn_model *calibrated, long batch) {
+    const qn_data *data = qn_test_small_data(64);
+    const qn_options *options = qn_test_options(qn_test_format("batch=%ld steps=1 calibrator=minmax", batch));
+    switch (which) {
+    case EVALUATE: return qn_evaluate(NULL, context, calibrated, data, options);
+    case CALIBRATE: return qn_calibrate(NULL, context, qn_test_clone(calibrated), data, options);
+    case TRAIN: return qn_train(NULL, context, qn_test_clone(calibrated), data, options);
+    case VERIFY:
+        return qn_verify(NULL, context, calibrated, qn_test_apply(calibrated, "freeze export", ""), data, options);
+    case QUANTIZE:
+        return qn_quantize(NULL, context, qn_test_small_net(), data, NULL, qn_test_temp_path("out.onnx"), options);
+    default: return qn_bench(NULL, context, calibrated, options);
+    }
+}
+
+QN_TEST(DeviceMemory, RunningOutNamesTheLargestHalvedBatchThatFits) {
+    qn_context *context = small_context();
+    const qn_model *model =
+        qn_test_calibrated(context, qn_test_small_net(), qn_test_small_data(4), "calibrator=minmax");
+    for (job which = EVALUATE; which < JOBS; which++) {
+        capacity = SIZE_MAX;
+        context->device->peak_bytes = 0;
+        CHECK_OK(run(which, context, model, 16));
+        capacity = context->device->peak_bytes;
+        CHECK_FAILS(run(which, context, model, 64), QN_ERR_NO_MEMORY, "the test's device is full; batch 16 fits");
+        CHECK_CONTAINS(qn_last_error(), "batch 64 needs at least 0.");
+        CHECK_EQ(context->device->bytes_in_use, 0);
+    }
+    capacity = 1000;
+    CHECK_FAILS(run(TRAIN, context, model, 64), QN_ERR_NO_MEMORY, "no smaller batch fits either");
+}
+
+QN_TEST(DeviceMemory, RunningOutSaysHowMuchWasNeeded) {
+    qn_context *context = small_context();
+    const qn_model *model = qn_test_model("input x[?,1024]; y = Softmax x");
+    const qn_data *data = qn_test_data("x[256,1024]");
+    qn_data *outputs = NULL;
+    capacity = 1 << 20;
+    CHECK_FAILS(qn_run(&outputs, context, model, data, NULL, NULL), QN_ERR_NO_MEMORY,
+                "these inputs need at least 2.0 MiB of device memory");
+}
