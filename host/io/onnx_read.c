@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "io/onnx.h"
 #include "io/onnx_external.h"
+#include "io/onnx_limits.h"
 #include "onnx.pb-c.h"
 #include "ops/op.h"
 
@@ -273,6 +274,7 @@ static qn_status refuse_paddle_model(void) {
 }
 
 static qn_status parse(qn_graph *graph, const uint8_t *bytes, size_t size) {
+    QN_TRY(qn_onnx_check_limits(bytes, size));
     bool ran_out = false;
     ProtobufCAllocator allocator = {allocate_noting_failure, release_block, &ran_out};
     QnOnnx__Model *model = qn_onnx__model__unpack(&allocator, size, bytes);

@@ -51,22 +51,35 @@ const qn_op qn_op_shape = {
     .infer = infer_shape,
 };
 
-static qn_status set_zeros(qn_node *node, qn_type type, const qn_shape *shape) {
-    qn_tensor *tensor = NULL;
+static qn_status set_shape(qn_node *node, qn_type type, const qn_shape *shape) {
     if (qn_shape_count(shape) > INT32_MAX)
         return qn_fail(QN_ERR_UNSUPPORTED, "shape %s has 2^31 elements or more", qn_shape_text(shape).text);
-    QN_TRY(qn_tensor_zeros(&tensor, type, shape));
-    qn_value_set_data(node->out[0], tensor);
+    node->out[0]->type = type;
+    node->out[0]->shape = *shape;
+    return QN_OK;
+}
+
+static qn_status set_zeros(qn_value *y) {
+    qn_tensor *tensor = NULL;
+    QN_TRY(qn_tensor_zeros(&tensor, y->type, &y->shape));
+    qn_value_set_data(y, tensor);
     qn_tensor_destroy(tensor);
     return QN_OK;
 }
 
+static const qn_tensor *filling_of(const qn_node *node) { return node->attributes ? node->attributes->tensor : NULL; }
+
 static qn_status infer_constant_of_shape(qn_node *node) {
-    const qn_tensor *value = node->attributes ? node->attributes->tensor : NULL;
+    const qn_tensor *value = filling_of(node);
     qn_shape shape;
     if (value && qn_tensor_count(value) != 1) return qn_fail(QN_ERR_INVALID, "its value is not a scalar");
     QN_TRY(qn_read_shape(&shape, node, 0));
-    QN_TRY(set_zeros(node, value ? value->type : QN_F32, &shape));
+    return set_shape(node, value ? value->type : QN_F32, &shape);
+}
+
+static qn_status compute_constant_of_shape(qn_node *node) {
+    const qn_tensor *value = filling_of(node);
+    QN_TRY(set_zeros(node->out[0]));
     for (size_t at = 0, end = qn_value_bytes(node->out[0]); value && at < end; at += qn_type_size(value->type))
         memcpy((char *)node->out[0]->data->values + at, value->values, qn_type_size(value->type));
     return QN_OK;
@@ -80,6 +93,7 @@ const qn_op qn_op_constant_of_shape = {
     .attributes = "value:t",
     .on_host = QN_SLOT(0),
     .infer = infer_constant_of_shape,
+    .compute = compute_constant_of_shape,
 };
 
 static qn_status infer_range(qn_node *node) {
@@ -89,9 +103,15 @@ static qn_status infer_range(qn_node *node) {
     const double count = ceil((qn_tensor_get(node->in[1]->data, 0) - start) / step);
     if (!isfinite(count)) return qn_fail(QN_ERR_INVALID, "steps of %g from %g never reach its limit", step, start);
     const qn_shape shape = {1, {(int64_t)fmin(fmax(count, 0), 0x1p40)}};
-    QN_TRY(set_zeros(node, type, &shape));
-    for (int64_t i = 0; i < shape.dim[0]; i++)
-        QN_TRY(qn_element_set(type, node->out[0]->data->values, i, start + (double)i * step));
+    return set_shape(node, type, &shape);
+}
+
+static qn_status compute_range(qn_node *node) {
+    qn_value *y = node->out[0];
+    const double start = qn_tensor_get(node->in[0]->data, 0), step = qn_tensor_get(node->in[2]->data, 0);
+    QN_TRY(set_zeros(y));
+    for (int64_t i = 0; i < y->shape.dim[0]; i++)
+        QN_TRY(qn_element_set(y->type, y->data->values, i, start + (double)i * step));
     return QN_OK;
 }
 
@@ -103,4 +123,5 @@ const qn_op qn_op_range = {
     .attributes = "stash_type:i",
     .on_host = QN_ALL_SLOTS,
     .infer = infer_range,
+    .compute = compute_range,
 };

@@ -53,7 +53,7 @@ static qn_status evaluate_isolated(qn_graph *graph) {
 }
 
 static bool needs_host(const qn_node *node) {
-    if (!node->op->compute) return false;
+    if (!node->op->compute || !node->op->lower) return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i]->type != QN_F32) return true;
     return node->out[0]->type != QN_F32;

@@ -1,3 +1,4 @@
+#include "passes/constant_budget.h"
 #include "passes/passes.h"
 
 /* Images must be large enough for every stride, and sequences short enough for any table of positions. */
@@ -39,7 +40,7 @@ static bool is_shape_arithmetic(const qn_node *node) {
     return true;
 }
 
-static qn_status infer_node(qn_node *node, const bool *is_knowable) {
+static qn_status infer_node(qn_node *node, const bool *is_knowable, qn_constant_budget *budget) {
     for (int i = 0; i < node->output_count; i++)
         if (node->out[i]) qn_value_set_data(node->out[i], NULL);
     QN_TRY(find_host_inputs(node, is_knowable));
@@ -48,6 +49,9 @@ static qn_status infer_node(qn_node *node, const bool *is_knowable) {
         qn_shape checked;
         if (node->out[i]) QN_TRY(qn_shape_init(&checked, node->out[i]->shape.rank, node->out[i]->shape.dim));
     }
+    QN_TRY(qn_constant_budget_spend(budget, node));
+    /* An operator that no device runs, such as Range, is computed here, now that its size is known to be modest. */
+    if (node->op->compute && !node->op->lower) return node->op->compute(node);
     return is_shape_arithmetic(node) ? qn_evaluate_node(node) : QN_OK;
 }
 
@@ -81,12 +85,14 @@ qn_status qn_infer_shapes(qn_graph *graph) {
     bool *is_knowable = qn_alloc((size_t)graph->value_count, sizeof(bool));
     if (!is_knowable) return QN_ERR_NO_MEMORY;
     QN_EACH_VALUE (value, graph) is_knowable[value->id] = qn_value_is_initializer(value) && !qn_value_is_updated(value);
-    qn_status status = QN_OK;
+    qn_constant_budget budget;
+    qn_status status = qn_constant_budget_open(&budget, graph);
     for (qn_node *node = graph->first; node && status == QN_OK; node = node->next) {
-        status = infer_node(node, is_knowable);
+        status = infer_node(node, is_knowable, &budget);
         if (status != QN_OK) status = qn_fail_at(status, node);
         mark_knowable(is_knowable, node);
     }
+    qn_constant_budget_close(&budget);
     qn_free(is_knowable);
     return status;
 }

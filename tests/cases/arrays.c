@@ -6,7 +6,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "harness/files.h"
+#include "harness/program.h"
 
 typedef struct blob {
     uint8_t *bytes;
@@ -289,4 +291,40 @@ QN_TEST(Arrays, NamesWhatItCannotRead) {
     check_refused(BLOB("a,b\n1,2\n"), QN_ERR_INVALID, "not an IDX, .npy or .npz file");
     CHECK_FAILS(qn_arrays_read(new_arrays(), NULL, qn_test_temp_path("absent")), QN_ERR_INVALID, "absent: cannot open");
     CHECK_FAILS(qn_arrays_read(new_arrays(), NULL, qn_test_temp_path("")), QN_ERR_INVALID, "a folder");
+}
+
+/* Bytes that do not compress, so that the file could hold what its header claims. */
+static blob with_noise(blob front, size_t size) {
+    uint8_t *noise = qn_test_alloc(size, 1);
+    for (size_t i = 0; i < size; i++) noise[i] = (uint8_t)qn_random_bits(1, 0, i);
+    return join(front.bytes, front.size, noise, size);
+}
+
+static blob with_members(int count) {
+    const char *path = qn_test_temp_path("many.zip");
+    zip_t *archive = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    for (int i = 0; archive && i < count; i++) CHECK(zip_dir_add(archive, qn_test_format("%d", i), 0) == i);
+    CHECK(archive && zip_close(archive) == 0);
+    return load(path);
+}
+
+QN_TEST(Arrays, PastALimitOrCutShortEndTheProgramUnderAMemoryCap) {
+    const blob two_gigabytes = with_noise(npy_of("'<f4'", "(1, 536870912)", "", 0), 3 << 20);
+    const struct {
+        blob content;
+        const char *cause;
+    } files[] = {{two_gigabytes, "truncated"},
+                 {gzipped(two_gigabytes), "truncated"},
+                 {zipped("x.npy", two_gigabytes, ZIP_CM_STORE), "truncated"},
+                 {BLOB("\0\0\x08\x02\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF"), "2^40"},
+                 {npy_of("'|u1'", "(1,1,1,1,1,1,1,1,1)", "x", 1), "rank 9"},
+                 {BLOB("\x93NUMPY\2\0\xFF\xFF\xFF\x7F{"), "header claims"},
+                 {with_members(10001), "10000"},
+                 {with_noise(BLOB("\3\0\0\0\0\0\0\0"), 100), "data.bin"}};
+    qn_test_write_small_job(2);
+    for (int i = 0; i < QN_COUNTOF(files); i++) {
+        save("bad-file", files[i].content);
+        qn_test_refused_in_1_gib("eval @net.onnx --data @bad-file --device ref",
+                                 qn_test_format("bad-file: |%s", files[i].cause));
+    }
 }

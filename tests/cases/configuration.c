@@ -124,8 +124,7 @@ QN_TEST(Configuration, FaultsNameTheFileTheLineAndTheCause) {
     };
     for (int i = 0; i < QN_COUNTOF(files); i++) {
         qn_test_write_text("job.yaml", files[i][0]);
-        CHECK_CONTAINS(qn_test_quench(2, "quantize --config @job.yaml").err,
-                       qn_test_format("job.yaml: %s", files[i][1]));
+        qn_test_refused_in_1_gib("quantize --config @job.yaml", qn_test_format("job.yaml: %s", files[i][1]));
     }
     CHECK_CONTAINS(qn_test_quench(2, "quantize --config @absent.yaml").err, "absent.yaml: cannot open");
     CHECK_CONTAINS(qn_test_quench(2, "quantize --config @").err, "cannot read");

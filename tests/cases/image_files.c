@@ -62,6 +62,13 @@ static void check_refused(const uint8_t *bytes, size_t size, qn_status expected,
     CHECK_FAILS(status, expected, cause);
 }
 
+/* By the program too. */
+static void check_refused_under_the_cap(const uint8_t *bytes, size_t size, qn_status expected, const char *cause) {
+    check_refused(bytes, size, expected, cause);
+    CHECK_OK(qn_model_save(qn_test_model("input x[?,3,2,2]; y = Flatten x"), qn_test_temp_path("net.onnx")));
+    qn_test_refused_in_1_gib("eval @net.onnx --data @bad --resize 2 --device ref", qn_test_format("bad: |%s", cause));
+}
+
 static const char *small_png(void) {
     return qn_test_write_png("a.png", (qn_test_png){1, 2, PNG_COLOR_TYPE_GRAY, 8, BYTES(7, 200), false});
 }
@@ -87,19 +94,25 @@ QN_TEST(ImageFiles, RefusesDamageAndSizesAboveTheLimit) {
     size_t size = 0;
     uint8_t *png = bytes_of(&size, small_png());
     png[size - 13] ^= 1; /* the pixels' checksum */
-    check_refused(png, size, QN_ERR_INVALID, "CRC");
+    check_refused_under_the_cap(png, size, QN_ERR_INVALID, "CRC");
     png_save_uint_32(png + HEADER_CHUNK + 4, 10000);
     png_save_uint_32(png + HEADER_CHUNK + 8, 20000);
     png_save_uint_32(png + HEADER_CHUNK + HEADER_CHUNK_BYTES,
                      (uint32_t)crc32(0, png + HEADER_CHUNK, HEADER_CHUNK_BYTES));
-    check_refused(png, size, QN_ERR_UNSUPPORTED, "20000 high and 10000 wide");
+    check_refused_under_the_cap(png, size, QN_ERR_UNSUPPORTED, "20000 high and 10000 wide");
 
     uint8_t *jpeg = bytes_of(&size, qn_test_write_jpeg("a.jpg", BYTES(9), 1, false));
     uint8_t *sides = find_marker(jpeg, START_OF_FRAME) + 5;
     sides[0] = 1; /* more rows than there is data for, which libjpeg would fill with grey */
-    check_refused(jpeg, size, QN_ERR_INVALID, "premature end");
+    check_refused_under_the_cap(jpeg, size, QN_ERR_INVALID, "premature end");
     sides[0] = sides[2] = 0xF0;
-    check_refused(jpeg, size, QN_ERR_UNSUPPORTED, "the limits are");
+    check_refused_under_the_cap(jpeg, size, QN_ERR_UNSUPPORTED, "the limits are");
+
+    enum { PROGRESSIVE_FRAME = 0xC2 };
+    jpeg = bytes_of(&size, qn_test_write_jpeg("a.jpg", BYTES(9, 9, 9, 9), 4, true));
+    memcpy(find_marker(jpeg, PROGRESSIVE_FRAME) + 5, (uint8_t[]){0x20, 0, 0x20, 0},
+           4); /* the largest that is allowed */
+    check_refused_under_the_cap(jpeg, size, QN_ERR_INVALID, "premature end");
     check_refused((const uint8_t *)"GIF89a", 6, QN_ERR_INVALID, "not a JPEG or PNG");
 }
 

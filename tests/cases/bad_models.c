@@ -1,0 +1,162 @@
+/* Models that are cut short, inconsistent or past a limit. Some are put together here field by field, under the numbers
+ * of onnx.proto, because the library could not write them. */
+#include "harness/files.h"
+#include "harness/program.h"
+
+typedef struct blob {
+    const uint8_t *bytes;
+    size_t size;
+} blob;
+
+static blob join(const blob *parts, size_t count, size_t times) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) size += parts[i].size;
+    uint8_t *all = qn_test_alloc(size, times), *end = all;
+    for (size_t i = 0; i < count * times; end += parts[i++ % count].size)
+        memcpy(end, parts[i % count].bytes, parts[i % count].size);
+    return (blob){all, size * times};
+}
+
+#define JOIN(...) join((blob[]){__VA_ARGS__}, QN_COUNTOF(((blob[]){__VA_ARGS__})), 1)
+static blob repeat(blob part, size_t times) { return join(&part, 1, times); }
+
+static blob varint(uint64_t value) {
+    uint8_t *bytes = qn_test_alloc(10, 1);
+    size_t size = 0;
+    for (; value > 0x7F; value >>= 7) bytes[size++] = (uint8_t)(value | 0x80);
+    bytes[size] = (uint8_t)value;
+    return (blob){bytes, size + 1};
+}
+
+static blob number(unsigned id, int64_t value) { return JOIN(varint(id << 3), varint((uint64_t)value)); }
+static blob field(unsigned id, blob contents) { return JOIN(varint(id << 3 | 2), varint(contents.size), contents); }
+static blob text(unsigned id, const char *words) { return field(id, (blob){(const uint8_t *)words, strlen(words)}); }
+
+enum { GRAPH = 7, OPSET = 8, NODE = 1, INITIALIZER = 5, INPUT = 11, OUTPUT = 12, ATTRIBUTE = 5, DIM = 1, RAW = 9 };
+
+static blob operands(const char *op, const char *x, const char *y) { return JOIN(text(1, x), text(2, y), text(4, op)); }
+static blob relu(const char *x, const char *y) { return field(NODE, operands("Relu", x, y)); }
+static blob weights(blob rest) { return field(INITIALIZER, JOIN(number(2, QN_F32), text(8, "w"), rest)); }
+static blob entry(unsigned id, const char *key, const char *value) {
+    return field(id, JOIN(text(1, key), text(2, value)));
+}
+
+/* From x, whose axes all have that size, to y. */
+static blob model_from(int rank, int64_t size, blob body) {
+    const blob shape = field(2, repeat(field(1, number(1, size)), (size_t)rank));
+    const blob x = field(INPUT, JOIN(text(1, "x"), field(2, field(1, JOIN(number(1, QN_F32), shape)))));
+    return JOIN(field(GRAPH, JOIN(x, body, field(OUTPUT, text(1, "y")))), field(OPSET, number(2, 19)));
+}
+
+static blob model_of(blob body) { return model_from(2, 2, body); }
+static void save(blob model) { qn_test_write_bytes("bad.onnx", model.bytes, model.size); }
+
+static void check_commands_refuse(const char *causes) {
+    qn_test_refused_in_1_gib("inspect @bad.onnx", qn_test_format("bad.onnx: |%s", causes));
+    qn_test_refused_in_1_gib("prepare @bad.onnx -o @out.onnx", qn_test_format("bad.onnx: |%s", causes));
+}
+
+static void check_refused(blob model, const char *causes) {
+    save(model);
+    check_commands_refuse(causes);
+}
+
+/* The API would refuse to give these an output. */
+static void check_text_refused(const char *nodes, const char *causes) {
+    const qn_model *model = qn_test_model(qn_test_format("input x[2,2]; output x; %s", nodes));
+    model->graph->outputs.count = 0;
+    qn_graph_add_output(model->graph, (qn_port){.value = qn_graph_find(model->graph, "y"), .type = QN_F32});
+    CHECK_OK(qn_model_save(model, qn_test_temp_path("bad.onnx")));
+    check_commands_refuse(causes);
+}
+
+QN_TEST(BadModel, CutShortAnywhere) {
+    const blob model = model_of(JOIN(weights(JOIN(number(DIM, 1), text(RAW, "1234"))), relu("x", "y")));
+    save(model);
+    qn_test_quench(0, "inspect @bad.onnx");
+    for (size_t size = 0; size < model.size; size++) {
+        qn_model *loaded = NULL;
+        save((blob){model.bytes, size});
+        const qn_status status = qn_model_load(&loaded, qn_test_temp_path("bad.onnx"));
+        CHECK_THAT(status == QN_ERR_INVALID || status == QN_ERR_UNSUPPORTED, "at %zu bytes: status %d", size, status);
+        CHECK_CONTAINS(qn_last_error(), "bad.onnx: ");
+    }
+    check_refused(JOIN(varint(GRAPH << 3 | 2), varint(INT32_MAX), relu("x", "y")), "cut short");
+}
+
+QN_TEST(BadModel, NamesThatDoNotConnect) {
+    check_refused(model_of(JOIN(relu("y", "a"), relu("a", "y"))), "reads 'y', which nothing before it defines");
+    check_refused(model_of(relu("y", "y")), "reads 'y'");
+    check_refused(model_of(relu("absent", "y")), "reads 'absent'");
+    check_refused(model_of(relu("x", "z")), "no node computes the output 'y'");
+    check_refused(model_of(JOIN(relu("x", "y"), relu("x", "y"))), "'y' is defined twice");
+    check_refused(model_of(relu("", "y")), "Relu|input");
+}
+
+QN_TEST(BadModel, TensorsThatAreNotWhatTheyClaim) {
+    const blob y = relu("x", "y"), external = JOIN(number(DIM, 1 << 30), number(14, 1));
+    check_refused(model_of(JOIN(weights(JOIN(number(DIM, 1LL << 39), text(RAW, "1234"))), y)),
+                  "'w'|not match its shape");
+    check_refused(model_of(JOIN(weights(repeat(number(DIM, 1LL << 32), 2)), y)), "'w'|more than 2^40 elements");
+    check_refused(model_of(JOIN(weights(number(DIM, -1)), y)), "'w'|negative");
+    check_refused(model_of(JOIN(weights(repeat(number(DIM, 1), 9)), y)), "'w'|rank 9");
+    check_refused(model_from(9, 1, y), "'x' has a rank above 8");
+    check_refused(model_from(2, 1LL << 32, y), "more than 2^40 elements");
+    check_refused(model_of(JOIN(weights(JOIN(external, entry(13, "location", "../w"))), y)),
+                  "outside the model's folder");
+    check_refused(model_of(JOIN(weights(JOIN(external, entry(13, "location", "bad.onnx"))), y)), "past its end");
+}
+
+QN_TEST(BadModel, TooMuchStructure) {
+    const blob y = operands("Relu", "x", "y");
+    check_refused(model_of(repeat(text(NODE, ""), 10000000)), "limit of 100000 nodes");
+    check_refused(model_of(repeat(text(INITIALIZER, ""), 200001)), "limit of 200000 initializers");
+    check_refused(model_of(field(NODE, JOIN(y, repeat(text(1, "x"), 200000)))), "limit of 200000 inputs");
+    check_refused(model_of(field(NODE, JOIN(y, repeat(text(2, ""), 10000)))), "limit of 10000 outputs");
+    check_refused(model_of(field(NODE, JOIN(y, repeat(text(ATTRIBUTE, ""), 101)))), "limit of 100 attributes");
+    check_refused(model_of(repeat(entry(16, "key", ""), 1001)), "limit of 1000 metadata");
+    check_refused(model_of(repeat(number(99, 0), 2500001)), "limit of 2500000 fields");
+    check_refused(repeat(field(GRAPH, field(NODE, y)), 101), "graph|limit of 100 pieces");
+    check_refused(repeat(field(GRAPH, repeat(text(NODE, ""), 60000)), 2), "limit of 100000 nodes");
+}
+
+/* Each level is an If, whose attribute holds the next graph. */
+QN_TEST(BadModel, SubgraphsNestedWithoutEnd) {
+    enum { DEPTH = 50000, LENGTH_BYTES = 4, STEP = 1 + LENGTH_BYTES, STEPS = 3 * DEPTH };
+    const uint8_t tags[] = {6 << 3 | 2, NODE << 3 | 2, ATTRIBUTE << 3 | 2};
+    uint8_t *nested = qn_test_alloc(STEPS, STEP);
+    for (int i = 0; i < STEPS; i++) {
+        nested[i * STEP] = tags[i % 3];
+        for (int b = 0; b < LENGTH_BYTES; b++)
+            nested[i * STEP + 1 + b] = ((STEPS - 1 - i) * STEP >> 7 * b & 0x7F) | (b + 1 < LENGTH_BYTES ? 0x80 : 0);
+    }
+    save(model_of(field(NODE, JOIN(operands("If", "x", "y"), field(ATTRIBUTE, (blob){nested, STEPS * STEP})))));
+    qn_test_refused_in_1_gib("prepare @bad.onnx -o @out.onnx", "bad.onnx: |unsupported operator|If");
+}
+
+#define ADD_SUM_OF(c) "; total = ReduceSum " c "; y = Add x total"
+
+QN_TEST(BadModel, ConstantsThatExplode) {
+    const char *memory = "computed constants take|MiB, more than the limit", *time = "operations, more than the limit";
+    check_text_refused("c = ConstantOfShape s{32768,32768}" ADD_SUM_OF("c"), memory);
+    check_text_refused("c = Expand one[]{1} s{32768,32768}" ADD_SUM_OF("c"), memory);
+    check_text_refused("c = Pad one[1]{1} p{0,1000000000}" ADD_SUM_OF("c"), memory);
+    check_text_refused("c = Range a:int64[]{0} b:int64[]{1000000000} d:int64[]{1}; y = Gather x c", memory);
+    check_text_refused("c = Add a[30000,1] b[1,30000]" ADD_SUM_OF("c"), memory);
+    check_text_refused("a = ConstantOfShape s{2000,2000}; c = MatMul a a" ADD_SUM_OF("c"), time);
+    check_text_refused("a = ConstantOfShape s{1,1,1000,1000}; c = MaxPool a kernel_shape=500,500" ADD_SUM_OF("c"),
+                       time);
+    const char *doubled = "c0 = Shape x", *many = "c0 = ConstantOfShape s{4096,4096}";
+    for (int i = 0; i < 38; i++) {
+        doubled = qn_test_format("%s; c%d = Concat c%d c%d axis=0", doubled, i + 1, i, i);
+        many = qn_test_format("%s; c%d = Sqrt c%d", many, i + 1, i);
+    }
+    check_text_refused(qn_test_format("%s; y = Gather x c38", doubled), memory);
+    check_text_refused(qn_test_format("%s" ADD_SUM_OF("c38"), many), memory);
+}
+
+QN_TEST(BadModel, ShapesThatOverflow) {
+    check_text_refused("y = Expand x s{1048576,1048576,2,2}", "/y|2^40");
+    check_text_refused("y = Pad x p{0,4611686018427387904,0,4611686018427387904}", "/y");
+    check_text_refused("y = Reshape x s{4294967296,4294967296,-1}", "/y");
+}
