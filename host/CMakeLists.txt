@@ -26,11 +26,17 @@ add_subdirectory(cpu)
 
 add_library(quench SHARED)
 target_link_libraries(quench PRIVATE quench_core)
-target_include_directories(quench PUBLIC ${PROJECT_SOURCE_DIR}/include)
-set_target_properties(quench PROPERTIES LINKER_LANGUAGE C)
+target_include_directories(quench PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+set_target_properties(quench PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+# The part of the program that reads flags and configuration files, which the tests and the fuzzer link too.
+set(configuration_sources cli/config.c cli/config_paddle.c cli/flags.c cli/settings.c cli/yaml_file.c)
+add_library(quench_configuration OBJECT ${configuration_sources})
+target_include_directories(quench_configuration PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(quench_configuration PUBLIC PkgConfig::YAML)
+
+file(GLOB cli_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS cli/*.c)
+list(REMOVE_ITEM cli_sources ${configuration_sources})
 add_executable(quench_cli ${cli_sources} base/nearest.c base/replacement.c)
-target_include_directories(quench_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(quench_cli PRIVATE quench PkgConfig::YAML m)
+target_link_libraries(quench_cli PRIVATE quench quench_configuration m)
 set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

@@ -34,7 +34,7 @@ const char *keep_text(invocation *call, const char *format, ...) {
     va_start(args, format);
     va_copy(again, args);
     const size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
-    struct kept_text *kept = malloc(sizeof *kept + size);
+    struct kept_text *kept = calloc(1, sizeof *kept + size);
     if (kept) {
         vsnprintf(kept->text, size, format, again);
         kept->next = call->kept;

@@ -81,7 +81,7 @@ static bool parse(yaml_document_t *document, const unsigned char *text, size_t s
 }
 
 bool load_yaml(yaml_file *file, const char *path) {
-    unsigned char *bytes = malloc((size_t)(LARGEST_FILE + 1) * (1 + TAB_STOP));
+    unsigned char *bytes = calloc(LARGEST_FILE + 1, 1 + TAB_STOP);
     if (!bytes) return refuse("%s: out of memory", path);
     unsigned char *text = bytes + LARGEST_FILE + 1;
     size_t size = 0;
