@@ -18,12 +18,12 @@ model) tests='Operator*/ref:Topology.*:Checkpoint*:BadModel.*:Compress*:Paddle*/
     ;;
 esac
 
-work=$PWD/build-fuzz/$reader
+findings=$PWD/build-fuzz/$reader/findings
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-mkdir -p "$work"/{corpus,findings} "$scratch"/{made,seeds}
+mkdir -p "$findings" "$scratch"/{made,seeds}
 
-folders=("$work/corpus" "$scratch/seeds")
+folders=("$scratch/seeds")
 if [[ -f ${1:-} ]]; then
     folders=()
 else
@@ -37,4 +37,4 @@ fi
 touch "$scratch"/{a,b,c,0,1}.{png,jpg}
 export TMPDIR=$scratch QUENCH_FUZZ_READER=$reader QUENCH_FUZZ_FILE=$scratch/input UBSAN_OPTIONS=print_stacktrace=1
 build-fuzz/quench_fuzz -max_len=16384 -timeout=60 -malloc_limit_mb=1024 -rss_limit_mb=3072 -close_fd_mask=2 \
-    -len_control=20 -print_final_stats=1 -artifact_prefix="$work/findings/" "$@" "${folders[@]}"
+    -len_control=20 -print_final_stats=1 -artifact_prefix="$findings/" "$@" "${folders[@]}"

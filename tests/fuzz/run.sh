@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# usage: run.sh [SECONDS [READER...]]
+# Builds the fuzzer, and runs it on each reader, one for each core. Without SECONDS, makes a fixed number of runs from a
+# fixed seed. The corpus of longer runs is kept, and so are the logs and findings, in build-fuzz/READER/.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+readers=("${@:2}")
+((${#readers[@]} > 0)) || readers=(model arrays images configuration)
+
+# No reader uses a device, so the CPU's vector levels are left out with the GPUs. Optimizing would double the build time.
+cmake -S . -B build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-gline-tables-only \
+    -DQUENCH_FUZZ=ON -DQUENCH_SANITIZE=address,undefined,float-cast-overflow -DQUENCH_{CUDA,OPENCL,TESTS}=OFF \
+    -DQUENCH_CPU_{avx2,avx_vnni,avx512_vnni}=OFF --log-level=WARNING
+cmake --build build-fuzz --parallel "$(nproc)" --target quench_fuzz
+
+fuzz() {
+    local folder=build-fuzz/$1 arguments=(-seed=1 -runs=3000)
+    mkdir -p "$folder/corpus"
+    if [[ -n $seconds ]]; then arguments=("-max_total_time=$seconds" "$folder/corpus"); fi
+    if tests/fuzz/fuzz.sh "$1" "${arguments[@]}" &>"$folder/log"; then
+        echo "$1: no finding. $(grep '^Done' "$folder/log")"
+    else
+        tail -n 100 "$folder/log"
+        return 1
+    fi
+}
+export -f fuzz
+printf '%s\n' "${readers[@]}" | seconds=${1:-} xargs -P "$(nproc)" -I{} bash -c 'fuzz {}'
