@@ -16,9 +16,10 @@
 #else
 #define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL)
 #endif
+/* Told that two groups on a multiprocessor will do, ptxas never spills to fit more. */
 #define QN_KERNEL_WITH(name, LOCAL)                                                                                    \
     QN_BODY(name);                                                                                                     \
-    extern "C" __global__ void __launch_bounds__(QN_GROUP)                                                             \
+    extern "C" __global__ void __launch_bounds__(QN_GROUP, 2)                                                          \
         quench_##name(QN_ARGS_##name(QN_BODY_OUT, QN_BODY_IN, QN_SKIP_LOCAL, QN_ENTRY_PARAMS)) {                       \
         QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, LOCAL, QN_SKIP_PARAMS) QN_CALL_BODY(name);                      \
     }                                                                                                                  \

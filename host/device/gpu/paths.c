@@ -113,7 +113,7 @@ static qn_status count_differences(size_t *differences, trial *t, qn_gpu_path pa
     QN_TRY(create_arguments(t));
     QN_TRY(compute(t->actual, t, path));
     QN_TRY(compute(t->expected, t, QN_PATH_PORTABLE));
-    for (int i = 0; i < QN_MAX_ARGS; i++) {
+    for (int i = 0; i < QN_MAX_ARGS && t->actual[i] && t->expected[i]; i++) {
         const qn_arg_info *arg = &t->info.arg[i];
         if (!arg->written || memcmp(t->actual[i], t->expected[i], qn_arg_bytes(arg)) == 0) continue;
         for (int64_t k = 0; k < arg->count; k++)
