@@ -9,7 +9,7 @@ static const char *expand(const char *word) {
     return word;
 }
 
-qn_test_process qn_test_quench_through(const char *launcher, int status, const char *line) {
+qn_test_process qn_test_quench_under(const char *launcher, int status, const char *line) {
     const size_t room = strlen(launcher) + strlen(line) + 2;
     const char **arguments = qn_test_alloc(room, sizeof(char *)), **variables = qn_test_alloc(room, sizeof(char *));
     const char **next = arguments;
@@ -25,7 +25,7 @@ qn_test_process qn_test_quench_through(const char *launcher, int status, const c
     return run;
 }
 
-qn_test_process qn_test_quench(int status, const char *line) { return qn_test_quench_through("", status, line); }
+qn_test_process qn_test_quench(int status, const char *line) { return qn_test_quench_under("", status, line); }
 
 void qn_test_refused_in_1_gib(const char *line, const char *causes) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -33,7 +33,7 @@ void qn_test_refused_in_1_gib(const char *line, const char *causes) {
 #else
     const char *launcher = "prlimit --cpu=60 --as=1073741824";
 #endif
-    const qn_test_process run = qn_test_quench_through(launcher, 2, line);
+    const qn_test_process run = qn_test_quench_under(launcher, 2, line);
     for (char **cause = qn_test_split(causes, "|"); *cause; cause++) CHECK_CONTAINS(run.err, *cause);
 }
 

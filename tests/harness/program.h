@@ -8,7 +8,7 @@
 /* Fails unless the program ends with that exit status. */
 qn_test_process qn_test_quench(int status, const char *line);
 /* The same, started by another program: `launcher` is its words. */
-qn_test_process qn_test_quench_through(const char *launcher, int status, const char *line);
+qn_test_process qn_test_quench_under(const char *launcher, int status, const char *line);
 /* It must exit with 2 under a memory cap, and its message must have each of the `causes`, which have bars between them.
  */
 void qn_test_refused_in_1_gib(const char *line, const char *causes);
