@@ -42,7 +42,10 @@ def step_rows(runs: Report, model: str) -> list[Row]:
             peer_over_ours("qat", "ms_per_step"),
             STEP_TARGETS[model],
         ),
-        Row(f"{model}: the same, if we too loaded no batch", ratio(find(runs, f"{model} torch", "qat", "ms_per_step"), find(runs, f"{model} qat", "ms_without_loading"))),
+        Row(
+            f"{model}: the same, if we too loaded no batch",
+            ratio(find(runs, f"{model} torch", "qat", "ms_per_step"), find(runs, f"{model} qat", "ms_without_loading")),
+        ),
         Row(f"{model}: PyTorch's peak memory / ours", peer_over_ours("qat", "peak_bytes"), memory_target),
         Row(f"{model}: PyTorch's bf16 float step / ours", peer_over_ours("bf16", "ms_per_step")),
         Row(f"{model}: our step on opencl / on cuda", on_opencl),
