@@ -80,15 +80,21 @@ static bool parse(yaml_document_t *document, const unsigned char *text, size_t s
     return is_parsed;
 }
 
+static bool load_bytes(yaml_file *file, const unsigned char *bytes, size_t size) {
+    unsigned char *text = calloc(size + 1, TAB_STOP);
+    if (!text) return refuse("%s: out of memory", file->path);
+    size = expand_indentation(text, bytes, size);
+    const bool is_loaded = parse(NULL, text, size, file->path) && parse(&file->document, text, size, file->path);
+    free(text);
+    return is_loaded;
+}
+
 bool load_yaml(yaml_file *file, const char *path) {
-    unsigned char *bytes = calloc(LARGEST_FILE + 1, 1 + TAB_STOP);
+    unsigned char *bytes = calloc(LARGEST_FILE + 1, 1);
     if (!bytes) return refuse("%s: out of memory", path);
-    unsigned char *text = bytes + LARGEST_FILE + 1;
     size_t size = 0;
     file->path = path;
-    bool is_loaded = read_bytes(bytes, &size, path);
-    if (is_loaded) size = expand_indentation(text, bytes, size);
-    is_loaded = is_loaded && parse(NULL, text, size, path) && parse(&file->document, text, size, path);
+    const bool is_loaded = read_bytes(bytes, &size, path) && load_bytes(file, bytes, size);
     free(bytes);
     return is_loaded;
 }

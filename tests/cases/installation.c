@@ -115,7 +115,7 @@ static void provide(const char *word) {
     qn_test_write_text(word, "photo.jpg 0\nphoto.jpg 0\n");
 }
 
-/* tests/clean_machine.sh runs those that start with ./run. */
+/* Those that start with ./run build and test, so they are left out. */
 QN_TEST(Installation, RunsTheCommandsOfTheReadme) {
     const char *prefix = install();
     char **line = qn_test_split(shell(prefix, "sed -e :a -e '/\\\\$/{N;s/\\\\\\n//;ba' -e '}' \"$docs/README.md\" |"

@@ -11,7 +11,10 @@ case $reader in
 arrays) tests='Arrays.*:DataBin.*:DataSets.*' names='*.@(npy|npz|idx|gz|bin|zip)' ;;
 images) tests='ImageFiles.*:ImageSets.*' names='*.@(jpg|jpeg|png|txt|csv)' ;;
 configuration) tests='Configuration.*' names='*.yaml' ;;
-model) tests='Operator*/ref:Topology.*:Checkpoint*:BadModel.*:Compress*:Paddle*/ref:Nnpi*/ref:Foreign*/ref' names='*.onnx' ;;
+model)
+    tests='Operators.Give*/ref:Operators.Of*:Operators.Take*:Attention.*/ref:ForeignQdq.*/ref:CompressQuantized.*'
+    tests+=':PaddleFreeze.*/ref:Checkpoint.IsAModel*:Checkpoint.OfFormat1*:RandomGraphs.Survive*' names='*.onnx'
+    ;;
 *)
     echo "fuzz.sh: there is no reader named $reader" >&2
     exit 2

@@ -30,17 +30,3 @@ const char *qn_test_signalling_script(const char *signal_name, const char *path,
                           " sleep %.4f; kill -%s $$) >/dev/null 2>&1 & exec \"$0\" \"$@\"",
                           path, seconds, signal_name);
 }
-
-qn_test_process qn_test_quench_through(const char *const *launcher, int status, const char *line) {
-    size_t count = 0;
-    while (launcher[count]) count++;
-    const char **arguments = qn_test_alloc(count + strlen(line) + 2, sizeof(char *));
-    memcpy(arguments, launcher, count * sizeof(char *));
-    arguments[count++] = qn_test_built_path("quench");
-    for (char **word = qn_test_split(line, " "); *word; word++)
-        arguments[count++] = **word == '@' ? qn_test_temp_path(*word + 1) : *word;
-    const qn_test_process run = qn_test_spawn(arguments, NULL);
-    CHECK_THAT(status < 0 ? run.status != 0 : run.status == status, "quench %s: exit status %d:\n%s%s", line, run.status,
-               run.out, run.err);
-    return run;
-}

@@ -12,8 +12,5 @@ int qn_test_checkpoint_step(const char *path);
 /* A script for `sh -c`, whose arguments are a program. It becomes that program, and once that has written `path` anew
  * and `seconds` more have passed, it gets the signal. */
 const char *qn_test_signalling_script(const char *signal_name, const char *path, double seconds);
-/* As qn_test_quench, with the words of `launcher`, which end with NULL, before the program. A status of -1 stands for
- * any failure. */
-qn_test_process qn_test_quench_through(const char *const *launcher, int status, const char *line);
 
 #endif

@@ -9,31 +9,33 @@ static const char *expand(const char *word) {
     return word;
 }
 
-qn_test_process qn_test_quench_under(const char *launcher, int status, const char *line) {
-    const size_t room = strlen(launcher) + strlen(line) + 2;
+qn_test_process qn_test_quench_through(const char *const *launcher, int status, const char *line) {
+    size_t room = strlen(line) + 2;
+    for (size_t i = 0; launcher[i]; i++) room++;
     const char **arguments = qn_test_alloc(room, sizeof(char *)), **variables = qn_test_alloc(room, sizeof(char *));
     const char **next = arguments;
-    char **word = qn_test_split(launcher, " ");
-    while (*word) *next++ = *word++;
+    while (*launcher) *next++ = *launcher++;
     *next++ = qn_test_built_path("quench");
-    word = qn_test_split(line, " ");
+    char **word = qn_test_split(line, " ");
     for (int i = 0; *word && strchr(*word, '='); word++) variables[i++] = *word;
     while (*word) *next++ = expand(*word++);
     const qn_test_process run = qn_test_spawn(arguments, variables);
-    CHECK_THAT(run.status == status, "quench %s: exit status %d, not %d:\n%s%s", line, run.status, status, run.out,
-               run.err);
+    CHECK_THAT(status < 0 ? run.status != 0 : run.status == status, "quench %s: exit status %d, not %d:\n%s%s", line,
+               run.status, status, run.out, run.err);
     return run;
 }
 
-qn_test_process qn_test_quench(int status, const char *line) { return qn_test_quench_under("", status, line); }
+qn_test_process qn_test_quench(int status, const char *line) {
+    return qn_test_quench_through((const char *[]){NULL}, status, line);
+}
 
 void qn_test_refused_in_1_gib(const char *line, const char *causes) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    const char *launcher = "prlimit --cpu=60"; /* a sanitizer reserves terabytes of addresses */
+    const char *launcher[] = {"prlimit", "--cpu=60", NULL}; /* a sanitizer reserves terabytes of addresses */
 #else
-    const char *launcher = "prlimit --cpu=60 --as=1073741824";
+    const char *launcher[] = {"prlimit", "--cpu=60", "--as=1073741824", NULL};
 #endif
-    const qn_test_process run = qn_test_quench_under(launcher, 2, line);
+    const qn_test_process run = qn_test_quench_through(launcher, 2, line);
     for (char **cause = qn_test_split(causes, "|"); *cause; cause++) CHECK_CONTAINS(run.err, *cause);
 }
 

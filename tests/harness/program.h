@@ -7,8 +7,9 @@
 
 /* Fails unless the program ends with that exit status. */
 qn_test_process qn_test_quench(int status, const char *line);
-/* The same, started by another program: `launcher` is its words. */
-qn_test_process qn_test_quench_under(const char *launcher, int status, const char *line);
+/* The same, with the words of `launcher`, which end with NULL, before the program. A status of -1 stands for any
+ * failure. */
+qn_test_process qn_test_quench_through(const char *const *launcher, int status, const char *line);
 /* It must exit with 2 under a memory cap, and its message must have each of the `causes`, which have bars between them.
  */
 void qn_test_refused_in_1_gib(const char *line, const char *causes);
