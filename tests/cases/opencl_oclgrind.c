@@ -136,6 +136,14 @@ static void check_streaks(qn_gpu *gpu) {
                        BYTES(0, 0, 0, 0, 0), [QN_STAGE_SCALE] = FLOATS(1), [QN_QUANTIZE_X] = FLOATS(1, 2, 3, 4, 5)});
 }
 
+/* Enough values for two groups, whose counts are then joined. */
+static void check_joined_histogram(qn_gpu *gpu) {
+    qn_case histogram = gpu_shared_cases(QN_KERNEL_HISTOGRAM)->item[0];
+    histogram.params.histogram = (qn_histogram_params){1, 1 << 15};
+    histogram.fill[QN_HISTOGRAM_USED] = qn_always(0); /* which spares the interpreter reading them */
+    launch_once(gpu, histogram);
+}
+
 static void check_other_products(qn_gpu *gpu) {
     const qn_case_window window = {2, {5, 7}, PADDED_3X3, .stride = {2, 1}};
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
@@ -161,6 +169,7 @@ QN_TEST(Oclgrind, FindsNothingInAnyEntryPoint) {
         if (!is_product) check_some_cases(gpu, (qn_kernel)kernel);
     }
     check_streaks(gpu);
+    check_joined_histogram(gpu);
     check_other_products(gpu);
     check_tiled_products(gpu);
     for (int i = 0; i < QN_PORTABLE_ENTRY_COUNT; i++) CHECK_THAT(entry_ran[i], "%s did not run", qn_entries[i].symbol);
