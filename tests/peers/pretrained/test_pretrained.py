@@ -90,6 +90,7 @@ def test_float_logits_are_onnx_runtimes(job, folder, torchscript):
 
 
 def test_the_gate_holds_and_agreement_is_near_that_of_onnx_runtimes_quantizer(job, figures):
+    assert job.result["verify"]["ok"]
     images, labels = job.images_and_labels
     exact = their_quantizer.kept_logits(job.source, images)
     setting, theirs = their_quantizer.best_logits(job.source, read_list(job.calibration, MODELS[job.name])[0], images)
