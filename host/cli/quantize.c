@@ -1,3 +1,4 @@
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -27,8 +28,8 @@ static void print_gate(const qn_result *result) {
     if (strcmp(measure, "output_error") == 0)
         printf("the output error is %.2f%%, and may be %.2f%%\n", drop, limit);
     else
-        printf("%s fell by %.2f points, and may fall by %.2f\n", strcmp(measure, "top1") == 0 ? "top-1" : measure, drop,
-               limit);
+        printf("%s %s by %.2f points, and may fall by %.2f\n", strcmp(measure, "top1") == 0 ? "top-1" : measure,
+               drop < 0 ? "rose" : "fell", fabs(drop), limit);
 }
 
 static void print_search(const qn_result *result) {

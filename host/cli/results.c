@@ -31,7 +31,8 @@ void print_written(const invocation *call) {
     printf("wrote %s", call->output);
     if (stat(call->output, &output) == 0 && S_ISREG(output.st_mode)) {
         printf(": %lld bytes", (long long)output.st_size);
-        if (!call->inputs_path && stat(call->file[0], &input) == 0 && input.st_ino != output.st_ino)
+        /* An input that is smaller may keep its weights in another file. */
+        if (!call->inputs_path && stat(call->file[0], &input) == 0 && input.st_size > output.st_size)
             printf(", from %lld", (long long)input.st_size);
     }
     putchar('\n');

@@ -64,7 +64,7 @@ static qn_status read_record(qn_checkpoint *checkpoint) {
     if (format > QN_FORMAT_VERSION)
         return qn_fail(QN_ERR_UNSUPPORTED, "a newer quench wrote it in format %lld; this one reads up to %d",
                        (long long)format, QN_FORMAT_VERSION);
-    if (format < 1 || !checksum || strcmp(checksum, checksum_of(checkpoint->graph, text).text) != 0)
+    if (format < 1 || !text || !checksum || strcmp(checksum, checksum_of(checkpoint->graph, text).text) != 0)
         return qn_fail(QN_ERR_INVALID, "the checkpoint is damaged: its checksum does not match");
     const bool is_number = holder->type == QN_I64 && holder->shape.rank == 0;
     checkpoint->step = is_number ? *(const int64_t *)holder->data->values : -1;

@@ -137,7 +137,7 @@ static qn_status create_plan(qn_program *program, qn_device *device) {
     }
     const qn_status status = qn_plan_create_sized(&program->plan, &needed, device, graph);
     if (status == QN_OK) qn_plan_set_exchanger(program->plan, exchange, ranks);
-    if (status != QN_ERR_NO_MEMORY || needed == 0) return qn_graph_blame(graph, status);
+    if (needed == 0) return qn_graph_blame(graph, status);
     const double mebibytes = (double)needed / 0x1p20;
     if (program->batch == QN_WHOLE_ARRAYS)
         return qn_fail_in(status, "these inputs need at least %.1f MiB " QN_PLAN_TOO_LARGE, mebibytes);
@@ -217,8 +217,7 @@ qn_status qn_program_store_state(qn_program *program, qn_graph *model) {
         QN_TRY(qn_plan_read_tensor(&tensor, program->plan, state));
         qn_value_set_data(value, tensor);
         qn_tensor_destroy(tensor);
-        if (!qn_tensor_is_finite(value->data))
-            return qn_fail(QN_ERR_DIVERGED, "'%s' is no longer finite", value->name);
+        if (!qn_tensor_is_finite(value->data)) return qn_fail(QN_ERR_DIVERGED, "'%s' is no longer finite", value->name);
     }
     return QN_OK;
 }

@@ -11,7 +11,13 @@
 #include "passes/placement.h"
 #include "quant/stage.h"
 
-enum { LEAST_SAMPLES_TO_SPLIT = 1000, MOST_HELD_OUT = 1000, HELD_OUT_SHARE = 10, LEAST_VERIFIED = 100 };
+enum {
+    LEAST_SAMPLES_TO_SPLIT = 1000,
+    MOST_HELD_OUT = 1000,
+    HELD_OUT_SHARE = 10,
+    LEAST_VERIFIED = 100,
+    MORE_VERIFIED = 5
+};
 
 #define DEFAULT_MAX_DROP 0.01
 /* Verification runs a model five times on each sample; this keeps it to minutes on a few cores. */
@@ -25,7 +31,7 @@ typedef struct quantization {
     qn_graph *prepared, *exported, *from_file;
     qn_reference reference;
     qn_options *chosen; /* by the search */
-    qn_options *own; /* of rank 0, once it works alone */
+    qn_options *own;    /* of rank 0, once it works alone */
     const char *config_path;
     char *default_config_path;
     json_t *result;
@@ -136,6 +142,16 @@ static qn_status apply_gate(quantization *q, const qn_comparison *int8) {
                                  "measure", qn_drop_measure(int8, &q->reference)));
 }
 
+/* Whether all that failed is a gap between means, which on few samples may be noise: no layer is at fault. */
+static bool fails_only_in_the_mean(json_t *verification) {
+    const json_t *simulation = json_object_get(verification, "simulation");
+    for (void *at = json_object_iter(verification); at; at = json_object_iter_next(verification, at)) {
+        const json_t *check = json_object_iter_value(at);
+        if (json_is_false(json_object_get(check, "ok")) != (check == simulation)) return false;
+    }
+    return json_is_null(json_object_get(simulation, "layer"));
+}
+
 static qn_status verify(json_t **out, const quantization *q) {
     const qn_options *options = q->evaluation.options;
     const int64_t all = q->evaluation.samples.count;
@@ -144,7 +160,19 @@ static qn_status verify(json_t **out, const quantization *q) {
     qn_job job;
     QN_TRY(qn_job_within_budget(&job, &q->evaluation, q->from_file, VERIFY_MULTIPLY_BUDGET,
                                 asked ? asked : LEAST_VERIFIED, asked ? asked : all));
-    return qn_job_verify(out, &job, q->prepared, q->from_file);
+    QN_TRY(qn_job_verify(out, &job, q->prepared, q->from_file));
+    while (!asked && job.samples.count < all && fails_only_in_the_mean(*out)) {
+        const long long few = job.samples.count;
+        job.samples.count = QN_MIN(few * MORE_VERIFIED, all);
+        qn_device_note(job.context->device,
+                       "the simulation's mean is out of tolerance on %lld samples, with no layer at "
+                       "fault; verifying again on %lld",
+                       few, (long long)job.samples.count);
+        json_decref(*out);
+        *out = NULL;
+        QN_TRY(qn_job_verify(out, &job, q->prepared, q->from_file));
+    }
+    return QN_OK;
 }
 
 /* A report should show the layers that the search has left in float as they were when they did harm. */
@@ -159,8 +187,8 @@ static qn_status analyse_before_search(quantization *q) {
 
 static qn_status search(quantization *q) {
     json_t *found = NULL;
-    QN_TRY(
-        qn_record(q->result, "search", &found, qn_job_search(&found, &q->chosen, &q->training, q->model, gate_limit(q))));
+    QN_TRY(qn_record(q->result, "search", &found,
+                     qn_job_search(&found, &q->chosen, &q->training, q->model, gate_limit(q))));
     QN_TRY(qn_json_set(found, "config", qn_json_text(q->config_path)));
     if (json_array_size(json_object_get(found, "float_layers")) > 0) QN_TRY(analyse_before_search(q));
     q->training.options = q->evaluation.options = q->chosen;

@@ -46,23 +46,23 @@ static void leave(qn_mpi *mpi) {
 }
 
 /* MPI's own wait spins, which would take cores from a rank that works alone. */
-static int wait_patiently(MPI_Request *request) {
+static void sleep_until_done(MPI_Request request) {
     const double start = MPI_Wtime();
-    int error = MPI_SUCCESS;
-    for (int is_done = 0; error == MPI_SUCCESS && !is_done;) {
+    int is_done = 0;
+    while (MPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !is_done)
         if (MPI_Wtime() - start > SECONDS_BEFORE_SLEEPING) nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-        error = MPI_Request_get_status(*request, &is_done, MPI_STATUS_IGNORE);
-    }
-    return MPI_Wait(request, MPI_STATUS_IGNORE);
 }
 
 static const char *reduce(qn_mpi *mpi, void *values, int count, qn_reduction how) {
-    MPI_Datatype type = how == QN_SUM_F32 || how == QN_MAX_F32 ? MPI_FLOAT : how == QN_SUM_F64 ? MPI_DOUBLE : MPI_INT64_T;
+    MPI_Datatype type = how == QN_SUM_F32 || how == QN_MAX_F32 ? MPI_FLOAT
+                        : how == QN_SUM_F64                    ? MPI_DOUBLE
+                                                               : MPI_INT64_T;
     MPI_Op op = how == QN_MAX_F32 || how == QN_MAX_I64 ? MPI_MAX : MPI_SUM;
     if (how != QN_MAX_I64) return reason_for(mpi, MPI_Allreduce(MPI_IN_PLACE, values, count, type, op, mpi->group));
     MPI_Request request = MPI_REQUEST_NULL;
     const int started = MPI_Iallreduce(MPI_IN_PLACE, values, count, type, op, mpi->group, &request);
-    const int ended = wait_patiently(&request);
+    sleep_until_done(request);
+    const int ended = MPI_Wait(&request, MPI_STATUS_IGNORE);
     return reason_for(mpi, started == MPI_SUCCESS ? ended : started);
 }
 

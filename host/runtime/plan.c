@@ -18,11 +18,12 @@ struct qn_plan {
     qn_buffer *workspace;
     size_t prepared_steps;
     size_t needed_bytes;
+    bool lacks_room;
     part *parts;
     size_t part_count;
     qn_exchanger *exchanger;
     void *exchanger_user;
-    char *reordered;      /* room for any input that the host gives in the other layout */
+    char *reordered; /* room for any input that the host gives in the other layout */
     size_t reordered_bytes;
 };
 
@@ -40,6 +41,12 @@ static void bind_step(const qn_plan *plan, qn_step *step) {
     }
 }
 
+static qn_status create_buffer(qn_buffer **out, qn_plan *plan, size_t bytes) {
+    const qn_status status = qn_buffer_create(out, plan->device, bytes);
+    plan->lacks_room = status == QN_ERR_NO_MEMORY;
+    return status;
+}
+
 static qn_status prepare_steps(qn_plan *plan) {
     const qn_schedule *schedule = &plan->schedule;
     size_t workspace_bytes = 0;
@@ -53,7 +60,7 @@ static qn_status prepare_steps(qn_plan *plan) {
             workspace_bytes = QN_MAX(workspace_bytes, step->call.workspace_bytes);
         }
     plan->needed_bytes += workspace_bytes;
-    return qn_buffer_create(&plan->workspace, plan->device, workspace_bytes);
+    return create_buffer(&plan->workspace, plan, workspace_bytes);
 }
 
 static qn_status launch_step(qn_plan *plan, const qn_scheduled_node *scheduled, size_t step) {
@@ -72,7 +79,8 @@ static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
 }
 
 static qn_status record_part(qn_plan *plan, part *p) {
-    const size_t first = node_of_run(plan, p->first_node)->first_step, end = node_of_run(plan, p->end_node - 1)->end_step;
+    const size_t first = node_of_run(plan, p->first_node)->first_step,
+                 end = node_of_run(plan, p->end_node - 1)->end_step;
     if (!plan->device->ops->record || first == end) return QN_OK;
     qn_sequence *sequence = &p->sequence;
     *sequence = (qn_sequence){.count = end - first, .workspace = {plan->workspace, 0}};
@@ -124,7 +132,7 @@ static qn_status build(qn_plan *plan, const qn_graph *graph) {
     plan->needed_bytes = plan->device->bytes_in_use;
     for (size_t i = 0; i < schedule->arenas.count; i++) plan->needed_bytes += schedule->arenas.size[i];
     for (size_t i = 0; i < schedule->arenas.count; i++)
-        QN_TRY(qn_buffer_create(&plan->arenas[i], plan->device, schedule->arenas.size[i]));
+        QN_TRY(create_buffer(&plan->arenas[i], plan, schedule->arenas.size[i]));
     QN_TRY(prepare_steps(plan));
     QN_TRY(make_room_to_reorder(plan, graph));
     QN_EACH_VALUE (value, graph)
@@ -145,7 +153,8 @@ qn_status qn_plan_create_sized(qn_plan **out, size_t *needed, qn_device *device,
     if (!plan) return QN_ERR_NO_MEMORY;
     plan->device = device;
     const qn_status status = build(plan, graph);
-    *needed = plan->needed_bytes;
+    /* A GPU also takes memory of its own while it prepares and records. */
+    if (plan->lacks_room || (status == QN_ERR_NO_MEMORY && device->ops->record)) *needed = plan->needed_bytes;
     if (status == QN_OK)
         *out = plan;
     else
@@ -182,7 +191,8 @@ void qn_plan_set_exchanger(qn_plan *plan, qn_exchanger *exchanger, void *user) {
 
 static qn_status exchange_after(qn_plan *plan, size_t index) {
     const qn_node *node = qn_plan_node(plan, index);
-    return node->op == &qn_op_exchange ? plan->exchanger(node, memory_of(plan, node->out[0]), plan->exchanger_user) : QN_OK;
+    return node->op == &qn_op_exchange ? plan->exchanger(node, memory_of(plan, node->out[0]), plan->exchanger_user)
+                                       : QN_OK;
 }
 
 qn_status qn_plan_run_node(qn_plan *plan, size_t index) {

@@ -13,8 +13,7 @@ typedef struct qn_plan qn_plan;
 
 /* `graph` has shapes and layouts, and must outlive the plan. */
 qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph);
-/* The same. Also after a failure, *needed is the least that the device must hold, other plans included; or 0 if the
- * failure came before that was known. */
+/* The same. If the device has no room, *needed is the least that it must hold, other plans included; else 0. */
 qn_status qn_plan_create_sized(qn_plan **out, size_t *needed, qn_device *device, const qn_graph *graph);
 void qn_plan_destroy(qn_plan *plan);
 

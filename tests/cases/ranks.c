@@ -27,11 +27,15 @@ static qn_test_process launch_through(const char *script, int ranks, int status,
     char **words = qn_test_split(qn_test_format(MPIRUN " -n %d sh -c SCRIPT", ranks), " ");
     size_t count = 0;
     while (words[count]) count++;
-    words[count - 1] = (char *)script;
+    words[count - 1] = (char *)qn_test_format("export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0; %s", script);
     return qn_test_quench_through((const char *const *)words, status, line);
 }
 
 #define EXEC " exec \"$0\" \"$@\""
+
+/* Open MPI leaks from components that it has unloaded. Only whole stacks tell those leaks from ours, and they are so
+ * slow to take that one run has them. */
+#define CHECKING_LEAKS "ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=1:fast_unwind_on_malloc=0"
 
 static qn_test_process launch(int ranks, int status, const char *line) {
     return ranks > 1 ? launch_through(EXEC, ranks, status, line) : qn_test_quench(status, line);
@@ -97,7 +101,7 @@ QN_TEST(Hazard, RangesDifferBetweenWorkers) {
     CHECK_OK(qn_model_save(qn_test_apply(model, "prepare", ""), qn_test_temp_path("net.onnx")));
     CHECK_OK(qn_data_save(qn_test_data("x[2,2]{-1,1,-10,10}"), qn_test_temp_path("data.npz")));
     write_with(1, "calibrate @net.onnx --calibrator minmax");
-    write_with(2, "calibrate @net.onnx --calibrator minmax");
+    launch_through(CHECKING_LEAKS EXEC, 2, 0, with_output("calibrate @net.onnx --calibrator minmax" ON_CPU, 2));
     CHECK(qn_test_same_file(output_of(2), output_of(1)));
     QN_EACH_NODE (node, qn_test_load(output_of(2))->graph)
         if (node->op == &qn_op_fake_quant && node->in[QN_IN_X]->is_input) {
