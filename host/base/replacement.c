@@ -32,6 +32,7 @@ static int create_beside(qn_replacement *out, const char *path, mode_t mode) {
 
 int qn_replacement_open(qn_replacement *out, const char *path) {
     struct stat earlier;
+    *out = (qn_replacement){.file = -1};
     if (!*path) return EMPTY_PATH;
     if (stat(path, &earlier) != 0) return errno == ENOENT ? create_beside(out, path, 0666) : errno;
     if (!S_ISREG(earlier.st_mode)) return S_ISDIR(earlier.st_mode) ? EISDIR : NOT_REGULAR;

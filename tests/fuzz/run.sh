@@ -9,9 +9,9 @@ readers=("${@:2}")
 ((${#readers[@]} > 0)) || readers=(model arrays images configuration)
 
 # No reader uses a device, so the CPU's vector levels are left out with the GPUs. Optimizing would double the build time.
-cmake -S . -B build-fuzz -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG=-gline-tables-only \
-    -DQUENCH_FUZZ=ON -DQUENCH_SANITIZE=address,undefined,float-cast-overflow -DQUENCH_{CUDA,OPENCL,TESTS}=OFF \
-    -DQUENCH_CPU_{avx2,avx_vnni,avx512_vnni}=OFF --log-level=WARNING
+cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_C_FLAGS_DEBUG='-O0 -gline-tables-only' -DQUENCH_SANITIZE=address,undefined,float-cast-overflow \
+    -DQUENCH_FUZZ=ON -DQUENCH_{CUDA,OPENCL,MPI,TESTS}=OFF -DQUENCH_CPU_{avx2,avx_vnni,avx512_vnni}=OFF
 cmake --build build-fuzz --parallel "$(nproc)" --target quench_fuzz
 
 fuzz() {
