@@ -1,6 +1,7 @@
 #include "passes/constant_budget.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "passes/passes.h"
 
@@ -39,6 +40,25 @@ static double window_of(const qn_node *node) {
     return window;
 }
 
+static double bytes_along_axes(const qn_shape *shape) {
+    double entries = 0;
+    for (int d = 0; d < shape->rank; d++) entries += (double)shape->dim[d];
+    return entries * sizeof(int64_t);
+}
+
+/* Passes make constants as long as an axis: indices for a Pad that copies and for a quantizer's blocks, and a bias and
+ * scales for a layer's channels, which empty weights have not paid for. */
+static double bytes_of_tables(const qn_node *node) {
+    const bool copies = node->op == &qn_op_pad || node->op == &qn_op_pad_grad;
+    const bool has_indices = (copies && strcmp(qn_get_text(node, "mode", "constant"), "constant") != 0) ||
+                             qn_get_int(node, "block_size", 0) != 0;
+    double bytes = has_indices && node->out[0] ? bytes_along_axes(&node->out[0]->shape) : 0;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->in[i] && (qn_shape_count(&node->in[i]->shape) == 0 || (has_indices && i == 0)))
+            bytes += bytes_along_axes(&node->in[i]->shape);
+    return bytes;
+}
+
 qn_status qn_constant_budget_spend(qn_constant_budget *budget, const qn_node *node) {
     bool is_constant = !node->op->updates;
     double read = 0;
@@ -59,6 +79,7 @@ qn_status qn_constant_budget_spend(qn_constant_budget *budget, const qn_node *no
             budget->steps += fmax(window_of(node) * (double)qn_shape_count(&y->shape), i == 0 ? read : 0);
         }
     }
+    budget->bytes += bytes_of_tables(node);
     if (budget->bytes > budget->most_bytes)
         return qn_fail(QN_ERR_UNSUPPORTED, "with it, computed constants take %.0f MiB, more than the limit of %.0f MiB",
                        ceil(budget->bytes / MIB), floor(budget->most_bytes / MIB));

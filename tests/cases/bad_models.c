@@ -155,6 +155,14 @@ QN_TEST(BadModel, ConstantsThatExplode) {
     check_text_refused(qn_test_format("%s" ADD_SUM_OF("c38"), many), memory);
 }
 
+QN_TEST(BadModel, TablesAsLongAsAHugeAxis) {
+    const char *memory = "computed constants take|MiB, more than the limit";
+    check_text_refused("y = Pad x p{0,0,0,500000000} mode=edge", memory);
+    check_text_refused("input long[1,1073741824]; y = QuantizeLinear long s[1,1]+ axis=1 block_size=1073741824",
+                       memory);
+    check_text_refused("input none[1,0]; y = Gemm none w[0,1073741824]*1", memory);
+}
+
 QN_TEST(BadModel, ShapesThatOverflow) {
     check_text_refused("y = Expand x s{1048576,1048576,2,2}", "/y|2^40");
     check_text_refused("y = Pad x p{0,4611686018427387904,0,4611686018427387904}", "/y");
