@@ -27,14 +27,16 @@ trap 'rm -rf "$stage"' EXIT
 bundle=$stage/$name
 mkdir -p "$bundle"/{bin,lib,fashion-mnist}
 
-cp -P "$build"/{quench,libquench.so*,quench-*.so,quench_tests,cuda_probe,kernel_times} "$bundle/bin"
-[[ ! -e $build/quench_demo ]] || cp "$build/quench_demo" "$bundle/bin"
+cp -P "$build"/{quench,libquench.so*,quench-cuda.so,quench_tests,cuda_probe,kernel_times} "$bundle/bin"
+# Not the modules for several ranks: NCCL alone would exceed the archive's limit.
+for file in "$build"/{quench-opencl.so,quench_demo}; do [[ ! -e $file ]] || cp "$file" "$bundle/bin"; done
 for binary in "$bundle"/bin/*; do ldd "$binary"; done | awk '$2 == "=>" { print $1, $3 }' | sort -u |
     while read -r library path; do
         [[ ! $library =~ $its_own ]] || continue
         [[ -e $path ]] || die "cannot find $library"
         cp -L "$path" "$bundle/lib/$library"
     done
+cp -r "$build/formats" "$bundle/bin"
 
 # shorten_idx FILE HEADER_BYTES SAMPLE_BYTES: keeps the first samples, and corrects their count in bytes 4 to 7.
 shorten_idx() {
