@@ -39,8 +39,12 @@ static qn_status list_layers(correcting *c, qn_graph *model) {
         if (!layer->in[QN_LAYER_BIAS]) qn_add_quantized_bias(layer, input_quantizer(layer)->in[QN_IN_SCALE]);
         qn_node *norm = qn_hosted_norm(layer, qn_value_sole_reader(layer->out[0])), *owner = norm ? norm : layer;
         const size_t channels = (size_t)qn_layer_parameter(layer, QN_LAYER_WEIGHTS)->shape.dim[0];
-        c->item[c->count++] = (correction){layer->in[QN_LAYER_WEIGHTS]->name, owner, NULL, channels,
-                                           qn_graph_alloc(model, channels, sizeof(double)), 0};
+        c->item[c->count++] = (correction){layer->in[QN_LAYER_WEIGHTS]->name,
+                                           owner,
+                                           NULL,
+                                           channels,
+                                           qn_graph_alloc(model, channels, sizeof(double)),
+                                           0};
     }
     return model->status;
 }

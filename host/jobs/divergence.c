@@ -49,7 +49,8 @@ static qn_status run_by_nodes(finding *found, int64_t *when, qn_training *t) {
     qn_program *program = &t->trainer.program;
     QN_TRY(qn_snapshot_restore(&t->snapshot, program));
     QN_TRY(qn_trainer_load(&t->trainer, t->snapshot.step));
-    for (size_t i = 0; i < program->feed_count; i++) QN_TRY(examine(found, program->plan, program->feeds[i].input, NULL));
+    for (size_t i = 0; i < program->feed_count; i++)
+        QN_TRY(examine(found, program->plan, program->feeds[i].input, NULL));
     for (size_t i = 0; i < qn_plan_node_count(program->plan); i++) {
         const qn_node *node = qn_plan_node(program->plan, i);
         *when += !found->value && node->op == &qn_op_exchange;
@@ -66,7 +67,8 @@ static qn_status report(const qn_training *t, finding found) {
     else
         qn_set_error("%s", advice);
     if (!found.value) return qn_fail_in(QN_ERR_DIVERGED, "the loss or the weights are no longer finite");
-    return qn_fail_in(QN_ERR_DIVERGED, "training diverged in step %" PRId64 ", where the first bad tensor is '%s' (%s): it %s",
+    return qn_fail_in(QN_ERR_DIVERGED,
+                      "training diverged in step %" PRId64 ", where the first bad tensor is '%s' (%s): it %s",
                       t->snapshot.step + 1, found.value->name, found.node ? found.node->op_type : "an input",
                       found.is_nan ? "holds NaN" : "is infinite");
 }

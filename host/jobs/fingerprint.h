@@ -1,4 +1,5 @@
-/* CRC-32s that tell models apart, and show damage to one. Checkpoints store them, so their rules are part of the format. */
+/* CRC-32s that tell models apart, and show damage to one. Checkpoints store them, so their rules are part of the
+ * format. */
 #ifndef QN_JOBS_FINGERPRINT_H
 #define QN_JOBS_FINGERPRINT_H
 

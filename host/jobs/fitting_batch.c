@@ -16,7 +16,9 @@ static qn_status make_options(qn_options **out, const qn_options *options, int b
     return qn_option_set_int(*out, "batch", batch);
 }
 
-static bool ran_out(qn_status status) { return status == QN_ERR_NO_MEMORY && strstr(qn_last_error(), QN_PLAN_TOO_LARGE); }
+static bool ran_out(qn_status status) {
+    return status == QN_ERR_NO_MEMORY && strstr(qn_last_error(), QN_PLAN_TOO_LARGE);
+}
 
 qn_status qn_advise_batch(qn_status status, const qn_job *job, qn_rehearsal *rehearse, void *state) {
     if (!ran_out(status)) return status;

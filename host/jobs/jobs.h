@@ -38,7 +38,8 @@ qn_status qn_advise_batch(qn_status status, const qn_job *job, qn_rehearsal *reh
 qn_status qn_job_begin_folded(qn_program *program, const qn_job *job, const qn_graph *model);
 /* An int32 input of that name is told how many samples of each batch are real, and not the last one repeated. */
 #define QN_SAMPLES_USED "quench.samples_used"
-/* Runs a planned program on all its samples, and after each batch calls `take`, if there is one, with the number of this rank's samples in it, which may be 0. */
+/* Runs a planned program on all its samples, and after each batch calls `take`, if there is one, with the number of
+ * this rank's samples in it, which may be 0. */
 qn_status qn_job_each_batch(qn_program *program, const qn_job *job, const char *stage,
                             qn_status (*take)(void *state, int samples), void *state);
 

@@ -16,7 +16,7 @@ typedef struct qn_program {
     qn_plan *plan;
     qn_samples samples;
     const qn_context *context; /* whose requests to stop it heeds; may be NULL */
-    qn_ranks *ranks; /* that share its batches; may be NULL */
+    qn_ranks *ranks;           /* that share its batches; may be NULL */
     int batch;                 /* this rank's */
     int whole_batch, offset;   /* that of all ranks together, and where in it this rank's starts */
     qn_feed *feeds;

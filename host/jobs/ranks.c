@@ -182,8 +182,10 @@ static qn_status start_mpi(qn_ranks *ranks, long launched) {
     ranks->mpi_module = module;
     QN_TRY(mpi_status(ranks, ranks->mpi_module->join(ranks->mpi, &ranks->place)));
     if (ranks->place.count != launched)
-        return qn_fail(QN_ERR_SYSTEM, "started as one of %ld ranks, but MPI finds %d: the launcher is not of the MPI "
-                                      "that quench was built with", launched, ranks->place.count);
+        return qn_fail(QN_ERR_SYSTEM,
+                       "started as one of %ld ranks, but MPI finds %d: the launcher is not of the MPI "
+                       "that quench was built with",
+                       launched, ranks->place.count);
     ranks->is_broken = false;
     return QN_OK;
 }

@@ -111,7 +111,8 @@ static qn_status compare(qn_comparison *out, qn_reference *r, qn_program *progra
         QN_TRY(run_batch(ours, &count, &out->score, program, first));
         add_batch(&t, program, ours, exact, count);
         if (!r->program.plan) exact += r->batch_floats;
-        if (stage) qn_progress_update(&progress, qn_program_batch_end(program, first), qn_mean_loss(&out->score, program));
+        if (stage)
+            qn_progress_update(&progress, qn_program_batch_end(program, first), qn_mean_loss(&out->score, program));
     }
     QN_TRY(qn_score_join(&out->score, program));
     QN_TRY(join_tally(&t, program));

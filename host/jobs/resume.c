@@ -12,18 +12,21 @@
 #include "jobs/training.h"
 
 /* A setting that others follow from comes before them, so that a refusal names the cause. */
-static const char *const chosen_settings[] = {"batch",        "steps",    "optimizer",  "lr",         "momentum", "seed",
-                                              "weight_decay", "schedule", "arithmetic", "batch_norm", "distill"};
+static const char *const chosen_settings[] = {"batch",      "steps",      "optimizer",    "lr",
+                                              "momentum",   "seed",       "weight_decay", "schedule",
+                                              "arithmetic", "batch_norm", "distill"};
 /* Options that change the result, but show neither in those nor in the model's nodes. */
-static const char *const given_options[] = {"loss",       "calibrator", "percentile", "calib-samples", "preprocess",
-                                            "resize",     "crop",       "filter",     "mean",          "std"};
+static const char *const given_options[] = {"loss",   "calibrator", "percentile", "calib-samples", "preprocess",
+                                            "resize", "crop",       "filter",     "mean",          "std"};
 
 qn_status qn_training_identify(qn_training *t, const json_t *settings, uint32_t origin) {
     const qn_samples *samples = &t->job->samples;
-    QN_TRY(qn_json_give(&t->identity, json_pack("{sIsIsb}", "model", (json_int_t)origin, "samples",
-                                                (json_int_t)samples->count, "labels", qn_samples_have_labels(samples))));
+    QN_TRY(
+        qn_json_give(&t->identity, json_pack("{sIsIsb}", "model", (json_int_t)origin, "samples",
+                                             (json_int_t)samples->count, "labels", qn_samples_have_labels(samples))));
     for (int i = 0; i < QN_COUNTOF(chosen_settings); i++)
-        QN_TRY(qn_json_set(t->identity, chosen_settings[i], json_incref(json_object_get(settings, chosen_settings[i]))));
+        QN_TRY(
+            qn_json_set(t->identity, chosen_settings[i], json_incref(json_object_get(settings, chosen_settings[i]))));
     for (int i = 0; i < QN_COUNTOF(given_options); i++)
         QN_TRY(qn_json_set(t->identity, given_options[i],
                            qn_json_text(qn_option_text(t->job->options, given_options[i], NULL))));
@@ -45,8 +48,8 @@ static qn_status refuse_difference(const char *key, const json_t *theirs, const 
     if (strcmp(key, "model") == 0) return qn_fail(QN_ERR_INVALID, "the checkpoint is of another model");
     if (strcmp(key, "nodes") == 0)
         return qn_fail(QN_ERR_INVALID, "the checkpoint's model was prepared or calibrated with other settings");
-    return qn_fail(QN_ERR_INVALID, "the checkpoint is of a run with %s %s, and this one has %s", key, spell(theirs).text,
-                   spell(ours).text);
+    return qn_fail(QN_ERR_INVALID, "the checkpoint is of a run with %s %s, and this one has %s", key,
+                   spell(theirs).text, spell(ours).text);
 }
 
 /* At a constant rate no step depends on how many follow, so a run can be made longer. */
@@ -96,8 +99,10 @@ qn_status qn_training_resume(qn_training *t) {
     const char *path = t->checkpoint_path;
     const bool resumes = qn_option_is(t->job->options, "resume", "true"), has_file = path && !is_absent(path);
     qn_checkpoint checkpoint = {0};
-    if (resumes && !has_file) qn_device_note(context->device, "%s does not exist yet, so training starts at step 0", path);
-    if (!resumes && has_file) qn_device_note(context->device, "%s will be replaced, since resume was not asked for", path);
+    if (resumes && !has_file)
+        qn_device_note(context->device, "%s does not exist yet, so training starts at step 0", path);
+    if (!resumes && has_file)
+        qn_device_note(context->device, "%s will be replaced, since resume was not asked for", path);
     const qn_status status = resumes && has_file ? resume_from(t, &checkpoint) : QN_OK;
     qn_checkpoint_release(&checkpoint);
     return status == QN_OK ? qn_ranks_check_same(context->ranks, (uint32_t)t->snapshot.step) : status;
@@ -152,7 +157,9 @@ qn_status qn_check_checkpoint(const qn_job *job, const qn_graph *origin) {
         return qn_fail(QN_ERR_INVALID, "checkpoint-every needs the checkpoint to be named");
     if (!path) return QN_OK;
     if (is_same_file(path, origin->header.source) || is_same_file(path, job->samples.data->source))
-        return qn_fail(QN_ERR_INVALID, "%s: the checkpoint would replace an input; to resume, give the model that the "
-                                       "run began with", path);
+        return qn_fail(QN_ERR_INVALID,
+                       "%s: the checkpoint would replace an input; to resume, give the model that the "
+                       "run began with",
+                       path);
     return qn_rank_of(job->context->ranks) == 0 ? qn_file_check_writable(path) : QN_OK;
 }

@@ -14,18 +14,21 @@ static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const qn_training_settings *s = &trainer->settings;
     const char *arithmetic = s->simulated ? "simulated" : "integer";
     return json_pack("{sssIsisssfsfsfsssssssIsbs[]}", "device", device->name, "steps", (json_int_t)s->steps, "batch",
-                     trainer->program.whole_batch, "optimizer", s->sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum",
-                     s->momentum, "weight_decay", s->weight_decay, "schedule", s->cosine ? "cosine" : "constant",
-                     "arithmetic", s->is_quantized ? arithmetic : "float", "batch_norm",
-                     s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill", s->distills, "curve");
+                     trainer->program.whole_batch, "optimizer", s->sgd ? "sgd" : "adam", "lr", s->learning_rate,
+                     "momentum", s->momentum, "weight_decay", s->weight_decay, "schedule",
+                     s->cosine ? "cosine" : "constant", "arithmetic", s->is_quantized ? arithmetic : "float",
+                     "batch_norm", s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill",
+                     s->distills, "curve");
 }
 
 static void note_settings(const qn_context *context, const json_t *settings) {
 #define TEXT(key) json_string_value(json_object_get(settings, key))
 #define NUMBER(key) json_number_value(json_object_get(settings, key))
-    qn_note(context, "training %.0f steps at batch %.0f: %s, lr %g (%s), weight decay %g, %s arithmetic, batch norm %s%s",
+    qn_note(context,
+            "training %.0f steps at batch %.0f: %s, lr %g (%s), weight decay %g, %s arithmetic, batch norm %s%s",
             NUMBER("steps"), NUMBER("batch"), TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"), NUMBER("weight_decay"),
-            TEXT("arithmetic"), TEXT("batch_norm"), json_is_true(json_object_get(settings, "distill")) ? ", distilling" : "");
+            TEXT("arithmetic"), TEXT("batch_norm"),
+            json_is_true(json_object_get(settings, "distill")) ? ", distilling" : "");
 #undef TEXT
 #undef NUMBER
 }

@@ -19,7 +19,7 @@ qn_status qn_require_trainable(const qn_graph *model, const char *action) {
 }
 
 static qn_node *add_optimizer(qn_graph *graph, const qn_training_settings *settings, const qn_parameter *parameter,
-                          qn_value *rates) {
+                              qn_value *rates) {
     qn_value *w = parameter->value;
     qn_value *m = qn_graph_add_array(graph, w->name, ".moment", QN_F32, w->shape, NULL);
     qn_value *v = settings->sgd ? NULL : qn_graph_add_array(graph, w->name, ".second_moment", QN_F32, w->shape, NULL);

@@ -27,7 +27,8 @@ static qn_value *emit_mean_square(qn_cursor at, qn_value *x) {
 
 /* Relative, so that outputs of any size count alike. */
 static qn_value *emit_squared_error(qn_cursor at, qn_value *y, qn_value *exact) {
-    return QN_EMIT(at, div, emit_mean_square(at, QN_EMIT(at, sub, y, exact)), qn_emit_affine(at, emit_mean_square(at, exact), 1, LEAST_POWER));
+    return QN_EMIT(at, div, emit_mean_square(at, QN_EMIT(at, sub, y, exact)),
+                   qn_emit_affine(at, emit_mean_square(at, exact), 1, LEAST_POWER));
 }
 
 static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher) {
@@ -62,7 +63,8 @@ qn_status qn_add_distillation(qn_value **loss, qn_graph *graph) {
     *loss = NULL;
     if (qn_stage_of(graph) == QN_STAGE_FLOAT)
         return qn_fail(QN_ERR_INVALID, "a float model is its own teacher: prepare and calibrate it before distilling");
-    if (qn_quantizes_operands(graph)) return qn_fail(QN_ERR_UNSUPPORTED, "the target '" QN_PADDLE "' trains on labels only");
+    if (qn_quantizes_operands(graph))
+        return qn_fail(QN_ERR_UNSUPPORTED, "the target '" QN_PADDLE "' trains on labels only");
     QN_TRY(qn_graph_clone(&teacher, graph));
     const qn_status status = add_teacher(loss, graph, teacher);
     qn_graph_destroy(teacher);

@@ -18,7 +18,8 @@ qn_status qn_add_scale_gradients(qn_parameter **scales, qn_graph *graph) {
         if (!mask || !learned) continue;
         qn_split_quantizer(node);
         const qn_cursor at = {graph, mask, learned->name};
-        qn_value *gradient = QN_EMIT(at, scale_grad, mask->in[1], node->out[QN_OUT_Y], node->out[QN_OUT_PASS], node->in[QN_IN_ZERO]);
+        qn_value *gradient =
+            QN_EMIT(at, scale_grad, mask->in[1], node->out[QN_OUT_Y], node->out[QN_OUT_PASS], node->in[QN_IN_ZERO]);
         qn_attributes_copy(gradient->producer, node);
         *scales = qn_graph_alloc(graph, 1, sizeof **scales);
         QN_TRY(graph->status);

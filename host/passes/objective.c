@@ -5,8 +5,9 @@
 #define PADDLE_LOSS_OF_ZERO 1e20F
 
 static bool ends_in_softmax(const qn_value *value) {
-    while (value->producer && value->producer->op &&
-           (value->producer->op->flags & (QN_OP_MOVES_CODES | QN_OP_QUANTIZATION) || value->producer->op == &qn_op_cast))
+    while (
+        value->producer && value->producer->op &&
+        (value->producer->op->flags & (QN_OP_MOVES_CODES | QN_OP_QUANTIZATION) || value->producer->op == &qn_op_cast))
         value = value->producer->in[0];
     return qn_value_made_by(value, &qn_op_softmax) != NULL;
 }
@@ -21,7 +22,8 @@ qn_node *qn_add_cross_entropy(qn_graph *graph, const qn_options *options) {
     qn_graph_add_input(graph, port);
     const qn_cursor at = {graph, NULL, "loss"};
     const bool is_widened = scores->type != QN_F32 && qn_type_is_float(scores->type);
-    qn_node *node = QN_EMIT(at, cross_entropy, is_widened ? qn_emit_cast(at, scores, QN_F32) : scores, labels)->producer;
+    qn_node *node =
+        QN_EMIT(at, cross_entropy, is_widened ? qn_emit_cast(at, scores, QN_F32) : scores, labels)->producer;
     const bool chosen = qn_option_text(options, "loss", NULL) != NULL;
     qn_set_int(node, "on_probabilities",
                chosen ? qn_option_is(options, "loss", "cross-entropy-probabilities") : ends_in_softmax(scores));
@@ -37,7 +39,8 @@ static qn_value *emit_stand_in(qn_cursor at, qn_value *scores, qn_value *gradien
     return sum;
 }
 
-static qn_status add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options, bool is_shared) {
+static qn_status add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config,
+                               const qn_options *options, bool is_shared) {
     static const float one = 1;
     const qn_cursor at = {graph, NULL, "loss"};
     qn_value *distance = NULL, *y = NULL, *dy = NULL;
@@ -65,10 +68,12 @@ static qn_status add_objective(qn_objective *objective, qn_graph *graph, qn_obje
     return qn_differentiate(&objective->parameters, graph, y, dy);
 }
 
-qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options) {
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config,
+                           const qn_options *options) {
     return add_objective(objective, graph, config, options, false);
 }
 
-qn_status qn_add_shared_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options) {
+qn_status qn_add_shared_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config,
+                                  const qn_options *options) {
     return add_objective(objective, graph, config, options, true);
 }

@@ -84,7 +84,8 @@ typedef struct qn_objective_config {
 } qn_objective_config;
 
 /* The forward and backward passes of a training step: applies the batch-norm mode, adds the loss, differentiates. */
-qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config, const qn_options *options);
+qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objective_config config,
+                           const qn_options *options);
 /* Adds a prepared model's float form, with constant parameters, and how far the model's outputs are from its. */
 qn_status qn_add_distillation(qn_value **loss, qn_graph *graph);
 /* Lists what the learned quantizers of a differentiated graph learn, which is a scale or a WeightScale's shares, each

@@ -21,7 +21,8 @@ qn_calibrator qn_calibrator_of(const qn_target *target, const qn_options *option
 /* Whether it reads more than the range. */
 bool qn_calibrator_needs_counts(qn_calibrator calibrator);
 /* A part of seen->range that holds 0. */
-qn_status qn_calibrator_choose(qn_interval *out, qn_calibrator calibrator, const qn_distribution *seen, const qn_quantizer *quantizer);
+qn_status qn_calibrator_choose(qn_interval *out, qn_calibrator calibrator, const qn_distribution *seen,
+                               const qn_quantizer *quantizer);
 
 /* The width of a histogram's bins, and the value in the middle of one. */
 double qn_bin_width(const qn_distribution *seen);

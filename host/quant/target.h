@@ -33,7 +33,7 @@ typedef struct qn_target {
      */
     bool has_float_results;
     bool is_signed;                /* activations are int8 without a zero point */
-    const char *calibrator; /* the usual one; NULL where ranges are thresholds */
+    const char *calibrator;        /* the usual one; NULL where ranges are thresholds */
     int allowance;                 /* by how many codes an integer layer may differ from its literal form */
     const qn_placement *placement; /* ends with a NULL op_type */
 } qn_target;

@@ -32,7 +32,8 @@ static void abandon_group(qn_nccl *nccl) {
 static const char *note_result(qn_nccl *nccl, ncclResult_t result) {
     if (result != ncclSuccess && !nccl->reason[0]) {
         const char *detail = ncclGetLastError(nccl->group);
-        snprintf(nccl->reason, sizeof nccl->reason, "%s%s%s", ncclGetErrorString(result), detail[0] ? ": " : "", detail);
+        snprintf(nccl->reason, sizeof nccl->reason, "%s%s%s", ncclGetErrorString(result), detail[0] ? ": " : "",
+                 detail);
         abandon_group(nccl);
     }
     return nccl->reason[0] ? nccl->reason : NULL;

@@ -11,10 +11,11 @@ typedef struct qn_qmatmul_job {
     qn_tiles tiles; /* its depth counts words of four codes */
 } qn_qmatmul_job;
 
+/* clang-format off */
 #define QN_ARGS_qmatmul(OUT, IN, LOCAL, PARAMS)                                                                        \
-    QN_STAGE_LIST(OUT, IN, LOCAL)                                                                                      \
-    OUT(qn_u32, sums) IN(qn_u8, a) IN(float, a_scale) IN(int, a_zero) IN(qn_u8, b) IN(float, b_scale) IN(int, b_zero)  \
-        QN_SLICE_ARGS(LOCAL, qn_u32) PARAMS(qn_qmatmul_job)
+    QN_STAGE_LIST(OUT, IN, LOCAL) OUT(qn_u32, sums) IN(qn_u8, a) IN(float, a_scale) IN(int, a_zero)                    \
+    IN(qn_u8, b) IN(float, b_scale) IN(int, b_zero) QN_SLICE_ARGS(LOCAL, qn_u32) PARAMS(qn_qmatmul_job)
+/* clang-format on */
 
 #ifdef QN_DEVICE_CODE
 

@@ -55,6 +55,13 @@ QN_KERNEL(softmax) {
     }
 }
 
+/* log(1 + x). The quotient makes up for what rounding 1 + x loses, which for a confident prediction is the whole loss.
+ */
+QN_FUNCTION float qn_log_one_plus(float x) {
+    const float sum = 1.0F + x;
+    return sum == 1.0F ? x : qn_log(sum) * qn_divide(x, sum - 1.0F);
+}
+
 QN_KERNEL(cross_entropy) {
     const float rows = (float)p.columns.count;
     QN_FOR_EACH_TASK (task, p.columns.blocks) {
@@ -62,18 +69,23 @@ QN_KERNEL(cross_entropy) {
         const qn_index base = share.column * p.columns.length, label = (qn_index)labels[share.column];
         const qn_normalizer n = qn_normalizer_of(scratch, scores + base, 1, share, p.columns.width);
         const float own = scores[base + label], floored = qn_max(QN_SMALLEST_PROBABILITY, own);
+        float others = 0.0F;
+        QN_FOR_EACH_ITEM (c, share) others += c == label ? 0.0F : qn_exp(scores[base + c] - n.greatest);
+        others = qn_column_sum(scratch, others, p.columns.width);
         qn_u32 ahead = 0;
         QN_FOR_EACH_ITEM (c, share) {
             const float score = scores[base + c];
             ahead += score > own || (score == own && c < label) ? 1 : 0;
             if (gradient && p.on_probabilities) gradient[base + c] = c == label ? -1.0F / (rows * floored) : 0.0F;
             if (gradient && !p.on_probabilities)
-                gradient[base + c] = (qn_probability(n, score) - (c == label ? 1.0F : 0.0F)) / rows;
+                gradient[base + c] = (c == label ? -others / n.sum : qn_probability(n, score)) / rows;
         }
         ahead = qn_column_count(scratch, ahead, p.columns.width);
         if (share.leads) {
             const float of_probability = own == 0.0F ? p.loss_of_zero : -qn_log(own);
-            loss[share.column] = p.on_probabilities ? of_probability : qn_log(n.sum) - (own - n.greatest);
+            const float of_score =
+                own == n.greatest && qn_is_finite(own) ? qn_log_one_plus(others) : qn_log(n.sum) - (own - n.greatest);
+            loss[share.column] = p.on_probabilities ? of_probability : of_score;
             if (rank) rank[share.column] = (int)(qn_is_nan(own) ? p.columns.length : ahead);
         }
     }

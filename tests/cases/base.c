@@ -15,7 +15,7 @@ QN_TEST(Status, MessagesGainContextAndStayBounded) {
     qn_prefix_error("node %s", "a");
     qn_set_error("(%s)", qn_last_error());
     CHECK(strcmp(qn_last_error(), "(node a: cause 7)") == 0);
-    for (int i = 0; i < 3; i++) qn_prefix_error("%900d", i);
+    for (int i = 0; i < 3; i++) qn_prefix_error("%*d", QN_MESSAGE_SIZE / 2, i);
     CHECK_EQ(strlen(qn_last_error()), QN_MESSAGE_SIZE - 1);
 }
 

@@ -1,4 +1,4 @@
-/* Known answers for the product of two activations, and for what calibration and learned scales gather. */
+/* Known answers for the product of two activations, and for sums that training and calibration gather. */
 #include <math.h>
 
 #include "harness/launch.h"
@@ -32,4 +32,13 @@ QN_DEVICE_TEST(ScaleGrad, TakesTheResidueInsideAndTheCodeAtTheEnds) {
     qn_test_launch(qn_test_open_device(device_name), QN_KERNEL_SCALE_GRAD, params,
                    (qn_test_args){y, FLOATS(254, 2, 1, 100), BYTES(7, 15, 0, 9), BYTES(192, 0, 0, 0), INT32S(3)});
     CHECK_VALUES(y, 64 + 2 * 12, -3);
+}
+
+QN_DEVICE_TEST(CrossEntropy, KeepsTheDigitsOfAConfidentPrediction) {
+    float loss = 0, gradient[2] = {0};
+    qn_test_launch(qn_test_open_device(device_name), QN_KERNEL_CROSS_ENTROPY,
+                   (qn_params){.cross_entropy = {1, 2, 0, 0}},
+                   (qn_test_args){&loss, NULL, gradient, FLOATS(15, 0), INT32S(0)});
+    CHECK_NEAR(loss / exp(-15), 1, 1e-5);
+    CHECK_NEAR(gradient[0] / exp(-15), -1, 1e-5);
 }

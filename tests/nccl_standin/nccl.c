@@ -36,7 +36,7 @@ const char *ncclGetLastError(ncclComm_t comm) {
 }
 
 const char *ncclGetErrorString(ncclResult_t result) {
-    return result == ncclInvalidUsage ? "invalid usage"
+    return result == ncclInvalidUsage  ? "invalid usage"
            : result == ncclRemoteError ? "remote process exited or there was a network error"
                                        : "unhandled error";
 }

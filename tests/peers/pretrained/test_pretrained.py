@@ -78,7 +78,7 @@ def job(name, folder, sample, tmp_path_factory):
 @pytest.fixture
 def resnet(job):
     if job.name not in RESNETS:
-        pytest.skip("ONNX Runtime runs a transformer's float parts in its own way")
+        pytest.skip("for the ResNets only")
     return job
 
 
@@ -109,6 +109,15 @@ def test_the_gate_holds_and_agreement_is_near_that_of_onnx_runtimes_quantizer(jo
     assert job.result["gate"]["ok"]
     assert job.result["verify"]["freeze"]["loss_gap"] == 0
     assert round(agreement - ours["agreement"], 6) <= 0.01
+
+
+def test_bias_correction_lowers_the_error(resnet, figures):
+    flags = resnet.flags | {"eval_data": resnet.evaluation, "max_drop": 0.02, "verify_samples": 1}
+    ours = quench("quantize", resnet.source, output=resnet.work / "other.onnx", bias_correction=True, **flags)["int8"]
+    figures["with `--bias-correction`: top-1, agreement, error"] = ", ".join(
+        f"{ours[key]:.1%}" for key in ("top1", "agreement", "output_error")
+    )
+    assert ours["output_error"] < resnet.result["int8"]["output_error"]
 
 
 def test_five_training_steps_run(job):
