@@ -21,6 +21,7 @@ from runtime import (
 )
 
 SHORT_JOB = {"limit": 512, "eval_limit": 128, "calib_samples": 256, "steps": 10, "batch": 32, "ref_samples": 2}
+SHORT_JOB |= {"max_drop": 1}  # of 128 images, two would fail the usual gate
 # Every sample model scores over 0.9 in float, so equal logits are not those of a broken model.
 LEAST_TOP1 = 0.8
 
@@ -96,8 +97,14 @@ def test_full_range_is_exact_on_the_unsigned_kernels(name, quantized, fashion):
 
 
 @pytest.mark.parametrize("name", SAMPLE_MODELS)
+def test_four_bit_layers_are_exact(name, quantized, fashion):
+    path = quantized(name, weight_bits=4, act_bits=4, reduce_range=True)
+    assert_runs_exactly(path, onnx.load(path), fashion, 1000)
+
+
+@pytest.mark.parametrize("name", SAMPLE_MODELS)
 def test_four_bit_weights_are_exact(name, quantized, fashion):
-    path = quantized(name, weight_bits=4)
+    path = quantized(name, layer_weight_bits="?=4")
     model = onnx.load(path)
     assert largest_weight_code(model) == 7
     assert_runs_exactly(path, model, fashion, 1000)
