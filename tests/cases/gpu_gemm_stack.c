@@ -9,7 +9,7 @@ static qn_status skip_last_product(qn_gpu_session *session, const qn_gpu_gemm *g
     return sound_gemm(session, &spoiled);
 }
 
-QN_DEVICE_TEST(SelfCheck, CoversEveryProductOfAStack) {
+GPU_TEST(SelfCheck, CoversEveryProductOfAStack) {
     qn_gpu *gpu = gpu_open(device_name);
     if (!gpu->traits.library_convolves) qn_test_skip("stacks run on our own kernel here");
     sound_gemm = gpu->driver->gemm;

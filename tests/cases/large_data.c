@@ -87,9 +87,7 @@ static const char *write_npy(const char *name, const char *is_column_major) {
 }
 
 QN_TEST(LargeData, PeakMemoryDoesNotGrowWithTheFile) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    qn_test_skip("a sanitizer cannot start under a memory cap");
-#endif
+    if (qn_test_is_sanitized()) qn_test_skip("a sanitizer cannot start under a memory cap");
     CHECK_OK(qn_model_save(qn_test_model("input x[?,3,128,128]; p = GlobalAveragePool x; y = Flatten p"),
                            qn_test_temp_path("net.onnx")));
     static const uint8_t idx[] = {0, 0, 0x0D, 4, 0, 0, SAMPLES >> 8, 0, 0, 0, 0, 3, 0, 0, 0, 128, 0, 0, 0, 128};

@@ -11,9 +11,8 @@
 #define INSIDE "QUENCH_UNDER_OCLGRIND"
 
 static const char *log_of(const char *test) {
-#ifdef __SANITIZE_ADDRESS__
-    qn_test_skip("Oclgrind runs in the plain build: sanitizers would only slow its interpreter");
-#endif
+    if (qn_test_is_sanitized())
+        qn_test_skip("Oclgrind runs in the plain build: sanitizers would only slow its interpreter");
     qn_test_open_device("opencl");
     if (qn_test_spawn((const char *[]){"sh", "-c", "command -v oclgrind", NULL}, NULL).status != 0)
         qn_test_skip("needs oclgrind");

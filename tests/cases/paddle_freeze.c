@@ -204,6 +204,8 @@ QN_DEVICE_TEST(PaddleFreeze, KeepsTheLossOfATrainedNetwork) {
     qn_context *context = qn_test_context(device_name);
     const char *test_file = "t10k-images-idx3-ubyte.gz";
     const fashion data = {centred_images("train-images-idx3-ubyte.gz", 500), centred_images(test_file, 8),
-                          strcmp(device_name, "cpu") == 0 ? centred_images(test_file, 800) : NULL};
-    for (int i = 0; i < QN_COUNTOF(cases); i++) check_train_freeze_convert(context, &data, cases[i]);
+                          strcmp(device_name, "cpu") == 0 && !qn_test_is_sanitized() ? centred_images(test_file, 800)
+                                                                                     : NULL};
+    for (int i = qn_test_is_sanitized() ? QN_COUNTOF(cases) - 1 : 0; i < QN_COUNTOF(cases); i++)
+        check_train_freeze_convert(context, &data, cases[i]);
 }

@@ -42,9 +42,7 @@ static void require_program(const char *name) {
 }
 
 QN_TEST(Report, OpensInABrowser) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    qn_test_skip("the browser runs in the plain build");
-#endif
+    if (qn_test_is_sanitized()) qn_test_skip("the browser runs in the plain build");
     require_program("chromium");
     write_job("<script>");
     qn_test_quench(0, "quantize @net.onnx -o @int8.onnx --data @data.npz --device cpu --batch 8 --steps 4 --max-drop 1 "

@@ -8,18 +8,9 @@
 
 static const char *const models[] = {"convnet", "resnet8", "mobilenet"};
 
-static bool is_sanitized(void) {
-#if defined(__SANITIZE_ADDRESS__)
-    return true;
-#elif defined(__has_feature)
-    return __has_feature(address_sanitizer);
-#else
-    return false;
-#endif
-}
-
 static void need_full_speed(void) {
-    if (is_sanitized()) qn_test_skip("too slow under sanitizers; SampleModels.TrainBrieflyAndVerify is the short form");
+    if (qn_test_is_sanitized())
+        qn_test_skip("too slow under sanitizers; SampleModels.TrainBrieflyAndVerify is the short form");
 }
 
 static qn_result *quantize(const char *model, const char *flags) {
@@ -82,7 +73,7 @@ static qn_model *calibrated_model(qn_context *cpu, const char *name) {
 /* Every device is compared with cpu at its best level, and so with every other. */
 static void check_same_logits(qn_context *context, int images) {
     qn_context *cpu = qn_test_context("cpu");
-    const qn_data *data = test_images(is_sanitized() ? 2 : images);
+    const qn_data *data = test_images(qn_test_is_sanitized() ? 2 : images);
     for (int i = 0; i < QN_COUNTOF(models); i++) {
         const qn_model *model = qn_test_exported(calibrated_model(cpu, models[i]));
         const qn_tensor *actual = qn_test_read(context, model, data, "logits");
@@ -108,7 +99,7 @@ QN_TEST_CPU_LEVELS(SAME_LOGITS_AT)
 QN_DEVICE_TEST(SampleModels, GradientsAgreeWithRef) {
     if (strcmp(device_name, "ref") == 0) qn_test_skip("it is the reference");
     qn_context *context = qn_test_context(device_name), *ref = qn_test_context("ref");
-    const qn_data *data = test_images(is_sanitized() ? 1 : 4);
+    const qn_data *data = test_images(qn_test_is_sanitized() ? 1 : 4);
     for (int i = 0; i < QN_COUNTOF(models); i++) {
         const qn_model *step = qn_test_apply(calibrated_model(qn_test_context("cpu"), models[i]), "differentiate", "");
         const qn_data *actual = qn_test_outputs(context, step, data), *expected = qn_test_outputs(ref, step, data);

@@ -40,6 +40,9 @@ const char *qn_test_sample_path(const char *name);
 /* A file of Fashion-MNIST (QUENCH_FASHION_MNIST, else where Debian installs it). Skips the case without it. */
 const char *qn_test_fashion_path(const char *name);
 
+/* Whether AddressSanitizer or ThreadSanitizer is built in, which makes everything many times slower. */
+bool qn_test_is_sanitized(void);
+
 typedef struct qn_test_process {
     int status; /* the exit status, or 128 + the signal */
     const char *out, *err;

@@ -30,11 +30,8 @@ qn_test_process qn_test_quench(int status, const char *line) {
 }
 
 void qn_test_refused_in_1_gib(const char *line, const char *causes) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    const char *launcher[] = {"prlimit", "--cpu=60", NULL}; /* a sanitizer reserves terabytes of addresses */
-#else
-    const char *launcher[] = {"prlimit", "--cpu=60", "--as=1073741824", NULL};
-#endif
+    /* A sanitizer reserves terabytes of addresses. */
+    const char *launcher[] = {"prlimit", "--cpu=60", qn_test_is_sanitized() ? NULL : "--as=1073741824", NULL};
     const qn_test_process run = qn_test_quench_through(launcher, 2, line);
     for (char **cause = qn_test_split(causes, "|"); *cause; cause++) CHECK_CONTAINS(run.err, *cause);
 }

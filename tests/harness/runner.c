@@ -123,3 +123,13 @@ void qn_test_run(qn_test_outcome *outcome, const qn_test_case *test, const char 
     release_owned();
     running = outer;
 }
+
+bool qn_test_is_sanitized(void) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    return true;
+#elif defined(__has_feature)
+    return __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+    return false;
+#endif
+}
