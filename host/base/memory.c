@@ -1,7 +1,9 @@
+#define _DEFAULT_SOURCE /* NOLINT(bugprone-reserved-identifier): for madvise */
 #include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { POOL_FIRST_CHUNK_BYTES = 2048, POOL_CHUNK_BYTES = 64 * 1024 };
 
@@ -13,7 +15,15 @@ struct qn_pool_chunk {
 
 static bool fits(size_t count, size_t item_size) { return item_size == 0 || count <= SIZE_MAX / 4 / item_size; }
 
+/* In small pages, a model's weights take longer to fault in than to read, and a step keeps missing the TLB. */
+static void ask_for_huge_pages(char *block, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
+    const size_t head = -(uintptr_t)block % HUGE_PAGE;
+    if (bytes >= head + HUGE_PAGE) madvise(block + head, (bytes - head) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 static void *checked(void *block, size_t count, size_t item_size) {
+    if (block) ask_for_huge_pages(block, count * item_size);
     if (!block) qn_set_error("out of host memory: cannot allocate %.0f bytes", (double)count * (double)item_size);
     return block;
 }

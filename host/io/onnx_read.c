@@ -90,13 +90,16 @@ static qn_status define(qn_value **out, qn_graph *graph, const char *name) {
     return graph->status;
 }
 
-static qn_status read_initializer(qn_graph *graph, const QnOnnx__Tensor *proto) {
+/* Frees the message's bytes, so that the next tensor can take their memory. */
+static qn_status read_initializer(qn_graph *graph, QnOnnx__Tensor *proto) {
     qn_value *value = NULL;
     qn_tensor *tensor = NULL;
     QN_TRY(define(&value, graph, proto->name));
     qn_status status = read_properties(graph, &value->metadata, proto->metadata, proto->n_metadata);
     if (status == QN_OK) status = read_tensor(&tensor, graph, proto);
     if (status != QN_OK) return qn_fail_in(status, "initializer '%s'", value->name);
+    qn_free(proto->raw.data);
+    proto->raw = (ProtobufCBinaryData){0};
     qn_value_set_data(value, tensor);
     qn_tensor_destroy(tensor);
     return QN_OK;
@@ -273,39 +276,48 @@ static qn_status refuse_paddle_model(void) {
     return qn_fail(QN_ERR_UNSUPPORTED, "this is a PaddlePaddle model; convert it to ONNX with paddle2onnx");
 }
 
-static qn_status parse(qn_graph *graph, const uint8_t *bytes, size_t size) {
-    QN_TRY(qn_onnx_check_limits(bytes, size));
-    bool ran_out = false;
-    ProtobufCAllocator allocator = {allocate_noting_failure, release_block, &ran_out};
-    QnOnnx__Model *model = qn_onnx__model__unpack(&allocator, size, bytes);
-    qn_status status = QN_ERR_NO_MEMORY;
-    if (model && model->graph)
-        status = read_model(graph, model);
-    else if (!ran_out && is_paddle_file(graph->header.source, bytes, size))
-        status = refuse_paddle_model();
-    else if (!ran_out)
-        status = qn_fail(QN_ERR_INVALID, size ? "not an ONNX model, or one that is cut short" : "the file is empty");
-    if (model) qn_onnx__model__free_unpacked(model, &allocator);
-    return status;
-}
-
-qn_status qn_onnx_read(qn_graph **out, const char *path) {
+static qn_status unpack(QnOnnx__Model **out, ProtobufCAllocator *allocator, const char *path) {
     uint8_t *bytes = NULL;
     size_t size = 0;
-    qn_graph *graph = NULL;
-    *out = NULL;
-    if (is_paddle_folder(path)) return qn_fail_in(refuse_paddle_model(), "%s", path);
     QN_TRY(qn_file_read(&bytes, &size, path, INT32_MAX));
+    qn_status status = qn_onnx_check_limits(bytes, size);
+    if (status == QN_OK) *out = qn_onnx__model__unpack(allocator, size, bytes);
+    if (status == QN_OK && !(*out && (*out)->graph)) {
+        if (*(const bool *)allocator->allocator_data)
+            status = QN_ERR_NO_MEMORY;
+        else if (is_paddle_file(path, bytes, size))
+            status = refuse_paddle_model();
+        else
+            status =
+                qn_fail(QN_ERR_INVALID, size ? "not an ONNX model, or one that is cut short" : "the file is empty");
+    }
+    qn_free(bytes);
+    return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", path);
+}
+
+static qn_status build(qn_graph **out, const QnOnnx__Model *model, const char *path) {
+    qn_graph *graph = NULL;
     qn_status status = qn_graph_create(&graph, 0);
     if (status == QN_OK) {
         graph->header.source = qn_graph_text(graph, path);
-        status = parse(graph, bytes, size);
+        status = read_model(graph, model);
     }
-    qn_free(bytes);
     if (status == QN_OK) {
         *out = graph;
         return QN_OK;
     }
     qn_graph_destroy(graph);
     return qn_fail_in(status, "%s", path);
+}
+
+qn_status qn_onnx_read(qn_graph **out, const char *path) {
+    bool ran_out = false;
+    ProtobufCAllocator allocator = {allocate_noting_failure, release_block, &ran_out};
+    QnOnnx__Model *model = NULL;
+    *out = NULL;
+    if (is_paddle_folder(path)) return qn_fail_in(refuse_paddle_model(), "%s", path);
+    qn_status status = unpack(&model, &allocator, path);
+    if (status == QN_OK) status = build(out, model, path);
+    if (model) qn_onnx__model__free_unpacked(model, &allocator);
+    return status;
 }
