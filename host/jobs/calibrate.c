@@ -15,7 +15,8 @@ static qn_status choose_range(qn_node *node, const qn_distribution *seen, qn_cal
 
 static qn_status calibrate(qn_activations *activations, const qn_job *job, qn_graph *model, qn_calibrator calibrator) {
     QN_TRY(qn_find_ranges(activations, job, model));
-    if (calibrator.name && qn_calibrator_needs_counts(calibrator)) QN_TRY(qn_count_values(activations, job, model));
+    if (calibrator.name && qn_calibrator_needs_counts(calibrator))
+        QN_TRY(qn_count_values(activations, job, model, qn_calibrator_needs_peaks(calibrator)));
     for (size_t i = 0; calibrator.name && i < activations->count; i++) {
         const qn_activation *activation = &activations->item[i];
         QN_TRY(choose_range(qn_graph_find(model, activation->name)->producer, &activation->seen, calibrator));

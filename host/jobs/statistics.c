@@ -35,7 +35,7 @@ qn_status qn_find_ranges(qn_activations *out, const qn_job *job, qn_graph *model
 }
 
 typedef struct counter {
-    const qn_value *counts, *peaks;
+    const qn_value *counts, *peaks; /* the peaks may be NULL */
     int parts;
 } counter;
 
@@ -44,19 +44,23 @@ typedef struct counting {
     qn_program program;
     counter *counters;
     int32_t *counts;
+    bool with_peaks;
 } counting;
 
-static counter emit_counter(qn_graph *graph, const qn_activation *activation, qn_value *used, int batch) {
+static counter emit_counter(const counting *c, const qn_activation *activation, qn_value *used) {
+    qn_graph *graph = c->program.graph;
     qn_value *x = qn_graph_find(graph, activation->name);
     const qn_cursor after = {graph, x->producer->next, x->name};
     const float ends[] = {activation->seen.range.low, activation->seen.range.high};
-    const int parts = qn_sample_parts(x, batch);
+    const int parts = qn_sample_parts(x, c->program.batch);
     qn_value *counts = QN_EMIT(after, histogram, x,
                                qn_graph_add_array(graph, x->name, ".seen", QN_F32, (qn_shape){1, {2}}, ends), used);
     qn_set_int(counts->producer, "samples", parts);
+    counts->is_kept = true;
+    if (!c->with_peaks) return (counter){counts, NULL, parts};
     qn_value *peaks = QN_EMIT(after, abs_max, x);
     if (parts > 1) qn_set_int(peaks->producer, "axis", 0);
-    counts->is_kept = peaks->is_kept = true;
+    peaks->is_kept = true;
     return (counter){counts, peaks, parts};
 }
 
@@ -80,7 +84,7 @@ static qn_status add_batch(void *state, int samples) {
         qn_distribution *seen = &c->activations->item[i].seen;
         QN_TRY(qn_plan_read(c->counts, c->program.plan, c->counters[i].counts, QN_PLAIN));
         for (int bin = 0; bin < QN_HISTOGRAM_BINS; bin++) seen->counts[bin] += c->counts[bin];
-        QN_TRY(add_peaks(&seen->mean_peak, c->program.plan, &c->counters[i], samples));
+        if (c->with_peaks) QN_TRY(add_peaks(&seen->mean_peak, c->program.plan, &c->counters[i], samples));
     }
     return QN_OK;
 }
@@ -94,8 +98,7 @@ static qn_status count_values(counting *c, const qn_job *job, const qn_graph *mo
     QN_TRY(qn_infer_shapes(graph));
     qn_value *used = qn_graph_add_value(graph, QN_SAMPLES_USED, "");
     qn_graph_add_input(graph, (qn_port){.value = used, .type = QN_I32, .has_shape = true});
-    for (size_t i = 0; i < c->activations->count; i++)
-        c->counters[i] = emit_counter(graph, &c->activations->item[i], used, program->batch);
+    for (size_t i = 0; i < c->activations->count; i++) c->counters[i] = emit_counter(c, &c->activations->item[i], used);
     QN_TRY(qn_program_plan(program, job->context->device, (qn_compile_config){0}));
     QN_TRY(qn_job_each_batch(program, job, "counting values", add_batch, c));
     for (size_t i = 0; i < c->activations->count; i++) {
@@ -107,8 +110,9 @@ static qn_status count_values(counting *c, const qn_job *job, const qn_graph *mo
     return QN_OK;
 }
 
-qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model) {
+qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model, bool with_peaks) {
     counting c = {.activations = activations,
+                  .with_peaks = with_peaks,
                   .counters = qn_alloc(activations->count, sizeof(counter)),
                   .counts = qn_alloc(QN_HISTOGRAM_BINS, sizeof(int32_t))};
     const qn_status status = count_values(&c, job, model);

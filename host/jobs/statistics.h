@@ -18,8 +18,8 @@ typedef struct qn_activations {
 
 /* One run over the samples, which leaves each range, and any threshold of Paddle's, in `model` too. */
 qn_status qn_find_ranges(qn_activations *out, const qn_job *job, qn_graph *model);
-/* Another run, which fills in the rest. */
-qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model);
+/* Another run, which fills in the counts and, if asked, the mean peaks. */
+qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model, bool with_peaks);
 
 /* How many parts along its first axis a value of a planned batch has: one for each sample, or else one in all. */
 static inline int qn_sample_parts(const qn_value *value, int batch) {

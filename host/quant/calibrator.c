@@ -183,6 +183,10 @@ qn_calibrator qn_calibrator_of(const qn_target *target, const qn_options *option
 
 bool qn_calibrator_needs_counts(qn_calibrator calibrator) { return calibrators[row_of(calibrator)].choose != NULL; }
 
+bool qn_calibrator_needs_peaks(qn_calibrator calibrator) {
+    return calibrators[row_of(calibrator)].choose == choose_average;
+}
+
 static void sum_up(survey *s) {
     const int64_t *middle = s->seen->counts + SIDE;
     for (int i = 0; i < SIDE; i++) {

@@ -20,6 +20,7 @@ typedef struct qn_calibrator {
 qn_calibrator qn_calibrator_of(const qn_target *target, const qn_options *options);
 /* Whether it reads more than the range. */
 bool qn_calibrator_needs_counts(qn_calibrator calibrator);
+bool qn_calibrator_needs_peaks(qn_calibrator calibrator);
 /* A part of seen->range that holds 0. */
 qn_status qn_calibrator_choose(qn_interval *out, qn_calibrator calibrator, const qn_distribution *seen,
                                const qn_quantizer *quantizer);

@@ -62,7 +62,7 @@ static qn_status list(json_t *tensors, double *clipped, qn_activations *all, qn_
                       const qn_owners *o) {
     add_missing_ranges(copy);
     QN_TRY(qn_find_ranges(all, job, copy));
-    QN_TRY(qn_count_values(all, job, copy));
+    QN_TRY(qn_count_values(all, job, copy, false));
     for (const qn_activation *activation = all->item; activation < all->item + all->count; activation++) {
         const qn_value *value = qn_graph_find(o->graph, activation->name);
         const int owner = o->of_value[value->id];
