@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "cpu/chain.h"
 #include "cpu/cpu.h"
-#include "cpu/kernel.h"
 
 typedef struct cpu_device {
     qn_device base;
@@ -16,7 +16,13 @@ typedef struct cpu_device {
 typedef struct call_state {
     qn_pool pool;
     void *plan;
+    bool can_lead;
 } call_state;
+
+typedef struct sequence_state {
+    qn_pool pool;
+    qn_cpu_chain *led_by[]; /* each call */
+} sequence_state;
 
 #define KERNEL_ROW(id, name, member) &qn_cpu_##name,
 static const qn_cpu_kernel *const kernels[QN_KERNEL_COUNT] = {QN_KERNELS(KERNEL_ROW)};
@@ -43,11 +49,12 @@ static qn_status prepare(qn_device *device, qn_call *call) {
         return qn_fail_in(status, "cpu: %s", qn_kernel_name(call->kernel));
     }
     state->plan = setup.plan;
+    state->can_lead = setup.can_lead;
     call->workspace_bytes = setup.workspace_bytes;
     return QN_OK;
 }
 
-static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace) {
+static void run(qn_device *device, const qn_call *call, qn_cpu_chain *chain, qn_mem workspace) {
     cpu_device *cpu = (cpu_device *)device;
     const call_state *state = call->state;
     qn_cpu_job job = {
@@ -58,9 +65,45 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
         .plan = state ? state->plan : NULL,
         .workspace = qn_mem_address(workspace),
         .extremes = cpu->extremes,
+        .chain = chain,
     };
     for (int i = 0; i < QN_MAX_ARGS; i++) job.arg[i] = qn_mem_address(call->arg[i]);
     kernels[call->kernel]->run(&job);
+    qn_cpu_end_chain(&job);
+}
+
+static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace) {
+    run(device, call, NULL, workspace);
+    return QN_OK;
+}
+
+static void forget(qn_device *device, qn_sequence *sequence) {
+    (void)device;
+    sequence_state *state = sequence->state;
+    qn_pool_release(&state->pool);
+    qn_free(state);
+    sequence->state = NULL;
+}
+
+static qn_status record(qn_device *device, qn_sequence *sequence) {
+    sequence_state *state = sequence->state = qn_alloc(1, sizeof *state + sequence->count * sizeof(qn_cpu_chain *));
+    if (!state) return QN_ERR_NO_MEMORY;
+    qn_status status = QN_OK;
+    for (size_t i = 0; status == QN_OK && i < sequence->count; i += qn_cpu_chain_length(state->led_by[i])) {
+        const call_state *call = sequence->calls[i]->state;
+        sequence->launches++;
+        if (!call || !call->can_lead) continue;
+        status = qn_cpu_plan_chain(&state->led_by[i], &state->pool, ((cpu_device *)device)->threads,
+                                   sequence->calls + i, sequence->count - i);
+    }
+    if (status != QN_OK) forget(device, sequence);
+    return status;
+}
+
+static qn_status replay(qn_device *device, const qn_sequence *sequence) {
+    const sequence_state *state = sequence->state;
+    for (size_t i = 0; i < sequence->count; i += qn_cpu_chain_length(state->led_by[i]))
+        run(device, sequence->calls[i], state->led_by[i], sequence->workspace);
     return QN_OK;
 }
 
@@ -79,6 +122,9 @@ static const qn_device_ops ops = {
     .prepare = prepare,
     .launch = launch,
     .discard = discard,
+    .record = record,
+    .replay = replay,
+    .forget = forget,
 };
 
 qn_status qn_cpu_open_level(qn_device **out, const qn_cpu_level *level, const qn_device_config *config) {

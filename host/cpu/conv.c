@@ -1,6 +1,7 @@
 /* conv, in float. */
 #include <string.h>
 
+#include "cpu/chain.h"
 #include "cpu/convolver.h"
 #include "cpu/winograd.h"
 
@@ -15,6 +16,7 @@ static qn_status prepare_conv(qn_cpu_setup *setup) {
     if (!plan) return QN_ERR_NO_MEMORY;
     if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
         return qn_cpu_plan_winograd(&plan->winograd, setup, &setup->call->params.conv, false, QN_CONV_W);
+    setup->can_lead = true;
     qn_cpu_convolver *c = &plan->convolver;
     c->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     c->patches = qn_cpu_conv_patches(&c->conv, QN_CPU_FLOATS);
@@ -53,13 +55,15 @@ static void conv_share(const qn_cpu_job *job, const void *context, qn_cpu_share 
         const void *staged = qn_cpu_stage_block(job->level, &c->patches, staging, input, block);
         const int pixels = qn_cpu_block_pixels(&c->patches, block);
         for (int first = 0; first < pixels; first += c->chunk) {
-            float *y = (float *)job->arg[QN_CONV_Y] + (qn_cpu_block_start(&c->patches, block) + first) * c->columns;
+            const ptrdiff_t at = (qn_cpu_block_start(&c->patches, block) + first) * c->columns;
             const qn_cpu_positions positions = {.staged = staged,
+                                                .share = share.index,
                                                 .first = first,
                                                 .count = QN_MIN(c->chunk, pixels - first),
                                                 .initial = job->arg[QN_CONV_BIAS],
-                                                .out = y};
+                                                .out = (float *)job->arg[QN_CONV_Y] + at};
             qn_cpu_convolve(job, c, &plan->sweep, positions);
+            qn_cpu_follow(job, share, at, positions.count * c->columns);
         }
     }
 }

@@ -209,7 +209,7 @@ static void grad_input_share(const qn_cpu_job *job, const void *context, qn_cpu_
         const ptrdiff_t first_row = (ptrdiff_t)block.image * w->in_h + (ptrdiff_t)block.row * w->stride_h;
         float *dx = (float *)job->arg[QN_CONV_GRAD_INPUT_DX] + first_row * w->in_w * c->columns;
         for (const phase *ph = plan->phases; ph < plan->phases + plan->phase_count; ph++)
-            convolve_phase(job, ph, block, (qn_cpu_positions){.staged = staged, .out = dx});
+            convolve_phase(job, ph, block, (qn_cpu_positions){.staged = staged, .share = share.index, .out = dx});
     }
 }
 

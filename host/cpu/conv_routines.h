@@ -21,7 +21,8 @@ typedef struct qn_cpu_tiles {
 } qn_cpu_tiles;
 
 /* The codes of channel c from `low` to `low` + widths[c]. Less `low`, two neighbours times their weights fit in 16
- * bits, which at the least width they do for any weights. The widths repeat, for `period` entries and a vector more. */
+ * bits, which at the least width they do for any weights. So they do if they add up to at most 255, and a band
+ * reaches that far too. The widths repeat, for `period` entries and a vector more. */
 enum { QN_CPU_LEAST_BAND_WIDTH = 128 };
 
 typedef struct qn_cpu_bands {
@@ -34,6 +35,9 @@ typedef struct qn_cpu_excess {
     int sums_at, step;
     uint32_t above, below;
 } qn_cpu_excess;
+
+/* The sparse product takes this many full panels at once, over at most this many steps. */
+enum { QN_CPU_SPARSE_PANELS = 4, QN_CPU_SPARSE_STEPS = 64 };
 
 typedef struct qn_cpu_filter_survey {
     int64_t sum, magnitudes;
@@ -61,11 +65,17 @@ typedef struct qn_cpu_conv_routines {
 
     /* The rest is NULL where the level has nothing to gain by it, as is Winograd on codes. */
 
+    /* Sets bit k of marks[i] unless row i of a is 0 at step k, and returns how many it has set. The steps lie side by
+     * side, in whole vectors. */
+    int (*mark_nonzeros)(uint64_t *marks, const qn_cpu_product *product);
+    /* multiply_floats over those steps alone, for b and the panels after it. To accumulate, the sums start from c. */
+    void (*multiply_marked)(const qn_cpu_product *product, const uint64_t *marks, ptrdiff_t panel_pitch);
+
     /* uint8 in a and int8 in b, for which the sum of two neighbouring products must fit in 16 bits. */
     qn_cpu_multiply *multiply_narrow;
     /* For each two neighbouring columns of w, which has an even number, the largest magnitude of their sum. */
     void (*survey_pairs)(int16_t *largest, const int8_t *w, qn_cpu_matrix matrix);
-    /* y = min(max(x - low, 0), width). Reads and writes whole vectors. */
+    /* With u = max(x - low, 0), y = min(u, max(width, 255 - the neighbour's u)). Reads and writes whole vectors. */
     void (*clamp_to_bands)(uint8_t *y, const uint8_t *x, size_t count, qn_cpu_bands bands);
     /* Lists what the product's a, which is such a y, lacks of x, and returns how many entries it has made. The steps
      * come in runs of `run_steps` consecutive words, each of which may be read a vector past its end. */

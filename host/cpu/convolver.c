@@ -1,5 +1,7 @@
 #include "cpu/convolver.h"
 
+#include "cpu/sparse.h"
+
 static int clamp(int64_t value, int low, int high) { return (int)QN_MIN(QN_MAX(value, low), high); }
 
 qn_status qn_cpu_plan_convolver(qn_cpu_convolver *c, qn_cpu_setup *setup, qn_cpu_groups groups) {
@@ -13,8 +15,9 @@ qn_status qn_cpu_plan_convolver(qn_cpu_convolver *c, qn_cpu_setup *setup, qn_cpu
     c->out_pitch = c->columns = groups.count * groups.columns;
     const double steps = (double)c->conv.window.kernel_h * c->conv.window.kernel_w * groups.channels;
     const bool weights_are_near = steps * c->columns * qn_cpu_form_bytes(patches->form) <= NEAR_WEIGHT_BYTES;
-    c->chunk =
-        clamp(CHUNK_WORDS / c->columns, weights_are_near ? QN_CPU_TILE_MULTIPLE : FEWEST_POSITIONS, MOST_POSITIONS);
+    c->may_be_sparse = qn_cpu_suits_sparse(setup->level, c, groups);
+    const int fewest = weights_are_near && !c->may_be_sparse ? QN_CPU_TILE_MULTIPLE : FEWEST_POSITIONS;
+    c->chunk = clamp(CHUNK_WORDS / c->columns, fewest, MOST_POSITIONS);
     c->chunk -= c->chunk % QN_CPU_TILE_MULTIPLE;
     QN_TRY(qn_cpu_plan_patches(patches, setup->threads));
     QN_TRY(qn_cpu_cut_panels(&c->panels, setup, groups));
@@ -22,6 +25,7 @@ qn_status qn_cpu_plan_convolver(qn_cpu_convolver *c, qn_cpu_setup *setup, qn_cpu
     c->split =
         qn_cpu_divide(setup->threads, patches->blocks, 1, pixels * (double)c->panels.padded * (0.5 + steps / 16));
     c->staging = qn_cpu_reserve(setup, c->split.shares, patches->staging_bytes);
+    if (c->may_be_sparse) c->marks = qn_cpu_reserve(setup, c->split.shares, qn_cpu_marks_bytes(c));
     return QN_OK;
 }
 
@@ -76,8 +80,8 @@ qn_cpu_product qn_cpu_panel_product(const qn_cpu_job *job, const qn_cpu_convolve
 
 void qn_cpu_convolve(const qn_cpu_job *job, const qn_cpu_convolver *c, const qn_cpu_sweep *sweep,
                      qn_cpu_positions positions) {
-    for (const qn_cpu_panel *panel = c->panels.at; panel < c->panels.at + c->panels.count; panel++) {
-        const qn_cpu_product product = qn_cpu_panel_product(job, c, sweep, panel, positions);
+    for (int i = qn_cpu_convolve_sparse(job, c, sweep, positions); i < c->panels.count; i++) {
+        const qn_cpu_product product = qn_cpu_panel_product(job, c, sweep, &c->panels.at[i], positions);
         c->multiply(&product);
     }
 }

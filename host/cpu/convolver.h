@@ -15,7 +15,8 @@ typedef struct qn_cpu_convolver {
     int out_pitch;      /* from one output pixel to the next: `columns`, unless the kernel raises it */
     int chunk;          /* how many positions go through all the panels before the next ones start */
     qn_cpu_split split; /* of blocks */
-    qn_cpu_scratch staging;
+    bool may_be_sparse;
+    qn_cpu_scratch staging, marks;
 } qn_cpu_convolver;
 
 /* One product over each block. Its weights start at step `first_step` of the packed ones. */
@@ -65,6 +66,7 @@ static inline void *qn_cpu_panel_weights(const qn_cpu_job *job, const qn_cpu_con
 /* Some positions of one block. Without the sweep's out_at, `out` is the output of position `first`. */
 typedef struct qn_cpu_positions {
     const void *staged;
+    int share; /* whose scratch memory to use */
     int first, count;
     const void *initial; /* a word for each column; may be NULL */
     void *out;

@@ -17,7 +17,10 @@ typedef struct qn_cpu_setup {
     qn_pool *pool;          /* lives as long as the call */
     void *plan;             /* set by the kernel, and handed to each launch */
     size_t workspace_bytes; /* so far */
+    bool can_lead;          /* set by a kernel that calls qn_cpu_follow */
 } qn_cpu_setup;
+
+typedef struct qn_cpu_chain qn_cpu_chain;
 
 /* A call while it runs. */
 typedef struct qn_cpu_job {
@@ -29,6 +32,7 @@ typedef struct qn_cpu_job {
     void *plan;
     char *workspace;
     qn_cpu_extremes *extremes; /* one for each thread */
+    qn_cpu_chain *chain;       /* that it leads, or NULL */
 } qn_cpu_job;
 
 typedef struct qn_cpu_kernel {

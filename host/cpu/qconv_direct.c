@@ -152,7 +152,8 @@ static double sample_excess(const qn_cpu_job *job, const uint8_t *widths) {
         const uint8_t *width = widths + 4 * place % (uint64_t)conv->in_channels;
         for (int k = 0; k < PIECE_WORDS; k++, word += 4, width += 4) {
             bool any = false;
-            for (int j = 0; j < 4; j++) any |= (word[j] < low) | (word[j] - low > width[j]);
+            for (int j = 0; j < 4; j++)
+                any |= (word[j] < low) | (word[j] - low > QN_MAX(width[j], UINT8_MAX - (word[j ^ 1] - low)));
             outside += any;
         }
     }

@@ -42,7 +42,8 @@ typedef struct qn_sequence {
     const qn_call **calls;
     size_t count;
     qn_mem workspace; /* enough for any one of them */
-    /* Set by record. The bytes are at most what launches read and write, if each touches a byte only once. */
+    /* Set by record. The bytes, which only GPUs count, are at most what launches read and write, if each touches a byte
+     * only once. */
     size_t launches, bytes_moved;
     void *state;
 } qn_sequence;
@@ -89,6 +90,7 @@ struct qn_device {
     bool is_gpu;
     bool is_simulated;     /* a stand-in or a checker: its timings mean nothing */
     bool separate_buffers; /* give each tensor its own buffer, so that a checker sees overruns */
+    bool has_launcher;     /* device/gpu/ drives it: it fuses residuals into layers, and takes memory of its own */
     bool merges_calls;     /* a sequence runs small calls of many layers as one, unless they reuse memory */
     bool has_bf16;         /* it makes use of bf16_backward */
 

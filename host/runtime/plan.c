@@ -154,7 +154,7 @@ qn_status qn_plan_create_sized(qn_plan **out, size_t *needed, qn_device *device,
     plan->device = device;
     const qn_status status = build(plan, graph);
     /* A GPU also takes memory of its own while it prepares and records. */
-    if (plan->lacks_room || (status == QN_ERR_NO_MEMORY && device->ops->record)) *needed = plan->needed_bytes;
+    if (plan->lacks_room || (status == QN_ERR_NO_MEMORY && device->has_launcher)) *needed = plan->needed_bytes;
     if (status == QN_OK)
         *out = plan;
     else

@@ -66,7 +66,7 @@ static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
 /* A device may add a residual within the convolution before it, so the sum must not take the memory of its inputs. */
 static bool may_fuse_with_next(const qn_schedule *schedule, size_t index) {
     const qn_step *step = &schedule->lowering.steps[index];
-    return schedule->device->ops->record && index + 1 < schedule->lowering.count &&
+    return schedule->device->has_launcher && index + 1 < schedule->lowering.count &&
            step[0].call.kernel == QN_KERNEL_QCONV && step[1].call.kernel == QN_KERNEL_QBINARY;
 }
 

@@ -175,7 +175,7 @@ int main(int argc, char **argv) {
     qn_device *device = NULL;
     if (shrink >= 1 && shrink <= 64)
         require(qn_device_open(&device, argv[1], &(qn_device_config){0, print_note, .note_user = stderr}));
-    if (!device || !device->ops->record) {
+    if (!device || !device->has_launcher) {
         fputs("usage: kernel_times cuda|opencl SHRINK, where SHRINK is from 1 to 64\n", stderr);
         qn_device_close(device);
         return 2;

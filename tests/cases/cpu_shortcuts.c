@@ -267,3 +267,19 @@ QN_TEST(CpuNarrow, HoldsChunksThatAreAllExcess) {
     check_sums("avx2", 1, l);
     CHECK_EQ(excess_entries, 150 * 4 * 16); /* pixels, words and panels */
 }
+
+/* Every two codes whose sum is at most 255, and then one pair that is over, against the largest weights. */
+QN_TEST(CpuNarrow, TakesALargeCodeBesideASmallOne) {
+    const layer l = make_layer(&(shape){256, 16, 1, {1, {16, 16}, .kernel = {1, 1}}}, 0);
+    for (int i = 0; i < l.inputs; i += 2) {
+        l.x[i] = (uint8_t)(i / 256);
+        l.x[i + 1] = (uint8_t)QN_MAX(255 - l.x[i] - i % 256 / 2, 0);
+    }
+    for (int i = 0; i < l.weights; i++) l.w[i] = i / 256 % 2 ? INT8_MAX : INT8_MIN;
+    check_sums("avx2", 1, l);
+    CHECK(narrow_calls > 0);
+    CHECK_EQ(excess_entries, 0);
+    l.x[0] = 2;
+    check_sums("avx2", 1, l);
+    CHECK_EQ(excess_entries, 1);
+}

@@ -153,6 +153,7 @@ static qn_result *verify_subject_with_fault(subject s, void (*chosen)(const qn_c
     sound_ops = s.context->device->ops;
     faulty_ops = *sound_ops;
     faulty_ops.launch = launch_with_fault;
+    faulty_ops.record = NULL; /* a replay would pass the fault by */
     fault = chosen;
     s.context->device->ops = &faulty_ops;
     return qn_test_verify(s.context, s.prepared, s.int8, s.data, options);

@@ -3,6 +3,7 @@
 #define QN_CPU_ROUTINES_CONV_H
 
 #include "cpu/routines/narrow.h"
+#include "cpu/routines/sparse.h"
 #include "cpu/routines/winograd.h"
 
 /* In runs whose sums fit in 16 bits, which the compiler vectorizes. */
@@ -71,6 +72,10 @@ static const qn_cpu_conv_routines conv_routines = {
     .spread_codes = spread_codes,
     .spread_code_filters = spread_code_filters,
     .collect_sums = collect_sums,
+#endif
+#ifdef HAS_LANE_BITS
+    .mark_nonzeros = mark_nonzeros,
+    .multiply_marked = multiply_marked,
 #endif
 #ifdef HAS_NARROW_PRODUCTS
     .multiply_narrow = multiply_narrow,

@@ -22,9 +22,13 @@ static void survey_pairs(int16_t *restrict largest, const int8_t *restrict w, qn
 
 static void clamp_to_bands(uint8_t *y, const uint8_t *x, size_t count, qn_cpu_bands bands) {
     const __m256i low = _mm256_set1_epi8((char)bands.low);
+    const __m256i neighbours =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(1, 0, 3, 2, 5, 4, 7, 6, 9, 8, 11, 10, 13, 12, 15, 14));
     for (size_t i = 0, turn = 0; i < count; i += sizeof(vfloat)) {
-        const __m256i widths = (__m256i)v_load(bands.widths + turn);
-        v_store(y + i, (vfloat)_mm256_min_epu8(_mm256_subs_epu8((__m256i)v_load(x + i), low), widths));
+        const __m256i code = _mm256_subs_epu8((__m256i)v_load(x + i), low);
+        const __m256i left_by_neighbour = ~_mm256_shuffle_epi8(code, neighbours);
+        const __m256i most = _mm256_max_epu8((__m256i)v_load(bands.widths + turn), left_by_neighbour);
+        v_store(y + i, (vfloat)_mm256_min_epu8(code, most));
         turn += sizeof(vfloat);
         if (turn >= (size_t)bands.period) turn -= (size_t)bands.period;
     }

@@ -56,6 +56,10 @@ INLINE void v_store_u8x4(uint8_t *to, const vint x[4]) {
     v_store(to, (vfloat)_mm256_permutevar8x32_epi32(bytes, (__m256i)(vint){0, 4, 1, 5, 2, 6, 3, 7}));
 }
 
+#define HAS_LANE_BITS
+
+INLINE unsigned v_lane_bits(vint mask) { return (unsigned)_mm256_movemask_ps((__m256)mask); }
+
 #if CODES_PER_WORD == 4
 INLINE vword v_dot_halves(vword sum, vword a, vword b) {
     return (vword)_mm256_dpwssd_avx_epi32((__m256i)sum, (__m256i)a, (__m256i)b);
