@@ -31,7 +31,8 @@ enum {
     FLAGS_BENCH = 1 << 10,
     FLAGS_FREEZE = 1 << 11,
     FLAGS_INSPECT = 1 << 12,
-    FLAGS_COMPRESS = 1 << 13
+    FLAGS_COMPRESS = 1 << 13,
+    FLAGS_LONG_RUN = 1 << 14
 };
 
 enum { MOST_FILES = 2 };

@@ -85,6 +85,7 @@ QN_TEST(Refusal, BadUsage) {
     check_refusal(2, "prepare @net.onnx", "--output is missing");
     check_refusal(2, "inspect @net.onnx extra", "unexpected argument 'extra'");
     check_refusal(2, "inspect @net.onnx --steps 3", "no flag --steps");
+    check_refusal(2, "bench @net.onnx --checkpoint @saved.onnx", "no flag --checkpoint");
     check_refusal(2, QUANTIZE " --data", "--data needs a value");
     check_refusal(2, QUANTIZE " --data @data.npz --steps many", "--steps|'many'");
     check_refusal(2, QUANTIZE " --data @data.npz --weight-bits=9", "weight-bits|2 to 8|'ort'");
