@@ -18,6 +18,7 @@ void qn_data_destroy(qn_data *data) {
     qn_tensor_destroy(data->decoded);
     qn_free(data->warning);
     qn_free(data->source);
+    qn_free(data->labels_source);
     qn_free(data);
 }
 

@@ -7,12 +7,14 @@
 
 struct qn_data {
     qn_arrays arrays;
-    qn_images *images;  /* the unnamed array, if it is image files */
-    qn_tensor *decoded; /* all of those, once qn_data_find was asked for them */
-    char *warning;      /* for the first job that uses it to give */
-    char *source;       /* the path it was read from, or NULL */
-    bool is_flat;       /* its unnamed array does not say what shape a sample has */
-    bool holds_pixels;  /* its unnamed array is an IDX file's bytes, which stand for byte / 255 */
+    qn_images *images;   /* the unnamed array, if it is image files */
+    qn_tensor *decoded;  /* all of those, once qn_data_find was asked for them */
+    char *warning;       /* for the first job that uses it to give */
+    char *source;        /* the path it was read from, or NULL */
+    char *labels_source; /* the path that the option `labels` gave, or NULL */
+    int64_t limit;       /* the option of that name, or 0 */
+    bool is_flat;        /* its unnamed array does not say what shape a sample has */
+    bool holds_pixels;   /* its unnamed array is an IDX file's bytes, which stand for byte / 255 */
 };
 
 /* What messages call it. */

@@ -103,9 +103,12 @@ static qn_status read_data(qn_data *data, const char *path, const qn_options *op
     const qn_status status = kind == ARRAYS ? read_arrays(data, options) : read_images(data, kind, options);
     if (status != QN_OK) return kind == ARRAYS ? status : qn_fail_in(status, "%s", path);
     const char *labels = qn_option_text(options, "labels", NULL);
-    if (labels) QN_TRY(read_labels(data, labels, options));
-    const int64_t limit = qn_option_int(options, "limit", 0);
-    return limit ? keep_first(data, limit) : QN_OK;
+    if (labels) {
+        data->labels_source = qn_copy_text(labels);
+        QN_TRY(data->labels_source ? read_labels(data, labels, options) : QN_ERR_NO_MEMORY);
+    }
+    data->limit = qn_option_int(options, "limit", 0);
+    return data->limit ? keep_first(data, data->limit) : QN_OK;
 }
 
 qn_status qn_data_load(qn_data **out, const char *path, const qn_options *options) {

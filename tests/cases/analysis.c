@@ -106,6 +106,16 @@ QN_TEST(Search, LeavesTheFewestLayersInFloatAndCanBeRepeated) {
     CHECK(qn_test_same_file(qn_test_temp_path("out.onnx"), qn_test_temp_path("again.onnx")));
 }
 
+QN_TEST(Search, ItsFileKeepsTheEvaluationsLabelsAndLimit) {
+    write_job(1, false);
+    CHECK_OK(qn_data_save(qn_test_data("labels:int64[300]{0,1,1}"), qn_test_temp_path("labels.npz")));
+    const qn_result *first = qn_test_quench_json(
+        0, JOB "--eval-labels @labels.npz --eval-limit 50 --max-drop 1 --save-config @settings.yaml");
+    const qn_result *again = qn_test_quench_json(0, "quantize --config @settings.yaml -o @again.onnx");
+    CHECK_NUMBER(again, "int8.samples", 50);
+    CHECK_NUMBER(again, "int8.loss", qn_result_number(first, "int8.loss"));
+}
+
 QN_TEST(Search, StopsAtOnceWhereNothingIsWrong) {
     write_job(1, false);
     const qn_result *result = qn_test_quench_json(0, JOB "--search --max-drop 0.05");

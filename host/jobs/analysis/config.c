@@ -34,10 +34,18 @@ static qn_status add_line(lines *file, const char *key, const char *value) {
     return status;
 }
 
+static qn_status add_eval_data(lines *file, const qn_data *data) {
+    char limit[sizeof "-9223372036854775807"];
+    snprintf(limit, sizeof limit, "%lld", (long long)data->limit);
+    QN_TRY(add_line(file, "eval-data", data->source));
+    QN_TRY(add_line(file, "eval-labels", data->labels_source));
+    return add_line(file, "eval-limit", data->limit ? limit : NULL);
+}
+
 static qn_status compose(lines *file, const qn_job *job, const qn_graph *model, const qn_data *eval_data) {
     QN_TRY(add_line(file, "model", model->header.source));
     QN_TRY(add_line(file, "data", job->samples.data->source));
-    QN_TRY(add_line(file, "eval-data", eval_data ? eval_data->source : NULL));
+    if (eval_data) QN_TRY(add_eval_data(file, eval_data));
     for (int i = 0; qn_option_key(i); i++)
         if (qn_option_shapes_result(qn_option_key(i)))
             QN_TRY(add_line(file, qn_option_key(i), qn_option_text(job->options, qn_option_key(i), NULL)));
