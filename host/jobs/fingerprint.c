@@ -56,3 +56,31 @@ uint32_t qn_fingerprint_initializers(const qn_graph *graph) {
         if (qn_value_is_initializer(value)) sum += add_tensor(add_text(0, value->name), value->data);
     return sum;
 }
+
+static qn_status add_sample(uint32_t *sum, const qn_data *data, int64_t row) {
+    const uint32_t place = qn_fingerprint_bytes(0, &row, sizeof row);
+    if (data->images) {
+        const char *path = data->images->file[row].path, *slash = strrchr(path, '/');
+        *sum += add_text(place, slash ? slash + 1 : path);
+    }
+    for (size_t i = 0; i < data->arrays.count; i++) {
+        const qn_named_array *array = &data->arrays.item[i];
+        const qn_shape *shape = qn_array_shape(array);
+        const void *values = NULL;
+        const qn_status status = qn_array_row(&values, array, row);
+        if (status != QN_OK) return qn_fail_in(status, "%s", qn_data_name(data));
+        *sum += qn_fingerprint_bytes(place, values,
+                                     (size_t)qn_shape_span(shape, 1, shape->rank) * qn_type_size(qn_array_type(array)));
+    }
+    return QN_OK;
+}
+
+qn_status qn_fingerprint_data(uint32_t *out, const qn_data *data) {
+    enum { MOST_SAMPLES = 256 };
+    qn_samples all;
+    *out = 0;
+    QN_TRY(qn_samples_all(&all, data));
+    for (int64_t i = 0, count = QN_MIN(all.count, MOST_SAMPLES); i < count; i++)
+        QN_TRY(add_sample(out, data, i * all.count / count));
+    return QN_OK;
+}

@@ -30,6 +30,7 @@ qn_status qn_training_identify(qn_training *t, const json_t *settings, uint32_t 
     for (int i = 0; i < QN_COUNTOF(given_options); i++)
         QN_TRY(qn_json_set(t->identity, given_options[i],
                            qn_json_text(qn_option_text(t->job->options, given_options[i], NULL))));
+    QN_TRY(qn_fingerprint_data(&t->data_fingerprint, samples->data));
     return qn_json_set(t->identity, "nodes", json_integer(qn_fingerprint_nodes(t->model)));
 }
 
@@ -78,11 +79,20 @@ static qn_status take_readings(qn_readings *readings, const qn_checkpoint *check
     return json_array_extend(readings->curve, curve) == 0 ? QN_OK : qn_fail_no_memory();
 }
 
+/* No refusal, because the sample that stopped the run may have been repaired. */
+static void warn_of_other_data(const qn_training *t, const qn_checkpoint *checkpoint) {
+    const json_t *saved = json_object_get(checkpoint->record, "data");
+    if (saved && json_integer_value(saved) != t->data_fingerprint)
+        qn_device_note(t->job->context->device, "%s is not the data that %s was trained on, or has changed",
+                       qn_data_name(t->job->samples.data), t->checkpoint_path);
+}
+
 static qn_status resume_from(qn_training *t, qn_checkpoint *checkpoint) {
     QN_TRY(qn_checkpoint_read(checkpoint, t->checkpoint_path));
     QN_TRY(qn_graph_blame(checkpoint->graph, check_identity(t, checkpoint)));
     QN_TRY(qn_graph_blame(checkpoint->graph, take_readings(&t->readings, checkpoint)));
     QN_TRY(qn_checkpoint_fill(&t->snapshot, &t->trainer.program, checkpoint));
+    warn_of_other_data(t, checkpoint);
     t->saved_step = checkpoint->step;
     qn_note(t->job->context, "resuming from %s after step %" PRId64, t->checkpoint_path, checkpoint->step);
     return QN_OK;
@@ -129,9 +139,10 @@ static qn_status write_checkpoint(json_t **unused, void *training) {
     const qn_readings *readings = &t->readings;
     json_t *record = NULL;
     (void)unused;
-    QN_TRY(qn_json_give(&record, json_pack("{sOsIsososO}", "run", t->identity, "read_at", (json_int_t)readings->step,
-                                           "first_loss", qn_json_real(readings->first), "last_loss",
-                                           qn_json_real(readings->latest), "curve", readings->curve)));
+    QN_TRY(qn_json_give(&record,
+                        json_pack("{sOsIsIsososO}", "run", t->identity, "data", (json_int_t)t->data_fingerprint,
+                                  "read_at", (json_int_t)readings->step, "first_loss", qn_json_real(readings->first),
+                                  "last_loss", qn_json_real(readings->latest), "curve", readings->curve)));
     const qn_status status = qn_checkpoint_write(t->checkpoint_path, t->model, &t->snapshot, record);
     json_decref(record);
     return status;

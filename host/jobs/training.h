@@ -20,7 +20,8 @@ typedef struct qn_training {
     qn_readings readings;
     const char *checkpoint_path; /* may be NULL */
     json_t *identity;            /* what a checkpoint must agree on, to be resumed */
-    int64_t saved_step;          /* of the checkpoint, or 0 while this run has none */
+    uint32_t data_fingerprint;
+    int64_t saved_step; /* of the checkpoint, or 0 while this run has none */
 } qn_training;
 
 /* These two come before planning. `settings` is the job's result so far, and `origin` the fingerprint of the model

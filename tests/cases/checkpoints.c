@@ -139,6 +139,18 @@ QN_TEST(Checkpoint, IsSavedOnSigintAndSigterm) {
     check_ends_as_unbroken(second + 10);
 }
 
+QN_TEST(Checkpoint, WarnsOfOtherDataOfTheSameSize) {
+    const char *resume = "--checkpoint @checkpoint.onnx --resume", *warning = "data.npz is not the data that";
+    qn_test_write_small_job(8);
+    qn_test_quench(0, command("out.onnx", 2, resume));
+    CHECK(!strstr(qn_test_quench(0, command("out.onnx", 3, resume)).err, warning));
+    const qn_data *changed = qn_test_small_data(8);
+    const qn_tensor *x = qn_data_find(changed, "x");
+    ((float *)x->values)[qn_tensor_count(x) - 1] += 1;
+    CHECK_OK(qn_data_save(changed, qn_test_temp_path("data.npz")));
+    CHECK_CONTAINS(qn_test_quench(0, command("out.onnx", 4, resume)).err, warning);
+}
+
 /* With a checkpoint after every step, most kills fall inside a write. */
 QN_TEST(Checkpoint, SurvivesSigkillAtRandomMoments) {
     enum { SEED = 8, KILLS = 5 };
