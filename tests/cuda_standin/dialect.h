@@ -1,10 +1,11 @@
-/* The kernels' dialect for the host: C11 on the fibers of threads.h, with CUDA's warp instructions modelled. */
+/* The kernels' dialect for the host: C11 on the fibers of threads.h, with CUDA's warp instructions modelled. It must
+ * compile without NVIDIA's headers, because other tests use it. */
 #ifndef STANDIN_DIALECT_H
 #define STANDIN_DIALECT_H
 
 #include <math.h>
+#include <stddef.h>
 
-#include "standin.h"
 #include "tensor_cores.h"
 
 #define QN_DEVICE_CODE
@@ -58,8 +59,6 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
 }
 
 #define qn_native_dot4 qn_dot4
-
-QN_FUNCTION void *qn_memory_at(qn_u64 address) { return address ? standin_reach(address, 1, "a table") : NULL; }
 
 QN_FUNCTION void qn_increment(qn_u32 *counter) { ++*counter; }
 

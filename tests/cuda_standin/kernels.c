@@ -2,6 +2,9 @@
 #include "kernels.h"
 
 #include "dialect.h"
+#include "standin.h"
+
+QN_FUNCTION void *qn_memory_at(qn_u64 address) { return address ? standin_reach(address, 1, "a table") : NULL; }
 
 #include "kernels/merged.h"
 #include "kernels/tensor.h"
