@@ -8,9 +8,11 @@
 #include "ops/ops.h"
 
 #define ON_CPU " --device cpu --threads 1"
+/* For Open MPI 4 and 5, with `false` in place of ssh, which need not be installed. */
 #define MPIRUN                                                                                                         \
     "env HWLOC_COMPONENTS=-opencl,-gl mpirun --allow-run-as-root --oversubscribe --bind-to none --timeout 600 "        \
-    "--mca plm isolated --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include lo "     \
+    "--mca plm_rsh_agent false --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include " \
+    "lo "                                                                                                              \
     "--mca mpi_yield_when_idle 1 --mca odls_base_sigkill_timeout 0"
 
 static void need_mpi(void) {
