@@ -11,22 +11,22 @@
 /* For Open MPI 4 and 5, with `false` in place of ssh, which need not be installed. */
 #define MPIRUN                                                                                                         \
     "env HWLOC_COMPONENTS=-opencl,-gl mpirun --allow-run-as-root --oversubscribe --bind-to none --timeout 600 "        \
-    "--mca plm_rsh_agent false --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca oob_tcp_if_include " \
-    "lo "                                                                                                              \
+    "--mca plm_rsh_agent false --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo "                          \
     "--mca mpi_yield_when_idle 1 --mca odls_base_sigkill_timeout 0"
 
-static void need_mpi(void) {
+/* Skips without MPI. Open MPI 5 refuses the loopback interface for talk between launchers; one machine has none. */
+static const char *flags_for_version(void) {
     if (access(qn_test_built_path("quench-mpi.so"), R_OK) != 0) qn_test_skip("this build has no MPI module");
-    if (qn_test_spawn((const char *[]){"sh", "-c", "mpirun --version | grep -q 'Open MPI'", NULL}, NULL).status != 0)
-        qn_test_skip("needs Open MPI's mpirun");
+    const char *version = qn_test_spawn((const char *[]){"sh", "-c", "mpirun --version", NULL}, NULL).out;
+    if (!strstr(version, "Open MPI")) qn_test_skip("needs Open MPI's mpirun");
+    return strstr(version, "MPI) 4.") ? "--mca oob_tcp_if_include lo" : "";
 }
 
 /* Each rank runs `script` by sh, with the program as its arguments. */
 static qn_test_process launch_through(const char *script, int ranks, int status, const char *line) {
-    static bool is_checked;
-    if (!is_checked) need_mpi();
-    is_checked = true;
-    char **words = qn_test_split(qn_test_format(MPIRUN " -n %d sh -c SCRIPT", ranks), " ");
+    static const char *flags;
+    if (!flags) flags = flags_for_version();
+    char **words = qn_test_split(qn_test_format(MPIRUN " %s -n %d sh -c SCRIPT", flags, ranks), " ");
     size_t count = 0;
     while (words[count]) count++;
     words[count - 1] = (char *)qn_test_format("export ASAN_OPTIONS=$ASAN_OPTIONS:detect_leaks=0; %s", script);
