@@ -1,5 +1,4 @@
 /* Data-parallel runs under Open MPI's mpirun, on this machine's loopback interface. */
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -192,9 +191,10 @@ static qn_test_process signal_rank_1(int ranks, const char *signal_name) {
 
 QN_TEST(Ranks, EndWhenOneDiesAndResumeAsAnotherNumber) {
     qn_test_write_small_job(8);
-    /* The launcher reports the dead rank or one that lost it, whichever it hears of first, or else its own timeout. */
-    const int status = signal_rank_1(3, "KILL").status;
-    CHECK_THAT(status != 0 && status != ETIMEDOUT, "exit status %d", status);
+    /* The status is that of the dead rank or of one that lost it, whichever the launcher hears of first. */
+    const qn_test_process killed = signal_rank_1(3, "KILL");
+    CHECK_THAT(killed.status != 0 && !strstr(killed.err, "time limit") && !strstr(killed.out, "time limit"),
+               "exit status %d: %s", killed.status, killed.err);
     const int killed_at = qn_test_checkpoint_step(checkpoint_of(0));
     const qn_test_process stopped = signal_rank_1(2, "TERM");
     const int stopped_at = qn_test_checkpoint_step(checkpoint_of(0));
