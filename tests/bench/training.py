@@ -89,6 +89,7 @@ def compare_memory(bench: Bench) -> None:
     print_heading(
         "Peak memory of the quantized step, in MiB", "Model", "Batch", "Counting", "quench", "PyTorch", "Ratio"
     )
+    _, their_imports = output_and_peak(sys.executable, "-c", "import torch_step")
     for name in bench.models("resnet18"):
         batch = bench.batch(name)
         flags = ["--device", "cpu", "--steps", 1, "--batch", batch, "--threads", bench.threads, "--json"]
@@ -98,6 +99,7 @@ def compare_memory(bench: Bench) -> None:
         )
         for counted, ours, theirs in (
             ("the whole process", our_process, their_process),
+            ("the process, less PyTorch's imports", our_process, their_process - their_imports),
             ("tensors and workspace", json.loads(result)["peak_bytes"], int(tensors)),
         ):
             print_row(name, batch, counted, number(ours / MIB), number(theirs / MIB), ratio([theirs], [ours]))
