@@ -17,6 +17,8 @@ from torch import Tensor
 
 # How near to a tie or a bound, in steps, single precision may fall on the other side.
 SLACK = 2e-3
+# A mask's byte is 0 where the gradient stops, and elsewhere holds the rounding residue.
+RESIDUE_ZERO, RESIDUE_LEVELS = 128, 254
 
 
 def quantizer_tensors(model: onnx.ModelProto) -> list[str]:
@@ -61,6 +63,10 @@ class StraightThrough(Interpreter):
         passes = 1
         if len(node.output) > 1:
             margin = torch.minimum(steps - floor.clamp(min=lowest - 0.5), ceiling.clamp(max=highest + 0.5) - steps)
-            passes = self.ours[node.output[1]]
+            byte = self.ours[node.output[1]]
+            passes = byte != 0
             assert torch.all((passes == (margin > 0)) | (margin.abs() <= slack)), f"{name} has a wrong mask"
+            residue_error = ((byte - RESIDUE_ZERO) / RESIDUE_LEVELS - (our_steps - steps)).abs()
+            is_inside = passes & (margin > 0.5)  # where no bound has moved the code
+            assert torch.all(~is_inside | (residue_error <= 0.5 / RESIDUE_LEVELS + slack)), f"{name}'s residue is wrong"
         return self.ours[name] + passes * (x - x.detach())
