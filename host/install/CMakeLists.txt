@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 file(RELATIVE_PATH library_from_program ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(quench_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${library_from_program}")
+set_target_properties(quench_cli PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${library_from_program}")
 install(TARGETS quench_cli)
 install(TARGETS quench EXPORT quench INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/quench TYPE INCLUDE)
@@ -16,9 +16,10 @@ foreach(module quench_cuda quench_opencl quench_mpi quench_nccl)
 endforeach()
 
 # Libraries from outside the system's folders are found again. Not so for NVIDIA's, which may be link-time stubs.
+# The build takes the same search path, since CMake would pad another with empty entries, which mean the working folder.
 foreach(target quench_cli quench quench_opencl quench_mpi)
   if(TARGET ${target})
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   endif()
 endforeach()
 

@@ -48,6 +48,14 @@ QN_TEST(Installation, RunsTheMainJobWithItsOwnLibraryAndModules) {
     CHECK(!strstr(headers, "stubs") && !strstr(headers, "standin"));
 }
 
+QN_TEST(Installation, NeverLooksForLibrariesInTheWorkingFolder) {
+    const char *paths =
+        shell(install(), qn_test_format("shopt -s nullglob; readelf -d \"$prefix/bin/quench\" \"$libdir\"/*quench*.so"
+                                        " '%s'/{quench,*quench*.so} | grep -o 'path: .*'",
+                                        qn_test_built_path("")));
+    CHECK_THAT(!strstr(paths, "[:") && !strstr(paths, "::") && !strstr(paths, ":]"), "an entry is empty: %s", paths);
+}
+
 QN_TEST(Installation, ExportsWhatTheHeaderDeclaresAndNothingElse) {
     const char *exported =
         shell(install(), "nm -D --defined-only \"$library\" | awk '{print $3}' | sort >exported\n"
