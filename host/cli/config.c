@@ -52,11 +52,12 @@ static const char *list_value(config *c, const yaml_entry *entry) {
 
 static const flag *flag_of(const command *which, const char *name) { return find_flag(which, name, strlen(name)); }
 
-/* Either way to give the length of training overrides both. */
+static bool is_given(const config *c, const flag *f) { return f && c->on_command_line->has[f - flags]; }
+
+/* Either way to give the length of training overrides both. A command may take only one of them. */
 static bool is_overridden(const config *c, const flag *f) {
     const flag *steps = flag_of(c->which, "steps"), *epochs = flag_of(c->which, "epochs");
-    const bool *given = c->on_command_line->has;
-    return f == steps || f == epochs ? given[steps - flags] || given[epochs - flags] : given[f - flags];
+    return f == steps || f == epochs ? is_given(c, steps) || is_given(c, epochs) : is_given(c, f);
 }
 
 static bool set_from(config *c, const yaml_entry *entry, const flag *f, const char *value) {

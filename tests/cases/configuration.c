@@ -37,11 +37,24 @@ QN_TEST(Configuration, TheCommandLineWinsAndOtherCommandsKeysAreIgnored) {
     write_config(JOB);
     CHECK_NUMBER(qn_test_quench_json(0, "train --batch 2 --config @job.yaml"), "batch", 2);
     CHECK_NUMBER(qn_test_quench_json(0, "train --config @job.yaml --epochs 3"), "steps", 6);
+    CHECK_NUMBER(qn_test_quench_json(0, "bench --config @job.yaml"), "steps", 2);
     CHECK_NUMBER(qn_test_quench_json(0, "eval --config @job.yaml"), "samples", 8);
     CHECK_CONTAINS(qn_test_quench(2, "inspect @absent.onnx --config @job.yaml").err, "absent.onnx");
     qn_test_quench(0, "prepare --config @job.yaml -o @a.onnx --skip /none --reduce-range=false");
     qn_test_quench(0, "prepare @net.onnx -o @b.onnx");
     CHECK(same_files("a.onnx", "b.onnx"));
+}
+
+/* The key is either refused for its value, or read on the way to the next line. */
+QN_TEST(Configuration, EveryCommandReadsEachOfItsFlagsAsAKey) {
+    for (char ***command = qn_test_commands(); *command; command++)
+        for (char ***flag = qn_test_flags_of(**command); *flag; flag++) {
+            const char *key = **flag + strlen("--");
+            qn_test_write_text("job.yaml", qn_test_format("%s: 1\nxyzzy: 1\n", key));
+            const char *message = qn_test_quench(2, qn_test_format("%s --config @job.yaml", **command)).err;
+            CHECK_THAT(strstr(message, qn_test_format("line 1: %s", key)) || strstr(message, "line 2: unknown key"),
+                       "%s, %s: %s", **command, key, message);
+        }
 }
 
 QN_TEST(Configuration, ReadsAsPeopleSaveIt) {

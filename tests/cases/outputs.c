@@ -53,13 +53,11 @@ static bool is_listed(const char *command, const char *flag) {
 
 QN_TEST(Outputs, AreAllInTheTableOfThisFile) {
     const char *others = " --data --labels --eval-data --eval-labels --inputs --config ";
-    for (char **line = qn_test_split(qn_test_quench(0, "--help").out, "\n"); *line; line++) {
-        if ((*line)[0] != ' ') continue;
-        const char *command = qn_test_split(*line, " ")[0];
-        if (strcmp(command, "bench") == 0) continue; /* it takes the flags of training, but writes nothing */
-        for (char **row = qn_test_split(qn_test_quench(0, qn_test_format("help %s", command)).out, "\n"); *row; row++) {
-            char **word = qn_test_split(*row, " ");
-            if ((*row)[0] == ' ' && strcmp(word[1], "FILE") == 0 && !strstr(others, qn_test_format(" %s ", word[0])))
+    for (char ***row = qn_test_commands(); *row; row++) {
+        const char *command = (*row)[0];
+        for (char ***flag = qn_test_flags_of(command); *flag; flag++) {
+            char **word = *flag;
+            if (strcmp(word[1], "FILE") == 0 && !strstr(others, qn_test_format(" %s ", word[0])))
                 CHECK_THAT(is_listed(command, word[0]), "%s %s is not tested", command, word[0]);
         }
     }

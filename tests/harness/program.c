@@ -49,3 +49,17 @@ void qn_test_write_small_job(int samples) {
     CHECK_OK(qn_model_save(qn_test_small_net(), qn_test_temp_path("net.onnx")));
     CHECK_OK(qn_data_save(qn_test_small_data(samples), qn_test_temp_path("data.npz")));
 }
+
+/* The rows of a help text are its indented lines. */
+static char ***help_rows(const char *line) {
+    const char *text = qn_test_quench(0, line).out;
+    char ***rows = qn_test_alloc(strlen(text) + 1, sizeof *rows), ***next = rows;
+    for (char **row = qn_test_split(text, "\n"); *row; row++)
+        if ((*row)[0] == ' ') *next++ = qn_test_split(*row, " ");
+    CHECK_THAT(rows[0], "quench %s lists nothing", line);
+    return rows;
+}
+
+char ***qn_test_commands(void) { return help_rows("--help"); }
+
+char ***qn_test_flags_of(const char *command) { return help_rows(qn_test_format("help %s", command)); }

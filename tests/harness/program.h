@@ -16,6 +16,10 @@ void qn_test_refused_in_1_gib(const char *line, const char *causes);
 /* With --json it must print exactly one object. */
 qn_result *qn_test_quench_json(int status, const char *line);
 
+/* What the help lists: rows of words, with the name first. Both the rows and the words end with NULL. */
+char ***qn_test_commands(void);
+char ***qn_test_flags_of(const char *command);
+
 /* Writes qn_test_small_net as @net.onnx, and that many samples for it as @data.npz. */
 void qn_test_write_small_job(int samples);
 
