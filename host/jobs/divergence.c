@@ -7,13 +7,13 @@
 
 enum { STRIDE = 32 };
 
-/* Moves the snapshot on by `stride` steps at a time, while it stays finite and short of `end`. */
+/* Moves the snapshot on by `stride` steps at a time, while it stays sound and short of `end`. */
 static qn_status advance(qn_training *t, int64_t stride, int64_t end) {
     qn_program *program = &t->trainer.program;
     QN_TRY(qn_snapshot_restore(&t->snapshot, program));
-    for (bool is_finite = true; is_finite && t->snapshot.step + stride < end;) {
+    for (bool is_sound = true; is_sound && t->snapshot.step + stride < end;) {
         for (int64_t i = 0; i < stride; i++) QN_TRY(qn_trainer_step(&t->trainer, t->snapshot.step + i));
-        QN_TRY(qn_snapshot_capture(&is_finite, &t->snapshot, program, t->snapshot.step + stride));
+        QN_TRY(qn_snapshot_capture(&is_sound, &t->snapshot, program, t->snapshot.step + stride));
     }
     return QN_OK;
 }
@@ -66,11 +66,13 @@ static qn_status report(const qn_training *t, finding found) {
         qn_set_error("%s; %s holds step %" PRId64, advice, t->checkpoint_path, t->saved_step);
     else
         qn_set_error("%s", advice);
-    if (!found.value) return qn_fail_in(QN_ERR_DIVERGED, "the loss or the weights are no longer finite");
+    const char *name = found.value ? found.value->name : t->snapshot.vanished_scale;
+    if (!name) return qn_fail_in(QN_ERR_DIVERGED, "the loss or the weights are no longer finite");
+    const char *source = found.node ? found.node->op_type : found.value ? "an input" : "a learned scale";
+    const char *fault = found.is_nan ? "holds NaN" : found.value ? "is infinite" : "has fallen to 0";
     return qn_fail_in(QN_ERR_DIVERGED,
                       "training diverged in step %" PRId64 ", where the first bad tensor is '%s' (%s): it %s",
-                      t->snapshot.step + 1, found.value->name, found.node ? found.node->op_type : "an input",
-                      found.is_nan ? "holds NaN" : "is infinite");
+                      t->snapshot.step + 1, name, source, fault);
 }
 
 qn_status qn_training_explain_divergence(qn_training *t, int64_t steps) {

@@ -1,5 +1,7 @@
 #include "jobs/snapshot.h"
 
+#include "passes/quantizers.h"
+
 /* Training's other constants follow from the model's nodes and the batch. */
 static bool is_trainings_own(const qn_value *value, const qn_graph *model) {
     const qn_value *namesake = qn_graph_find(model, value->name);
@@ -7,8 +9,16 @@ static bool is_trainings_own(const qn_value *value, const qn_graph *model) {
            !(namesake && qn_value_is_initializer(namesake));
 }
 
+static bool is_learned_scale(const qn_value *value) {
+    QN_EACH_USE (use, value)
+        if (use->node->op == &qn_op_fake_quant && use->slot == QN_IN_SCALE && qn_quantizer_get(use->node).learned)
+            return true;
+    return false;
+}
+
 static void add_item(qn_snapshot *snapshot, const qn_value *value, bool is_models) {
-    snapshot->item[snapshot->count++] = (qn_snapshot_item){value->name, is_models, qn_tensor_share(value->data), NULL};
+    snapshot->item[snapshot->count++] =
+        (qn_snapshot_item){value->name, is_models, is_learned_scale(value), qn_tensor_share(value->data), NULL};
 }
 
 qn_status qn_snapshot_begin(qn_snapshot *snapshot, const qn_program *program, const qn_graph *model) {
@@ -35,18 +45,28 @@ void qn_snapshot_replace(qn_snapshot_item *item, qn_program *program, const qn_t
     item->tensor = qn_tensor_share(tensor);
 }
 
-qn_status qn_snapshot_capture(bool *is_finite, qn_snapshot *snapshot, qn_program *program, int64_t step) {
+/* No command opens a model with a scale of 0. */
+static bool is_item_sound(qn_snapshot *snapshot, const qn_snapshot_item *item) {
+    for (int64_t i = 0; item->is_learned_scale && i < qn_tensor_count(item->fresh); i++)
+        if (qn_tensor_get(item->fresh, i) == 0) {
+            snapshot->vanished_scale = item->name;
+            return false;
+        }
+    return qn_tensor_is_finite(item->fresh);
+}
+
+qn_status qn_snapshot_capture(bool *is_sound, qn_snapshot *snapshot, qn_program *program, int64_t step) {
     qn_status status = QN_OK;
-    *is_finite = true;
-    for (size_t i = 0; i < snapshot->count && status == QN_OK && *is_finite; i++) {
+    *is_sound = true;
+    for (size_t i = 0; i < snapshot->count && status == QN_OK && *is_sound; i++) {
         qn_snapshot_item *item = &snapshot->item[i];
         const qn_value *state = qn_program_find_state(program, item->name);
         if (state) status = qn_plan_read_tensor(&item->fresh, program->plan, state);
-        if (item->fresh) *is_finite = qn_tensor_is_finite(item->fresh);
+        if (item->fresh) *is_sound = is_item_sound(snapshot, item);
     }
     /* The device goes on after a reduction has been given up, and only this tells. */
     status = qn_ranks_agree(program->ranks, status);
-    const bool keeps = status == QN_OK && *is_finite;
+    const bool keeps = status == QN_OK && *is_sound;
     for (size_t i = 0; i < snapshot->count; i++) {
         qn_snapshot_item *item = &snapshot->item[i];
         if (!item->fresh) continue;

@@ -45,9 +45,9 @@ static qn_status take_reading(qn_training *t, int64_t step) {
 }
 
 static qn_status take_snapshot(qn_training *t, int64_t step) {
-    bool is_finite = false;
-    QN_TRY(qn_snapshot_capture(&is_finite, &t->snapshot, &t->trainer.program, step));
-    return is_finite ? QN_OK : qn_training_explain_divergence(t, step);
+    bool is_sound = false;
+    QN_TRY(qn_snapshot_capture(&is_sound, &t->snapshot, &t->trainer.program, step));
+    return is_sound ? QN_OK : qn_training_explain_divergence(t, step);
 }
 
 static qn_status finish_step(qn_training *t, int64_t step) {

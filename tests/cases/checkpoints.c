@@ -302,6 +302,20 @@ QN_TEST(Divergence, IsFoundInWeightsThatTheLossDoesNotShow) {
     QN_EACH_VALUE (value, kept->graph) CHECK(!value->data || qn_tensor_is_finite(value->data));
 }
 
+/* The sample clips `sum`, and to the benefit of the wrong class, so the first step shrinks that scale: here to nothing.
+ */
+QN_DEVICE_TEST(Divergence, IsFoundInALearnedScaleThatVanishes) {
+    qn_context *context = qn_test_context(device_name);
+    const qn_data *data = qn_test_data("x[1,2]{1,1} labels:int64[1]{1}");
+    const qn_model *net = qn_test_model("input x[?,2]; sum = Gemm x v[2,1]{1}; y = Gemm sum w[1,2]{1,0}");
+    const qn_model *model = qn_test_calibrated(context, net, qn_test_data("x[2,2]{1,0,0,1}"), "act-range=learned");
+    for (int steps = 1; steps <= 40; steps += 39) {
+        CHECK_FAILS(train(context, model, data, saving(qn_test_format("steps=%d lr=100", steps), 1)), QN_ERR_DIVERGED,
+                    "in step 1, where the first bad tensor is 'sum.scale' (a learned scale): it has fallen to 0");
+        CHECK(access(checkpoint(), F_OK) != 0);
+    }
+}
+
 QN_TEST(Divergence, BlamesAnInputThatIsInfinite) {
     const qn_data *data = qn_test_data("x[2,3]{1,2,3,4,inf,6} labels:int64[2]{0,1}");
     CHECK_FAILS(train(qn_test_context("ref"), tiny_net(""), data, "steps=3"), QN_ERR_DIVERGED,
