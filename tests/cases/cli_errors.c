@@ -140,6 +140,8 @@ QN_TEST(Refusal, StepsOutOfOrder) {
     qn_test_quench(0, "prepare @net.onnx -o @prepared.onnx");
     check_refusal(2, "calibrate @net.onnx -o @out.onnx --data @data.npz --device cpu", "net.onnx|prepare it first");
     check_refusal(2, "freeze @prepared.onnx -o @out.onnx", "prepared.onnx|calibrate it first");
+    check_refusal(2, "quantize @prepared.onnx -o @out.onnx --data @data.npz --device cpu",
+                  "prepared.onnx|earlier step");
     check_refusal(2, "eval @prepared.onnx --data @data.npz --device cpu", "calibrate it first");
     check_refusal(2, "prepare @prepared.onnx -o @out.onnx", "earlier step");
     check_refusal(2, "verify @net.onnx --data @data.npz --device cpu", "cannot verify a float model");
