@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "io/onnx.h"
 #include "io/onnx_external.h"
+#include "io/onnx_names.h"
 #include "onnx.pb-c.h"
 #include "ops/op.h"
 
@@ -172,6 +173,7 @@ static QnOnnx__Graph *write_graph(writer *w, const qn_graph *graph) {
     proto->doc = (char *)graph->header.graph_doc;
     proto->metadata = write_properties(w, &proto->n_metadata, graph->header.graph_metadata);
     QN_EACH_NODE (node, graph) APPEND(proto, nodes, write_node(w, node));
+    if (w->status == QN_OK) w->status = qn_onnx_separate_node_names(proto, &w->pool);
     write_initializers(w, proto, graph);
     for (size_t i = 0; i < graph->inputs.count; i++) APPEND(proto, inputs, write_port(w, &graph->inputs.port[i]));
     for (size_t i = 0; i < graph->outputs.count; i++) APPEND(proto, outputs, write_port(w, &graph->outputs.port[i]));

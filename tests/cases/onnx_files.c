@@ -156,3 +156,18 @@ QN_DEVICE_TEST(HalfPrecision, ComputesInFloat32AndKeepsItsPorts) {
     CHECK_OK(qn_model_save(model, qn_test_temp_path("again.onnx")));
     CHECK(qn_test_same_model(qn_test_load(qn_test_temp_path("again.onnx")), model));
 }
+
+QN_TEST(NodeNames, AreWrittenOnceEach) {
+    static const char *const given[] = {"n", "", "n", "n_1", "", "n", "n_1"};
+    static const char *const written[] = {"n", "", "n_2", "n_1", "", "n_3", "n_1_1"};
+    qn_model *model = qn_test_model("input x[2]; a = Relu x; b = Relu a; c = Relu b; d = Relu c; e = Relu d;"
+                                    "f = Relu e; y = Relu f");
+    int i = 0;
+    QN_EACH_NODE (node, model->graph) node->name = given[i++];
+    CHECK_OK(qn_model_save(model, qn_test_temp_path("net.onnx")));
+    const qn_node *node = qn_test_load(qn_test_temp_path("net.onnx"))->graph->first;
+    for (i = 0; i < QN_COUNTOF(written); i++, node = node->next) {
+        const char *name = node->name ? node->name : "";
+        CHECK_THAT(strcmp(name, written[i]) == 0, "node %d is '%s', not '%s'", i, name, written[i]);
+    }
+}
