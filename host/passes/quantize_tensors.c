@@ -54,14 +54,22 @@ static qn_quantizer activation_quantizer(const placer *p, qn_width width) {
     return quantizer;
 }
 
-/* Gives a new FakeQuant its quantizer, and with it the work of a Relu or Clip just before it. */
+static qn_node *sole_clamp_before(const placer *p, const qn_node *node) {
+    const qn_value *x = node->in[QN_IN_X];
+    return x && x->producer && role_of(p, x->producer) == QN_ROLE_CLAMP && qn_value_sole_reader(x) ? x->producer : NULL;
+}
+
+/* Gives a new FakeQuant its quantizer, and with it the work of each Relu or Clip just before it. */
 static void set_quantizer(const placer *p, qn_node *node, qn_quantizer quantizer) {
-    qn_node *clamp = node->in[QN_IN_X] ? node->in[QN_IN_X]->producer : NULL;
-    if (clamp && role_of(p, clamp) == QN_ROLE_CLAMP) {
-        qn_clamp_bounds(clamp, &quantizer.bounds.clip_min, &quantizer.bounds.clip_max);
-        quantizer.bounds.clip_min = fminf(quantizer.bounds.clip_min, quantizer.bounds.clip_max);
+    qn_bounds *bounds = &quantizer.bounds;
+    for (qn_node *clamp = NULL; p->graph->status == QN_OK && (clamp = sole_clamp_before(p, node));) {
+        float low = 0, high = 0;
+        qn_clamp_bounds(clamp, &low, &high);
+        const qn_bounds later = *bounds;
+        bounds->clip_min = fminf(fmaxf(fminf(low, high), later.clip_min), later.clip_max);
+        bounds->clip_max = fminf(fmaxf(high, later.clip_min), later.clip_max);
         quantizer.masked = true;
-        node->name = clamp->name;
+        if (!node->name) node->name = clamp->name;
         qn_node_set_input(node, QN_IN_X, clamp->in[0]);
         qn_node_remove(clamp);
     }
