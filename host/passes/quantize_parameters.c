@@ -22,11 +22,11 @@ static qn_value *emit_scale(qn_node *layer, int slot, qn_node *node) {
     return scale;
 }
 
-static void quantize_bias(qn_node *layer, qn_value *x_scale) {
+void qn_quantize_bias(qn_node *layer, qn_value *x_scale) {
     const qn_node *weights = layer->in[QN_LAYER_WEIGHTS]->producer;
     if (!weights) return;
     qn_quantizer sums = qn_quantizer_of_type(QN_I32);
-    sums.axis = qn_quantizer_get(weights).axis;
+    sums.axis = qn_quantizer_get(weights).axis == QN_PER_TENSOR ? QN_PER_TENSOR : 0;
     qn_node *product = QN_EMIT_NODE(qn_before(layer), mul, weights->in[QN_IN_SCALE], x_scale);
     quantize_parameter(layer, QN_LAYER_BIAS, emit_scale(layer, QN_LAYER_BIAS, product), NULL, &sums);
 }
@@ -104,7 +104,7 @@ void qn_quantize_parameters(qn_node *layer, const qn_target *target, qn_width wi
         quantize_packed_weights(layer);
     else
         quantize_weights(layer, target, width, x_scale);
-    if (layer->in[QN_LAYER_BIAS]) quantize_bias(layer, x_scale);
+    if (layer->in[QN_LAYER_BIAS]) qn_quantize_bias(layer, x_scale);
 }
 
 void qn_add_quantized_bias(qn_node *layer, qn_value *x_scale) {
@@ -112,7 +112,7 @@ void qn_add_quantized_bias(qn_node *layer, qn_value *x_scale) {
     qn_node *rule = qn_value_made_by(layer->in[QN_LAYER_WEIGHTS]->producer->in[QN_IN_SCALE], &qn_op_weight_scale);
     qn_value *bias = qn_graph_add_array(layer->graph, qn_node_label(layer), ".bias", QN_F32, channels, NULL);
     qn_node_set_input(layer, QN_LAYER_BIAS, bias);
-    quantize_bias(layer, x_scale);
+    qn_quantize_bias(layer, x_scale);
     if (!rule) return;
     qn_node_set_input(rule, QN_RULE_BIAS, bias);
     qn_node_set_input(rule, QN_RULE_X_SCALE, x_scale);

@@ -9,6 +9,8 @@
 enum { QN_RULE_WEIGHTS, QN_RULE_BIAS, QN_RULE_X_SCALE, QN_RULE_SHARE };
 
 void qn_quantize_parameters(qn_node *layer, const qn_target *target, qn_width width, qn_value *x_scale);
+/* Rounds the bias to the scale of the sums. The weights must have their FakeQuant. */
+void qn_quantize_bias(qn_node *layer, qn_value *x_scale);
 /* Gives a quantized layer that has no bias one of zeros. */
 void qn_add_quantized_bias(qn_node *layer, qn_value *x_scale);
 

@@ -1,6 +1,8 @@
 /* From a QDQ model back to a calibrated one. Each quantizer stays where it is, with the scale that it has. */
+#include "passes/layer.h"
 #include "passes/passes.h"
 #include "passes/placement.h"
+#include "passes/quantize_parameters.h"
 #include "quant/stage.h"
 
 static qn_status check_no_placement(const qn_graph *graph, const qn_options *options) {
@@ -67,6 +69,15 @@ static qn_status reopen_quantizer(qn_node *node) {
     return node->graph->status;
 }
 
+/* An export for a target with float results stores the bias's codes as floats, which training must leave codes. */
+static void reopen_float_bias(qn_node *layer) {
+    const qn_node *input = qn_value_made_by(layer->in[QN_LAYER_X], &qn_op_fake_quant);
+    const qn_value *bias = layer->in[QN_LAYER_BIAS];
+    if (input && qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant) && bias &&
+        qn_value_is_initializer(bias))
+        qn_quantize_bias(layer, input->in[QN_IN_SCALE]);
+}
+
 qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
     QN_TRY(check_no_placement(graph, options));
     QN_TRY(qn_simplify(graph));
@@ -75,6 +86,9 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
         const qn_status status = node->op == &qn_op_dequantize ? reopen_quantizer(node) : QN_OK;
         if (status != QN_OK) return qn_fail_at(status, node);
     }
+    if (qn_has_float_results(graph))
+        QN_EACH_NODE (node, graph)
+            if (qn_is_layer(node)) reopen_float_bias(node);
     qn_graph_drop_dead(graph);
     qn_stage_set(graph, QN_STAGE_CALIBRATED);
     return qn_infer_shapes(graph);

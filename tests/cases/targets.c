@@ -1,4 +1,6 @@
 /* The targets tensorrt and openvino, whose layers end in float, and the scales of ConvTranspose for every target. */
+#include <math.h>
+
 #include "harness/jobs.h"
 #include "ops/ops.h"
 
@@ -60,6 +62,37 @@ QN_TEST(Targets, TakeBatchNormAndNarrowCodes) {
     for (char **target = qn_test_split("target=tensorrt target=openvino", " "); *target; target++) {
         check_job("cpu", qn_test_small_net(), *target, 4);
         check_job("cpu", qn_test_model(RESIDUAL_NET), qn_test_format("%s weight-bits=4 act-bits=4", *target), 5);
+    }
+}
+
+QN_TEST(Targets, TakeSeveralClampsInARow) {
+    const qn_model *model = qn_test_model(
+        "input x[?,2,6,6]; a = Conv x a.w[4,2,3,3]; wide = Clip a low[]{-1} high[]{0.75}; r = Relu wide;"
+        "again = Relu r; b = Conv again b.w[1,4,2,2]; flat = Flatten b; y = Gemm flat head[4,9] transB=1");
+    for (char **target = qn_test_split("target=tensorrt target=openvino target=ort", " "); *target; target++)
+        check_job("cpu", model, *target, 3);
+}
+
+static double scale_of(const qn_value *dequantized, int channel) {
+    return qn_tensor_get(dequantized->producer->in[QN_IN_SCALE]->data, channel);
+}
+
+QN_TEST(Targets, AFloatBiasStaysACodeWhenTheExportIsTrainedFurther) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_classes("x[8,3]", 4);
+    const qn_model *model = qn_test_model("input x[?,3]; y = Gemm x w[4,3] b[4] transB=1");
+    for (char **target = qn_test_split("target=tensorrt target=openvino", " "); *target; target++) {
+        const qn_model *first = qn_test_exported(qn_test_calibrated(context, model, data, *target));
+        const qn_model *trained = qn_test_trained(NULL, context, first, data, "steps=9 lr=0.05"),
+                       *second = qn_test_exported(trained);
+        CHECK_NUMBER(qn_test_verify(context, trained, second, data, ""), "ok", 1);
+        const qn_node *layer = qn_test_node(second, "/y");
+        CHECK(!qn_tensor_equal(qn_test_node(first, "/y")->in[2]->data, layer->in[2]->data));
+        for (int c = 0; c < 4; c++) {
+            const double code =
+                qn_tensor_get(layer->in[2]->data, c) / scale_of(layer->in[0], 0) / scale_of(layer->in[1], c);
+            CHECK_NEAR(code, rint(code), 0.02);
+        }
     }
 }
 
