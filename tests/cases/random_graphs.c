@@ -113,3 +113,20 @@ QN_DEVICE_TEST(RandomGraphs, GiveTheBitsOfRefOnceQuantized) {
     if (strcmp(device_name, "ref") == 0) qn_test_skip("it is what the others are compared with");
     for_each_network(check_equals_ref, qn_test_context(device_name));
 }
+
+static void check_verifies(const char *text, const qn_data *data, const char *options, void *context) {
+    for (char **target = qn_test_split("ort tensorrt openvino", " "); *target; target++) {
+        const qn_model *prepared =
+            qn_test_calibrated(context, qn_test_model(text), data, qn_test_format("%s target=%s", options, *target));
+        for (int round = 1; round <= 2; round++) {
+            const qn_model *exported = qn_test_exported(prepared);
+            CHECK_THAT(qn_result_number(qn_test_verify(context, prepared, exported, data, "ref-samples=1"), "ok") == 1,
+                       "export %d for %s does not verify: %s", round, *target, text);
+            if (round == 1) prepared = qn_test_trained(NULL, context, exported, data, "steps=2 lr=0.001");
+        }
+    }
+}
+
+QN_TEST(RandomGraphs, VerifyForEachRuntimeAlsoWhenTheExportIsTrainedFurther) {
+    for_each_network(check_verifies, qn_test_context("cpu"));
+}
