@@ -38,11 +38,11 @@ static bool can_run_beside(const qn_call *earlier, const qn_call *later) {
     const qn_call_info first = qn_call_describe(earlier), second = qn_call_describe(later);
     for (int i = 0; i < QN_MAX_ARGS; i++) {
         for (int j = 0; first.arg[i].count && j < QN_MAX_ARGS; j++) {
-            const qn_mem a = earlier->arg[i], b = later->arg[j];
-            const bool overlap = a.buffer == b.buffer && a.offset < b.offset + qn_arg_bytes(&second.arg[j]) &&
-                                 b.offset < a.offset + qn_arg_bytes(&first.arg[i]);
-            if (!overlap || !(first.arg[i].written || second.arg[j].written) || is_range(later, j)) continue;
-            if (a.offset != b.offset || !is_streamed(earlier, i)) return false;
+            const qn_mem_region a = {earlier->arg[i], qn_arg_bytes(&first.arg[i])};
+            const qn_mem_region b = {later->arg[j], qn_arg_bytes(&second.arg[j])};
+            const bool is_written = first.arg[i].written || second.arg[j].written;
+            if (!qn_mem_overlap(a, b) || !is_written || is_range(later, j)) continue;
+            if (a.start.offset != b.start.offset || !is_streamed(earlier, i)) return false;
         }
     }
     return true;

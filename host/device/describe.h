@@ -29,4 +29,14 @@ int qn_walk_origin(const qn_walk *walk, int operand);
 
 static inline size_t qn_arg_bytes(const qn_arg_info *arg) { return (size_t)arg->count * qn_type_size(arg->type); }
 
+typedef struct qn_mem_region {
+    qn_mem start;
+    size_t bytes;
+} qn_mem_region;
+
+static inline bool qn_mem_overlap(qn_mem_region a, qn_mem_region b) {
+    return a.start.buffer == b.start.buffer && a.start.offset < b.start.offset + b.bytes &&
+           b.start.offset < a.start.offset + a.bytes;
+}
+
 #endif

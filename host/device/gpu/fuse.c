@@ -10,30 +10,22 @@
 /* How far to look for the last reader of a masked gradient. */
 enum { MOST_CALLS_AHEAD = 8 };
 
-typedef struct region {
-    qn_mem start;
-    size_t bytes;
-} region;
-
-static region region_of(const qn_call *call, int arg) {
+static qn_mem_region region_of(const qn_call *call, int arg) {
     const qn_call_info info = qn_call_describe(call);
-    return (region){call->arg[arg], call->arg[arg].buffer ? qn_arg_bytes(&info.arg[arg]) : 0};
+    return (qn_mem_region){call->arg[arg], call->arg[arg].buffer ? qn_arg_bytes(&info.arg[arg]) : 0};
 }
 
-static bool overlap(region a, region b) {
-    return a.start.buffer == b.start.buffer && a.start.offset < b.start.offset + b.bytes &&
-           b.start.offset < a.start.offset + a.bytes;
+static bool same(qn_mem_region a, qn_mem_region b) {
+    return qn_mem_overlap(a, b) && a.start.offset == b.start.offset && a.bytes == b.bytes;
 }
-
-static bool same(region a, region b) { return overlap(a, b) && a.start.offset == b.start.offset && a.bytes == b.bytes; }
 
 /* The arguments of a call that overlap the region; only those that it writes, if asked. */
-static uint32_t touching(const qn_call *call, region r, bool only_written) {
+static uint32_t touching(const qn_call *call, qn_mem_region r, bool only_written) {
     const qn_call_info info = qn_call_describe(call);
     uint32_t args = 0;
     for (int i = 0; i < QN_MAX_ARGS; i++)
         if (call->arg[i].buffer && (info.arg[i].written || !only_written) &&
-            overlap(r, (region){call->arg[i], qn_arg_bytes(&info.arg[i])}))
+            qn_mem_overlap(r, (qn_mem_region){call->arg[i], qn_arg_bytes(&info.arg[i])}))
             args |= QN_ARG_BIT(i);
     return args;
 }
@@ -53,7 +45,7 @@ static bool fuse_residual(qn_script *script, const qn_call *conv, const qn_call 
         add->kernel != QN_KERNEL_QBINARY || add->params.qbinary.op != QN_QBINARY_ADD ||
         !are_both_dense(&add->params.qbinary.walk))
         return false;
-    const region y = region_of(conv, QN_STAGE_Y);
+    const qn_mem_region y = region_of(conv, QN_STAGE_Y);
     const int own = same(y, region_of(add, QN_QBINARY_A)) ? QN_QBINARY_A : QN_QBINARY_B;
     const int other = own == QN_QBINARY_A ? QN_QBINARY_B : QN_QBINARY_A;
     if (!same(y, region_of(add, own)) || !same(region_of(conv, QN_STAGE_SCALE), region_of(add, own + 1)) ||
@@ -75,12 +67,12 @@ static bool is_quad_aligned(qn_mem mem) { return mem.offset % sizeof(qn_quad) ==
 
 /* Where a fused gradient goes, and what is done to it on the way. */
 typedef struct outlet {
-    region dx, addend;
+    qn_mem_region dx, addend;
     qn_mem pass;
 } outlet;
 
-static bool can_receive(const outlet *out, region y) {
-    return is_quad_aligned(y.start) && (!overlap(y, out->addend) || same(y, out->addend));
+static bool can_receive(const outlet *out, qn_mem_region y) {
+    return is_quad_aligned(y.start) && (!qn_mem_overlap(y, out->addend) || same(y, out->addend));
 }
 
 static bool absorb_addition(outlet *out, const qn_call *map) {
@@ -88,7 +80,7 @@ static bool absorb_addition(outlet *out, const qn_call *map) {
         return false;
     const int own = same(out->dx, region_of(map, QN_MAP_A)) ? QN_MAP_A : QN_MAP_B;
     const outlet sum = {region_of(map, QN_MAP_Y), region_of(map, own == QN_MAP_A ? QN_MAP_B : QN_MAP_A), {0}};
-    if (!same(out->dx, region_of(map, own)) || !is_spent(map, own) || overlap(out->dx, sum.addend) ||
+    if (!same(out->dx, region_of(map, own)) || !is_spent(map, own) || qn_mem_overlap(out->dx, sum.addend) ||
         !is_quad_aligned(sum.addend.start) || !can_receive(&sum, sum.dx))
         return false;
     *out = sum;
@@ -112,7 +104,7 @@ static size_t fuse_outlet(qn_script *script, const qn_call *const *calls, size_t
         fused += fused < count && absorb_addition(&out, calls[fused]);
         fused += fused < count && absorb_mask(&out, calls[fused]);
     }
-    if (overlap(out.dx, region_of(calls[0], QN_CONV_GRAD_INPUT_W))) out = plain, fused = 1;
+    if (qn_mem_overlap(out.dx, region_of(calls[0], QN_CONV_GRAD_INPUT_W))) out = plain, fused = 1;
     qn_gpu_grad_input_on_tensor_cores(script, calls[0], out.dx.start, out.addend.start, out.pass);
     return fused;
 }
@@ -127,7 +119,7 @@ static int narrowed_slot(const qn_call *call) {
 
 /* Counts the calls up to the last that can use one narrowed copy of dy, and tells whether dy is spent by then. Only
  * calls that leave both dy and the workspace alone may lie between them. */
-static size_t count_sharers(bool *spent, const qn_conv_params **conv, region dy, const qn_call *const *calls,
+static size_t count_sharers(bool *spent, const qn_conv_params **conv, qn_mem_region dy, const qn_call *const *calls,
                             size_t count) {
     size_t sharers = 0;
     *spent = false;
