@@ -32,12 +32,10 @@ const char *qn_model_property(const qn_model *model, const char *name, const cha
 
 /* Thresholds come along even where the model has no use for them yet, since its later passes look for them by name. */
 static qn_status share(qn_graph *graph, const qn_graph *source) {
-    const unsigned unfrozen = QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED);
+    const unsigned unfrozen = QN_STAGES_UNFROZEN | QN_STAGE_BIT(DIFFERENTIATED);
     bool has_all_ranges = qn_stage_of(source) == QN_STAGE_CALIBRATED;
-    if (qn_stage_of(graph) != QN_STAGE_DIFFERENTIATED)
-        QN_TRY(qn_stage_require(graph, unfrozen, "share parameters with"));
-    if (qn_stage_of(source) != QN_STAGE_DIFFERENTIATED)
-        QN_TRY(qn_stage_require(source, unfrozen, "share the parameters of"));
+    QN_TRY(qn_stage_require(graph, unfrozen, "share parameters with"));
+    QN_TRY(qn_stage_require(source, unfrozen, "share the parameters of"));
     QN_EACH_VALUE (value, graph) {
         const qn_value *twin = qn_graph_find(source, value->name);
         if (!qn_value_is_initializer(value) || value->type == QN_I64) continue; /* shapes are not parameters */

@@ -95,8 +95,7 @@ static qn_status check_and_prepare(quantization *q) {
     int batch = qn_job_batch(&q->training);
     qn_feed labels;
     QN_TRY(qn_check_duration(options));
-    if (qn_stage_of(model) != QN_STAGE_QDQ) /* asking for that stage too would advise going on to it */
-        QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT), "quantize")));
+    QN_TRY(qn_graph_blame(model, qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(QDQ), "quantize")));
     qn_graph_destroy(q->prepared);
     QN_TRY(qn_graph_clone(&q->prepared, model));
     QN_TRY(qn_fit_model(q->prepared, &q->training.samples, &batch));

@@ -34,7 +34,9 @@ void qn_stage_set(qn_graph *graph, qn_stage stage) {
 qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *action) {
     const unsigned stage = qn_stage_of(graph);
     if (allowed >> stage & 1) return QN_OK;
-    if (allowed >> stage == 0)
+    /* What takes a float model needs its float weights, so freezing is no way to reach another stage that it takes. */
+    const unsigned goals = allowed & QN_STAGE_BIT(FLOAT) ? allowed & QN_STAGES_UNFROZEN : allowed;
+    if (goals >> stage == 0)
         return qn_fail(QN_ERR_INVALID, "cannot %s %s: use the model from an earlier step", action,
                        stages[stage].described);
     return qn_fail(QN_ERR_INVALID, "cannot %s %s: %s it first", action, stages[stage].described,

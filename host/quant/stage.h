@@ -23,6 +23,7 @@ typedef enum qn_stage {
 } qn_stage;
 
 #define QN_STAGE_BIT(stage) (1U << QN_STAGE_##stage)
+#define QN_STAGES_UNFROZEN (QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED))
 
 qn_stage qn_stage_of(const qn_graph *graph);
 const char *qn_stage_name(qn_stage stage);

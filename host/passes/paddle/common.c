@@ -27,11 +27,10 @@ const qn_range_rule *qn_range_rule_named(const char *name) {
 }
 
 qn_status qn_paddle_begin(qn_paddle_pass *pass, qn_graph *graph, const qn_options *options, const char *action) {
-    const unsigned open = QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED);
     const char *target = qn_property_get(graph->header.metadata, QN_KEY_TARGET);
     const bool was_for_test = qn_property_get(graph->header.metadata, QN_KEY_FOR_TEST) != NULL;
     *pass = (qn_paddle_pass){graph, options, was_for_test || qn_option_is(options, "for-test", "true"), false};
-    if (qn_stage_of(graph) != QN_STAGE_DIFFERENTIATED) QN_TRY(qn_stage_require(graph, open, action));
+    QN_TRY(qn_stage_require(graph, QN_STAGES_UNFROZEN | QN_STAGE_BIT(DIFFERENTIATED), action));
     if (target && !qn_quantizes_operands(graph))
         return qn_fail(QN_ERR_INVALID, "cannot %s a model that was prepared for the target '%s'", action, target);
     QN_EACH_VALUE (value, graph) value->is_kept = qn_is_threshold(value); /* shared ones have no reader yet */
