@@ -5,7 +5,6 @@
 
 #include "base/random.h"
 #include "cpu/conv_routines.h"
-#include "cpu/cpu.h"
 #include "device/cases/build.h"
 #include "harness/cpu_levels.h"
 #include "harness/launch.h"
@@ -39,8 +38,6 @@ static void count_add_excess(const qn_cpu_product *product, const qn_cpu_excess 
     real->add_excess(product, list, count);
 }
 
-static void close_device(void *device) { qn_device_close(device); }
-
 /* Only the device opened last may be used. */
 static qn_device *open_counting(const char *name, int threads) {
     qn_cpu_level *level = qn_test_alloc(1, sizeof *level);
@@ -55,9 +52,7 @@ static qn_device *open_counting(const char *name, int threads) {
     if (real->add_excess) counting->add_excess = count_add_excess;
     level->conv = counting;
     winograd_calls = narrow_calls = excess_entries = 0;
-    qn_device *device = NULL;
-    CHECK_OK(qn_cpu_open_level(&device, level, &(qn_device_config){.threads = threads}));
-    return qn_test_own(device, close_device);
+    return qn_test_open_own_level(level, threads);
 }
 
 typedef struct shape {

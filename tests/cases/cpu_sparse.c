@@ -3,7 +3,6 @@
 
 #include "base/random.h"
 #include "cpu/conv_routines.h"
-#include "cpu/cpu.h"
 #include "device/cases/build.h"
 #include "harness/cpu_levels.h"
 #include "harness/launch.h"
@@ -16,8 +15,6 @@ static void count_multiply_marked(const qn_cpu_product *product, const uint64_t 
     real->multiply_marked(product, marks, panel_pitch);
 }
 
-static void close_device(void *device) { qn_device_close(device); }
-
 static qn_device *open_avx2(int threads, bool with_sparse) {
     qn_cpu_level *level = qn_test_alloc(1, sizeof *level);
     qn_cpu_conv_routines *routines = qn_test_alloc(1, sizeof *routines);
@@ -26,9 +23,7 @@ static qn_device *open_avx2(int threads, bool with_sparse) {
     *routines = *real;
     routines->multiply_marked = with_sparse ? count_multiply_marked : NULL;
     level->conv = routines;
-    qn_device *device = NULL;
-    CHECK_OK(qn_cpu_open_level(&device, level, &(qn_device_config){.threads = threads}));
-    return qn_test_own(device, close_device);
+    return qn_test_open_own_level(level, threads);
 }
 
 static float *draw(int count, uint64_t seed, float density) {

@@ -32,10 +32,15 @@ const qn_cpu_level *qn_test_cpu_level(const char *name) {
     return status == QN_OK ? level : model_of(name);
 }
 
-qn_device *qn_test_open_cpu_level(const char *name, int threads) {
-    const qn_cpu_level *level = qn_test_cpu_level(name), *on_hardware = NULL;
+qn_device *qn_test_open_own_level(const qn_cpu_level *level, int threads) {
     qn_device *device = NULL;
     CHECK_OK(qn_cpu_open_level(&device, level, &(qn_device_config){.threads = threads}));
-    device->is_simulated = qn_cpu_find_level(&on_hardware, name) != QN_OK;
     return qn_test_own(device, close_device);
+}
+
+qn_device *qn_test_open_cpu_level(const char *name, int threads) {
+    const qn_cpu_level *on_hardware = NULL;
+    qn_device *device = qn_test_open_own_level(qn_test_cpu_level(name), threads);
+    device->is_simulated = qn_cpu_find_level(&on_hardware, name) != QN_OK;
+    return device;
 }

@@ -19,5 +19,7 @@ const qn_cpu_level *qn_test_cpu_level(const char *name);
 /* The device, closed when the case ends; 0 threads takes every core. On a model it has is_simulated, and its
  * description says so. Skips the case where the level has neither hardware nor a model. */
 qn_device *qn_test_open_cpu_level(const char *name, int threads);
+/* The same for a level that a test has changed. */
+qn_device *qn_test_open_own_level(const qn_cpu_level *level, int threads);
 
 #endif
