@@ -55,6 +55,7 @@ void qn_gpu_lower(qn_script *script, const qn_call *call) { lower[call->kernel](
 
 static qn_status prepare(qn_device *device, qn_call *call) {
     if (!device->has_fast_form[call->kernel]) return qn_gpu_prepare_on_host(gpu_of(device), call);
+    QN_TRY(qn_gpu_check_reductions(gpu_of(device)));
     qn_script *script = call->state = qn_alloc(1, sizeof *script);
     if (!script) return QN_ERR_NO_MEMORY;
     script->gpu = gpu_of(device);

@@ -28,6 +28,7 @@ typedef struct qn_gpu {
     struct qn_path_verdict *path_verdicts; /* likewise on our own fast paths */
     size_t path_verdict_count, path_verdict_capacity;
     bool has_noted_host_call[QN_KERNEL_COUNT];
+    bool reduces_rightly; /* it has passed qn_gpu_check_reductions */
 } qn_gpu;
 
 extern const qn_entry_info qn_entries[QN_ENTRY_COUNT];
@@ -39,6 +40,8 @@ qn_status qn_gpu_upload(qn_gpu *gpu, qn_mem to, const void *host, size_t bytes);
 /* The queue must have finished. */
 void qn_gpu_release_uploads(qn_gpu *gpu);
 
+/* Fails if the threads of a group combine their values wrongly. Once it has passed, it does nothing. */
+qn_status qn_gpu_check_reductions(qn_gpu *gpu);
 /* Tells whether the library computes this GEMM as the portable kernel does. The first question about a shape runs
  * both on scratch data, and leaves a note if the library refuses or differs. */
 qn_status qn_gpu_check_library(bool *sound, qn_gpu *gpu, const qn_gpu_gemm *gemm);

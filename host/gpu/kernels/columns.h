@@ -56,6 +56,8 @@ QN_FUNCTION qn_u32 qn_combine(int how, QN_LOCAL qn_u32 *scratch, qn_u32 value, q
     scratch[qn_thread()] = value;
     qn_barrier();
     if (qn_thread() < width) {
+        /* Read back, because Intel's compiler for CPUs (2026.2) can lose the first thread's copy at the barrier. */
+        value = scratch[qn_thread()];
         for (qn_index other = qn_thread() + apart; other < QN_GROUP; other += apart)
             value = qn_combine_two(how, value, scratch[other]);
         scratch[qn_thread()] = value;

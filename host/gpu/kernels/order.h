@@ -59,6 +59,8 @@ QN_KERNEL(extreme) {
         scratch[qn_thread()] = best.tie;
         qn_barrier();
         if (slice.leads) {
+            best.key = keys[qn_thread()]; /* read back, as in qn_combine */
+            best.tie = scratch[qn_thread()];
             for (qn_index other = qn_thread() + p.columns.width; other < QN_GROUP; other += p.columns.width)
                 best = qn_better_of(best, keys[other], scratch[other]);
             const qn_index position = p.extreme.prefers_last ? best.tie - 1 : ~best.tie;
