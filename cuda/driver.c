@@ -33,6 +33,12 @@ static qn_status finish(qn_gpu_session *session) {
     return leave_with(cuStreamSynchronize(session->stream), "waiting for the device");
 }
 
+static qn_status free_memory(qn_gpu_session *session, size_t *bytes) {
+    QN_TRY(qn_cuda_enter(session));
+    size_t total = 0;
+    return leave_with(cuMemGetInfo(bytes, &total), "asking for the free memory");
+}
+
 static qn_status create_staging(qn_gpu_session *session, qn_gpu_staging *staging, size_t bytes) {
     QN_TRY(qn_cuda_enter(session));
     CUevent marker = NULL;
@@ -130,6 +136,7 @@ const qn_gpu_driver qn_module_driver = {
     .release = release,
     .download = download,
     .finish = finish,
+    .free_memory = free_memory,
     .create_staging = create_staging,
     .destroy_staging = destroy_staging,
     .upload = upload,

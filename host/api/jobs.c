@@ -58,6 +58,7 @@ static qn_status attempt(json_t **out, const qn_job *job, qn_status status, requ
     if (status == QN_OK && r->edits) status = qn_graph_clone(&r->copy, r->model);
     if (status == QN_OK) status = r->run(out, job, r);
     qn_files_release(&files);
+    qn_device_evict_residents(r->context->device);
     status = qn_ranks_end_job(r->ranks, status);
     return status == QN_ERR_NO_MEMORY ? agree_on_room(r->context, r->ranks) : status;
 }

@@ -43,6 +43,9 @@ static void print(const invocation *call) {
            qn_result_number(result, "ms_per_step"), qn_result_number(result, "steps"),
            qn_result_number(result, "ms_fastest"), qn_result_number(result, "ms_slowest"),
            qn_result_number(result, "peak_bytes") / (1 << 20));
+    printf("%.0f samples, %s%s: %.3f MB uploaded a step\n", qn_result_number(result, "loading.samples"),
+           qn_result_text(result, "loading.way"), qn_result_number(result, "loading.as_bytes") > 0 ? " as bytes" : "",
+           qn_result_number(result, "loading.bytes_per_step") / 1e6);
     if (qn_result_number(result, "ms_without_loading") >= 0)
         printf("%.3f ms without loading the batch\n", qn_result_number(result, "ms_without_loading"));
     if (qn_result_number(result, "profile.launches") >= 0) print_profile(result);

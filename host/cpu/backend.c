@@ -10,7 +10,6 @@ typedef struct cpu_device {
     qn_device base;
     const qn_cpu_level *level;
     int threads;
-    qn_cpu_team *team;
     qn_cpu_extremes extremes[];
 } cpu_device;
 
@@ -61,7 +60,7 @@ static void run(qn_device *device, const qn_call *call, qn_cpu_chain *chain, qn_
     qn_cpu_job job = {
         .level = cpu->level,
         .threads = cpu->threads,
-        .team = cpu->team,
+        .team = device->team,
         .params = &call->params,
         .arg = qn_call_addresses(call),
         .plan = state ? state->plan : NULL,
@@ -112,10 +111,7 @@ static qn_status replay(qn_device *device, const qn_sequence *sequence) {
     return QN_OK;
 }
 
-static void destroy(qn_device *device) {
-    qn_cpu_team_destroy(((cpu_device *)device)->team);
-    qn_free(device);
-}
+static void destroy(qn_device *device) { qn_free(device); }
 
 static const qn_device_ops ops = {
     .destroy = destroy,
@@ -137,12 +133,13 @@ qn_status qn_cpu_open_level(qn_device **out, const qn_cpu_level *level, const qn
     const int threads = qn_thread_count(config ? config->threads : 0);
     cpu_device *cpu = qn_alloc(1, sizeof *cpu + (size_t)threads * sizeof cpu->extremes[0]);
     if (!cpu) return QN_ERR_NO_MEMORY;
-    const qn_status status = qn_cpu_team_create(&cpu->team, threads);
+    qn_team *team = NULL;
+    const qn_status status = qn_team_create(&team, threads);
     if (status != QN_OK) {
         qn_free(cpu);
         return status;
     }
-    cpu->base = (qn_device){.ops = &ops, .max_buffer_bytes = SIZE_MAX / 4, .name = "cpu"};
+    cpu->base = (qn_device){.ops = &ops, .max_buffer_bytes = SIZE_MAX / 4, .name = "cpu", .team = team};
     if (config) cpu->base.config = *config;
     for (int k = 0; k < QN_KERNEL_COUNT; k++) cpu->base.has_fast_form[k] = kernels[k] != NULL;
     cpu->level = level;

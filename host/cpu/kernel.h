@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "cpu/level.h"
-#include "cpu/team.h"
 #include "device/device.h"
 
 enum { QN_CPU_CACHE_LINE = 64 };
@@ -26,7 +25,7 @@ typedef struct qn_cpu_chain qn_cpu_chain;
 typedef struct qn_cpu_job {
     const qn_cpu_level *level;
     int threads;
-    qn_cpu_team *team;
+    qn_team *team;
     const qn_params *params;
     qn_arguments arg;
     void *plan;

@@ -40,7 +40,7 @@ qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_wor
     if (split.slices == 1)
         run_slice(&divided, 0);
     else
-        qn_cpu_team_run(job->team, split.slices, run_slice, &divided);
+        qn_team_run(job->team, split.slices, run_slice, &divided);
     qn_cpu_extremes all = {0, 0};
     for (int i = 0; i < split.slices; i++) {
         all.least = QN_MIN(job->extremes[i].least, all.least);

@@ -66,5 +66,8 @@ qn_status qn_device_open(qn_device **out, const char *name, const qn_device_conf
 }
 
 void qn_device_close(qn_device *device) {
-    if (device) device->ops->destroy(device);
+    if (!device) return;
+    qn_device_evict_residents(device);
+    qn_team_destroy(device->team);
+    device->ops->destroy(device);
 }

@@ -35,7 +35,11 @@ qn_status qn_buffer_create(qn_buffer **out, qn_device *device, size_t bytes) {
     qn_buffer *buffer = qn_alloc(1, sizeof *buffer);
     if (!buffer) return QN_ERR_NO_MEMORY;
     *buffer = (qn_buffer){.device = device, .bytes = QN_MAX(bytes, 1)};
-    const qn_status status = device->ops->allocate(device, buffer);
+    qn_status status = device->ops->allocate(device, buffer);
+    if (status == QN_ERR_NO_MEMORY && device->residents) {
+        qn_device_evict_residents(device);
+        status = device->ops->allocate(device, buffer);
+    }
     if (status != QN_OK) {
         qn_free(buffer);
         return status;
@@ -68,4 +72,17 @@ qn_status qn_mem_download(void *host, qn_mem from, size_t bytes) {
     if (bytes == 0) return QN_OK;
     QN_TRY(check_bounds(from, bytes));
     return from.buffer->device->ops->download(from.buffer->device, host, from, bytes);
+}
+
+qn_status qn_mem_stage(void **host, qn_mem to, size_t bytes) {
+    QN_TRY(check_bounds(to, bytes));
+    qn_device *device = to.buffer->device;
+    if (device->ops->stage) return device->ops->stage(device, host, bytes);
+    *host = qn_mem_address(to);
+    return QN_OK;
+}
+
+qn_status qn_mem_send(qn_mem to, size_t bytes) {
+    qn_device *device = to.buffer->device;
+    return device->ops->send ? device->ops->send(device, to, bytes) : QN_OK;
 }

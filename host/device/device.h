@@ -3,7 +3,7 @@
 #ifndef QN_DEVICE_DEVICE_H
 #define QN_DEVICE_DEVICE_H
 
-#include "base/status.h"
+#include "base/team.h"
 #include "device/kernels.h"
 
 /* Buffers start at a multiple of this, and so does each tensor that a plan places in one. */
@@ -71,6 +71,10 @@ typedef struct qn_device_ops {
     qn_status (*record)(qn_device *device, qn_sequence *sequence);
     qn_status (*replay)(qn_device *device, const qn_sequence *sequence);
     void (*forget)(qn_device *device, qn_sequence *sequence);
+    /* Only a back end whose memory is not the host's has these. The first two are as qn_mem_stage and qn_mem_send. */
+    qn_status (*stage)(qn_device *device, void **host, size_t bytes);
+    qn_status (*send)(qn_device *device, qn_mem to, size_t bytes);
+    qn_status (*free_memory)(qn_device *device, size_t *bytes);
 } qn_device_ops;
 
 typedef void qn_note_fn(const char *message, void *user);
@@ -81,6 +85,7 @@ typedef struct qn_device_config {
     void *note_user;
     /* The gradients of convolutions may round their operands to bf16, and sum in float. Read by prepare and record. */
     bool bf16_backward;
+    double resident_share; /* of its free memory, in which data sets may stay */
 } qn_device_config;
 
 /* A back end's device struct starts with this one. Its open function fills in the first group. */
@@ -102,6 +107,11 @@ struct qn_device {
     char name[24]; /* "cpu", "cuda:0" */
     qn_device_config config;
     size_t bytes_in_use, peak_bytes;
+    qn_team *team; /* its own; a GPU has none until a batch is large enough to need one */
+    /* Data sets that stay on it (session/resident.h). They only save time, so whatever lacks room evicts them. */
+    struct qn_resident *residents;
+    size_t resident_bytes; /* among those in use */
+    void (*evict_residents)(qn_device *device);
     int fallbacks; /* how often a fast path was refused, failed its self-check, or on a GPU was missing */
 };
 
@@ -127,6 +137,10 @@ qn_status qn_device_open(qn_device **out, const char *name, const qn_device_conf
 void qn_device_close(qn_device *device);
 void qn_device_note(const qn_device *device, const char *format, ...) QN_PRINTF(2);
 
+static inline void qn_device_evict_residents(qn_device *device) {
+    if (device->evict_residents) device->evict_residents(device);
+}
+
 /* How many of the calls come before the first for which the device has no fast form. */
 size_t qn_count_fast_calls(const qn_device *device, const qn_call *const *calls, size_t count);
 
@@ -135,6 +149,10 @@ void qn_buffer_destroy(qn_buffer *buffer);
 /* These check bounds, and accept 0 bytes. */
 qn_status qn_mem_upload(qn_mem to, const void *host, size_t bytes);
 qn_status qn_mem_download(void *host, qn_mem from, size_t bytes);
+/* An upload without its copy on the host: the first gives memory to fill, from any threads, and the second queues what
+ * it then holds. No other upload may come between them. Without the second, what `to` holds is unspecified. */
+qn_status qn_mem_stage(void **host, qn_mem to, size_t bytes);
+qn_status qn_mem_send(qn_mem to, size_t bytes);
 
 /* For back ends whose memory is the host's: the address, or NULL for an argument left out. */
 static inline void *qn_mem_address(qn_mem mem) { return mem.buffer ? (char *)mem.buffer->handle + mem.offset : NULL; }

@@ -38,6 +38,13 @@ static qn_status download(qn_device *device, void *host, qn_mem from, size_t byt
 
 static qn_status finish(qn_device *device) { return gpu_of(device)->driver->finish(gpu_of(device)->session); }
 
+/* Where the driver cannot tell, the largest buffer is a part of the memory that is sure to exist. */
+static qn_status free_memory(qn_device *device, size_t *bytes) {
+    const qn_gpu *gpu = gpu_of(device);
+    *bytes = device->max_buffer_bytes - QN_MIN(device->bytes_in_use, device->max_buffer_bytes);
+    return gpu->driver->free_memory ? gpu->driver->free_memory(gpu->session, bytes) : QN_OK;
+}
+
 static void discard(qn_device *device, qn_call *call) {
     if (!device->has_fast_form[call->kernel]) {
         qn_gpu_discard_on_host(call);
@@ -78,8 +85,9 @@ static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace
 }
 
 qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
-    static const qn_device_ops ops = {destroy, allocate, release, upload,        download,      finish,
-                                      prepare, launch,   discard, qn_gpu_record, qn_gpu_replay, qn_gpu_forget};
+    static const qn_device_ops ops = {destroy,       allocate,      release,      upload,      download,
+                                      finish,        prepare,       launch,       discard,     qn_gpu_record,
+                                      qn_gpu_replay, qn_gpu_forget, qn_gpu_stage, qn_gpu_send, free_memory};
     *out = NULL;
     qn_gpu *gpu = qn_alloc(1, sizeof *gpu);
     if (!gpu) return QN_ERR_NO_MEMORY;

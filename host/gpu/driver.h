@@ -85,6 +85,7 @@ typedef struct qn_gpu_driver {
     void (*release)(qn_gpu_session *session, qn_buffer *buffer);
     qn_status (*download)(qn_gpu_session *session, void *host, qn_mem from, size_t bytes);
     qn_status (*finish)(qn_gpu_session *session);
+    qn_status (*free_memory)(qn_gpu_session *session, size_t *bytes); /* may be NULL */
 
     qn_status (*create_staging)(qn_gpu_session *session, qn_gpu_staging *staging, size_t bytes);
     /* The queue must have finished. */

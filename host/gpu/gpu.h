@@ -12,7 +12,7 @@ enum { QN_STAGING_BYTES = 4 << 20, QN_MAX_STAGING = 64 };
 typedef struct qn_gpu_uploads {
     qn_gpu_staging block[QN_MAX_STAGING];
     int count;
-    size_t used;
+    size_t block_bytes, used;
 } qn_gpu_uploads;
 
 typedef struct qn_gpu {
@@ -20,10 +20,10 @@ typedef struct qn_gpu {
     const qn_gpu_driver *driver;
     qn_gpu_session *session;
     qn_gpu_traits traits;
-    size_t chunk_bytes;             /* the most memory for one chunk of unfolded patches and its results */
-    size_t fewest_unfolded_weights; /* a smaller integer convolution is not worth the library's GEMM */
-    qn_gpu_uploads uploads;
-    struct qn_gpu_verdict *verdicts; /* on the library's GEMM, by shape */
+    size_t chunk_bytes;                    /* the most memory for one chunk of unfolded patches and its results */
+    size_t fewest_unfolded_weights;        /* a smaller integer convolution is not worth the library's GEMM */
+    qn_gpu_uploads uploads, large_uploads; /* in blocks of QN_STAGING_BYTES, and as large as qn_gpu_stage needs */
+    struct qn_gpu_verdict *verdicts;       /* on the library's GEMM, by shape */
     size_t verdict_count, verdict_capacity;
     struct qn_path_verdict *path_verdicts; /* likewise on our own fast paths */
     size_t path_verdict_count, path_verdict_capacity;
@@ -37,6 +37,9 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index);
 
 /* Waits only when every staging block holds a copy that the device has yet to make. */
 qn_status qn_gpu_upload(qn_gpu *gpu, qn_mem to, const void *host, size_t bytes);
+/* As in qn_device_ops. The first waits as an upload does, and also when it is asked for more than ever before. */
+qn_status qn_gpu_stage(qn_device *device, void **host, size_t bytes);
+qn_status qn_gpu_send(qn_device *device, qn_mem to, size_t bytes);
 /* The queue must have finished. */
 void qn_gpu_release_uploads(qn_gpu *gpu);
 

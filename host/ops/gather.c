@@ -155,13 +155,26 @@ static bool keeps_every_index(const qn_node *node) {
     return rearranges && (type == QN_I32 || type == QN_I64);
 }
 
+static bool indexes_one_axis(const qn_node *node) {
+    return node->op == &qn_op_gather || node->op == &gather_in_layout || node->op == &qn_op_scatter_elements;
+}
+
+bool qn_may_hold_indices(const qn_value *value) {
+    QN_EACH_USE (use, value) {
+        const qn_node *node = use->node;
+        if (use->slot == X && keeps_every_index(node) && qn_may_hold_indices(node->out[0])) return true;
+        if (use->slot == INDICES && (indexes_one_axis(node) || node->op == &qn_op_scatter_nd)) return true;
+    }
+    return false;
+}
+
 static qn_status check_readers(const qn_value *value, const qn_value *input, const void *values) {
     QN_EACH_USE (use, value) {
         const qn_node *node = use->node;
         if (use->slot == X && keeps_every_index(node)) QN_TRY(check_readers(node->out[0], input, values));
         if (use->slot != INDICES) continue;
         qn_status status = QN_OK;
-        if (node->op == &qn_op_gather || node->op == &gather_in_layout || node->op == &qn_op_scatter_elements)
+        if (indexes_one_axis(node))
             status = qn_check_indices(input, values, &node->in[X]->shape.dim[qn_axis_attribute(node, 0)], 1);
         else if (node->op == &qn_op_scatter_nd && value == input)
             status =

@@ -80,6 +80,8 @@ bool qn_linear_has_kernel(const qn_node *node);
 bool qn_expand_vector_product(qn_node *node);
 /* Refuses `values` for a graph input if a Gather would take one of them as an index that is out of range. */
 qn_status qn_check_input_indices(const qn_value *input, const void *values);
+/* False for an input whose values that never looks at. */
+bool qn_may_hold_indices(const qn_value *value);
 
 /* The bounds of a Relu or Clip whose shapes are known. */
 void qn_clamp_bounds(const qn_node *node, float *low, float *high);

@@ -26,3 +26,20 @@ void qn_ref_gather_grad(const qn_gather_params *p, qn_gather_grad_arguments arg)
         if (to >= 0) arg.dx[to] += arg.dy[at];
     }
 }
+
+static int64_t place_in_sample(const qn_gather_batch_params *p, int channels_last, int64_t channel, int64_t position) {
+    return channels_last ? position * p->channels + channel : channel * p->area + position;
+}
+
+void qn_ref_gather_batch(const qn_gather_batch_params *p, qn_gather_batch_arguments arg) {
+    const int64_t length = (int64_t)p->channels * p->area, size = p->element_size;
+    for (int64_t pick = 0; pick < p->picks; pick++)
+        for (int64_t c = 0; c < p->channels; c++)
+            for (int64_t a = 0; a < p->area; a++) {
+                const int64_t sample = arg.indices ? arg.indices[pick] : pick;
+                int64_t from = sample * length + place_in_sample(p, p->x_channels_last, c, a);
+                if (p->tables) from = c % p->tables * QN_TABLE_LEVELS + ((const uint8_t *)arg.x)[from];
+                memcpy((char *)arg.y + (pick * length + place_in_sample(p, p->y_channels_last, c, a)) * size,
+                       (const char *)(p->tables ? arg.tables : arg.x) + from * size, (size_t)size);
+            }
+}

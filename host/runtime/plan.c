@@ -128,7 +128,7 @@ static qn_status build(qn_plan *plan, const qn_store *store) {
     QN_TRY(qn_schedule_build(schedule, graph, plan->device, store));
     plan->arenas = qn_alloc(schedule->arenas.count, sizeof(qn_buffer *));
     if (!plan->arenas) return QN_ERR_NO_MEMORY;
-    plan->needed_bytes = plan->device->bytes_in_use;
+    plan->needed_bytes = plan->device->bytes_in_use - plan->device->resident_bytes;
     for (size_t i = 0; i < schedule->arenas.count; i++) plan->needed_bytes += schedule->arenas.size[i];
     for (size_t i = 0; i < schedule->arenas.count; i++)
         QN_TRY(create_buffer(&plan->arenas[i], plan, schedule->arenas.size[i]));
@@ -242,6 +242,8 @@ static qn_status find_namesake(const qn_value **value, const qn_plan *plan) {
     *value = own;
     return QN_OK;
 }
+
+qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value) { return memory_of(plan, value); }
 
 qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout) {
     QN_TRY(find_namesake(&value, plan));

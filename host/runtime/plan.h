@@ -35,6 +35,8 @@ size_t qn_plan_call_count(const qn_plan *plan, size_t node);
 const qn_call *qn_plan_call(const qn_plan *plan, size_t node, size_t index);
 qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index);
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
+/* Where a value of the plan's own graph lies, in its own layout. */
+qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value);
 
 /* These find the value by its name, so it may belong to the model as compiled for another input shape. `layout` is
  * that of the host's array. Reading waits for the device. */

@@ -56,7 +56,8 @@ qn_status qn_context_create(qn_context **out, const qn_options *options, qn_list
     if (!context) return QN_ERR_NO_MEMORY;
     *context = (qn_context){.listener = listener, .user = user};
     const qn_device_config config = {(int)qn_option_int(options, "threads"), pass_warning_on, context,
-                                     .bf16_backward = !qn_option_is(options, "backward", "fp32")};
+                                     .bf16_backward = !qn_option_is(options, "backward", "fp32"),
+                                     .resident_share = qn_option_real(options, "resident-share")};
     const char *name = qn_option_text(options, "device");
     const qn_status status = qn_option_is(options, "distributed", "true")
                                  ? qn_ranks_join(&context->ranks, &context->device, name, &config)

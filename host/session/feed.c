@@ -140,41 +140,6 @@ void qn_feed_match_as_stored(qn_feed *feed, qn_port *port, const qn_data *data, 
     feed->sample_elements = qn_shape_span(&port->example, 1, port->example.rank);
 }
 
-static bool holds_nan(qn_type type, const void *values, int64_t count) {
-    int found = 0;
-    for (int64_t i = 0; type == QN_F32 && i < count; i++) found |= isnan(((const float *)values)[i]);
-    for (int64_t i = 0; type != QN_F32 && qn_type_is_float(type) && i < count; i++)
-        found |= isnan(qn_element_get(type, values, i));
-    return found;
-}
-
-static qn_status convert_one_hot(void *to, const qn_feed *feed, const void *stored, int64_t count) {
-    int64_t place = 0, ones = 0, zeros = 0;
-    for (int64_t i = 0; i < count; i++) {
-        const double value = qn_element_get(qn_array_type(feed->source), stored, i);
-        if (value == 1) place = i, ones++;
-        zeros += value == 0;
-    }
-    if (ones != 1 || zeros != count - 1) return qn_fail(QN_ERR_INVALID, "it is not one-hot, as the first are");
-    return qn_element_set(feed->input->type, to, 0, (double)place);
-}
-
-static qn_status convert_row(void *to, const qn_feed *feed, int64_t row, int64_t count, bool refuses_nan) {
-    const qn_type type = feed->input->type, stored_type = qn_array_type(feed->source);
-    const void *stored = NULL;
-    QN_TRY(qn_array_row(&stored, feed->source, feed->kind == QN_FEEDS_ALL ? row : row - feed->first_row));
-    if (refuses_nan && holds_nan(stored_type, stored, count))
-        return qn_fail(QN_ERR_INVALID, "%s holds NaN", qn_data_sample_name(feed->data, row).text);
-    if (!feed->is_pixels && type == QN_F32 && stored_type != QN_F32) {
-        for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)qn_element_get(stored_type, stored, i);
-        return QN_OK;
-    }
-    const qn_status status = feed->is_one_hot  ? convert_one_hot(to, feed, stored, count)
-                             : feed->is_pixels ? qn_pixel_array_convert(to, &feed->pixels, stored)
-                                               : qn_elements_convert(type, to, stored_type, stored, count);
-    return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", qn_data_sample_name(feed->data, row).text);
-}
-
 qn_status qn_feed_open(qn_feed *feed, int batch) {
     const qn_images *images = feed->data->images;
     if (feed->source || feed->loader) return QN_OK;
@@ -185,28 +150,4 @@ qn_status qn_feed_open(qn_feed *feed, int batch) {
 void qn_feed_close(qn_feed *feed) {
     qn_loader_destroy(feed->loader);
     feed->loader = NULL;
-}
-
-void qn_feed_read_ahead(const qn_feed *feed, const int64_t *rows) {
-    if (feed->loader) qn_loader_start(feed->loader, rows);
-}
-
-qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, int count) {
-    if (!feed->source) {
-        const qn_status status = qn_loader_read(batch, feed->loader, rows);
-        return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", qn_data_name(feed->data));
-    }
-    const qn_shape *shape = qn_array_shape(feed->source);
-    const int64_t length = qn_shape_span(shape, 1, shape->rank);
-    const int64_t all_rows = shape->rank == 0                ? 1
-                             : feed->kind == QN_FEEDS_SAMPLE ? QN_MIN(shape->dim[0], 1)
-                                                             : shape->dim[0];
-    if (feed->kind == QN_FEEDS_ALL) rows = NULL;
-    const size_t sample_bytes = (size_t)feed->sample_elements * qn_type_size(feed->input->type);
-    for (int64_t i = 0; length > 0 && i < (rows ? count : all_rows); i++) {
-        const qn_status status =
-            convert_row((char *)batch + (size_t)i * sample_bytes, feed, rows ? rows[i] : i, length, rows != NULL);
-        if (status != QN_OK) return qn_fail_in(status, "%s: input '%s'", qn_data_name(feed->data), feed->input->name);
-    }
-    return QN_OK;
 }

@@ -1,4 +1,4 @@
-/* Matching a data set's arrays to a model's inputs, and turning their rows into a batch. */
+/* Matching a data set's arrays to a model's inputs. */
 #ifndef QN_SESSION_FEED_H
 #define QN_SESSION_FEED_H
 
@@ -46,10 +46,5 @@ static inline void qn_feed_read_as_one_hot(qn_feed *feed) {
  * needs closing. */
 qn_status qn_feed_open(qn_feed *feed, int batch);
 void qn_feed_close(qn_feed *feed);
-/* A hint: these rows are the next to be gathered. */
-void qn_feed_read_ahead(const qn_feed *feed, const int64_t *rows);
-/* Converts `count` rows, or with NULL `rows` the whole array, to the input's type. Refuses NaN in rows, where it
- * would spoil a range or a mean; a whole array may hold it. */
-qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, int count);
 
 #endif

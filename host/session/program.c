@@ -18,7 +18,9 @@ qn_status qn_program_begin(qn_program *program, const qn_graph *model, const qn_
     if (samples->data->ops->is_stream || qn_data_is_grouped(samples->data))
         QN_TRY(qn_graph_clone(&program->model, model));
     program->feeds = qn_alloc(program->feed_count + FEEDS_OF_LOSS, sizeof *program->feeds);
-    if (!program->feeds) return QN_ERR_NO_MEMORY;
+    program->uploads = qn_alloc(program->feed_count + FEEDS_OF_LOSS, sizeof *program->uploads);
+    if (!program->feeds || !program->uploads) return QN_ERR_NO_MEMORY;
+    program->upload_count = program->feed_count + FEEDS_OF_LOSS;
     QN_TRY(qn_fit_model_to_feeds(program->graph, program->feeds, program->chunk.data, &program->batch));
     program->declared_batch = qn_declared_batch(program->graph, program->feeds);
     program->whole_batch = program->batch;
@@ -143,10 +145,16 @@ static qn_status use_plan(qn_program *program, const qn_cached_plan *cached) {
     program->graph = cached->graph;
     program->plan = cached->plan;
     qn_plan_set_host_step(program->plan, run_host_step, program);
-    for (qn_feed *feed = program->feeds; feed < program->feeds + program->feed_count; feed++) {
+    qn_device *device = program->plans.device;
+    for (size_t i = 0; i < program->feed_count; i++) {
+        qn_feed *feed = &program->feeds[i];
         feed->input = qn_graph_find(program->graph, feed->input->name);
         feed->first_row = program->chunk.first;
-        QN_TRY(qn_reserve(&program->staging, &program->staging_bytes, qn_value_bytes(feed->input) + 1, 1));
+        const qn_status status = qn_batch_upload_prepare(&program->uploads[i], feed, program->plan, device,
+                                                         program->batch, program->model ? NULL : &program->samples);
+        if (program->uploads[i].lacking_bytes)
+            return fail_for_room(status, program, device->bytes_in_use + program->uploads[i].lacking_bytes);
+        QN_TRY(status);
     }
     return QN_OK;
 }
@@ -195,6 +203,7 @@ qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_con
 
 void qn_program_release(qn_program *program) {
     if (!program->plans.device) qn_graph_destroy(program->graph); /* or else the cache has it */
+    for (size_t i = 0; i < program->upload_count; i++) qn_batch_upload_release(&program->uploads[i]);
     qn_plan_cache_release(&program->plans);
     qn_graph_destroy(program->model);
     qn_graph_destroy(program->uncompiled);
@@ -203,7 +212,7 @@ void qn_program_release(qn_program *program) {
     qn_free(program->feeds);
     qn_free(program->rows);
     qn_free(program->later_rows);
-    qn_free(program->staging);
+    qn_free(program->uploads);
     *program = (qn_program){0};
 }
 
@@ -239,16 +248,6 @@ static qn_status follow_chunk(qn_program *program) {
     return add_plan(program, graph);
 }
 
-static qn_status upload(qn_program *program, qn_feed *feed) {
-    const int64_t *rows = program->batch == QN_WHOLE_ARRAYS ? NULL : program->rows;
-    QN_TRY(qn_feed_open(feed, program->batch));
-    QN_TRY(qn_feed_gather(program->staging, feed, rows, program->batch));
-    qn_status status = qn_check_input_indices(feed->input, program->staging);
-    if (status == QN_OK) status = qn_check_input_classes(feed->input, program->staging);
-    if (status != QN_OK) return qn_fail_in(status, "%s", qn_data_name(program->samples.data));
-    return qn_plan_write(program->plan, feed->input, program->staging, QN_PLAIN);
-}
-
 static qn_status upload_pixel_labels(qn_program *program) {
     QN_TRY(qn_pixel_labels_gather(program));
     QN_TRY(qn_plan_write(program->plan, program->loss.labels, program->pixel_labels.classes, QN_PLAIN));
@@ -260,14 +259,16 @@ qn_status qn_program_load(qn_program *program) {
     if (status != QN_OK)
         return qn_fail_in(status, "the batch from %s",
                           qn_data_sample_name(program->samples.data, program->chunk.first).text);
-    for (size_t i = 0; i < program->feed_count; i++) QN_TRY(upload(program, &program->feeds[i]));
+    const int64_t *rows = program->batch == QN_WHOLE_ARRAYS ? NULL : program->rows;
+    for (size_t i = 0; i < program->feed_count; i++) QN_TRY(qn_batch_upload_run(&program->uploads[i], rows));
     return program->loss.form.is_per_pixel ? upload_pixel_labels(program) : QN_OK;
 }
 
 void qn_program_read_ahead(qn_program *program) {
     const int64_t last = program->later_rows[program->batch - 1];
     if (last < program->chunk.first || last >= program->chunk.end) return; /* its images may have another size */
-    for (size_t i = 0; i < program->feed_count; i++) qn_feed_read_ahead(&program->feeds[i], program->later_rows);
+    for (size_t i = 0; i < program->feed_count; i++)
+        qn_batch_upload_read_ahead(&program->uploads[i], program->later_rows);
 }
 
 static void list_rows(int64_t *rows, const qn_program *program, int64_t first, int64_t end) {

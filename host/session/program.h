@@ -8,6 +8,7 @@
 #define QN_SESSION_PROGRAM_H
 
 #include "passes/train/objective.h"
+#include "session/batch_upload.h"
 #include "session/fit.h"
 #include "session/pixel_labels.h"
 #include "session/plan_cache.h"
@@ -23,7 +24,8 @@ typedef struct qn_program {
     int whole_batch, offset;   /* those of all ranks together, and where among them this rank's start */
     int declared_batch;        /* see qn_declared_batch */
     qn_feed *feeds;            /* for the model's inputs, then for the labels and the mask */
-    size_t feed_count;
+    qn_batch_upload *uploads;  /* one for each feed */
+    size_t feed_count, upload_count;
     qn_shape output_shape;        /* of the model's first output, for the first batch */
     qn_loss_values loss;          /* zeroed if it has none */
     const qn_value *label_ranks;  /* what the loss's emit_ranks gave, if that was asked for */
@@ -34,8 +36,6 @@ typedef struct qn_program {
     int64_t first, end;  /* the samples that all ranks together have loaded */
     int64_t *rows;       /* of the batch to load */
     int64_t *later_rows; /* of the one after it, for qn_program_read_ahead */
-    char *staging;
-    size_t staging_bytes;
 
     qn_plan_cache plans;
     qn_compile_config config;

@@ -86,6 +86,13 @@ CUresult cuMemFree(CUdeviceptr address) {
     return bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult cuMemGetInfo(size_t *free_bytes, size_t *total) {
+    STANDIN_ENTER();
+    *total = standin_total_memory();
+    *free_bytes = *total - device_bytes;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemHostAlloc(void **host, size_t bytes, unsigned int flags) {
     STANDIN_ENTER();
     if (flags != 0) return CUDA_ERROR_NOT_SUPPORTED;

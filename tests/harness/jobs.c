@@ -1,6 +1,7 @@
 #include "harness/jobs.h"
 
 #include "base/file.h"
+#include "base/options.h"
 #include "harness/seeds.h"
 
 qn_model *qn_test_small_net(void) {
@@ -27,6 +28,7 @@ qn_data *qn_test_small_data(int samples) { return qn_test_classes(qn_test_format
 qn_context *qn_test_context(const char *device_name) {
     qn_context *context = qn_test_alloc(1, sizeof *context);
     context->device = qn_test_open_device(device_name);
+    context->device->config.resident_share = qn_option_real(NULL, "resident-share");
     return context;
 }
 

@@ -3,6 +3,7 @@
 #define QN_DEVICE_KERNELS_LIST_H
 
 #include "device/kernels/accumulate.h"
+#include "device/kernels/batch.h"
 #include "device/kernels/codes.h"
 #include "device/kernels/elementwise.h"
 #include "device/kernels/nnpi.h"
@@ -54,6 +55,7 @@
     X(TYPED_MAP, typed_map, typed_map) \
     X(GATHER, gather_slices, gather) \
     BORROWS(GATHER_GRAD, gather_grad, gather) \
+    X(GATHER_BATCH, gather_batch, gather_batch) \
     X(GEMM_STACK, gemm_stack, gemm_stack) \
     X(LAYER_NORM, layer_norm, layer_norm) \
     BORROWS(LAYER_NORM_GRAD, layer_norm_grad, layer_norm) \

@@ -28,7 +28,7 @@
     X(pool) X(pool_grad) X(qpool) X(pool_regions) X(pool_regions_grad)                                                 \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
     X(layer_norm) X(layer_norm_grad) X(layer_norm_sums)                                                                \
-    X(typed_map) X(gather) X(gather_grad)                                                                              \
+    X(typed_map) X(gather) X(gather_grad) X(gather_batch)                                                              \
     X(extreme) X(merge_runs) X(top_k) X(scan) X(scatter_targets) X(scatter)                                            \
     X(softmax) X(cross_entropy)                                                                                        \
     X(histogram) X(join_counts) X(scale_grad)                                                                          \

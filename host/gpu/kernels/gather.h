@@ -10,6 +10,18 @@ typedef struct qn_gather_grad_job {
     qn_index parts;
 } qn_gather_grad_job;
 
+/* Each thread loads this many elements of a batch before it stores any, so that their latencies overlap. */
+enum { QN_BATCH_UNROLL = 8, QN_BATCH_TILE = QN_BATCH_UNROLL * QN_GROUP };
+
+/* A sample of y is a matrix with `columns`. The strides say what a row and a column of that add in x and in the tables.
+ */
+typedef struct qn_gather_batch_job {
+    qn_index picks, length, element_size;
+    qn_divisor tiles, columns; /* of a sample */
+    qn_index x_stride[2], table_stride[2];
+} qn_gather_batch_job;
+
+#define QN_ARGS_gather_batch(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_batch, OUT, IN) PARAMS(qn_gather_batch_job)
 #define QN_ARGS_gather(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_slices, OUT, IN) PARAMS(qn_gather_params)
 #define QN_ARGS_gather_grad(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_grad, OUT, IN) PARAMS(qn_gather_grad_job)
 
@@ -23,6 +35,41 @@ QN_KERNEL(gather) {
         const qn_index row = i / inner, slice = qn_picked_slice(&p, indices, row % picks);
         const qn_index from = (row / picks * slices + slice) * inner + i % inner;
         qn_store_bits(y, i, p.element_size, slice < slices ? qn_load_bits(x, from, p.element_size) : ~(qn_u64)0);
+    }
+}
+
+/* y and x are one sample each. Threads past its end load its last element, so that no load needs a branch. */
+QN_FUNCTION void qn_convert_tile(QN_GLOBAL qn_u8 *y, QN_GLOBAL const qn_u8 *x, QN_GLOBAL const qn_u8 *tables,
+                                 const qn_gather_batch_job *p, qn_index first, int x_size, int y_size) {
+    qn_u64 bits[QN_BATCH_UNROLL];
+    qn_index table[QN_BATCH_UNROLL];
+    QN_REPEAT (k, QN_BATCH_UNROLL) {
+        const qn_index at = qn_lesser(first + k * QN_GROUP, p->length - 1);
+        const qn_index row = qn_quotient(at, p->columns), column = at - row * p->columns.value;
+        bits[k] = qn_load_bits(x, row * p->x_stride[0] + column * p->x_stride[1], x_size);
+        table[k] = row * p->table_stride[0] + column * p->table_stride[1];
+    }
+    if (tables) {
+        QN_REPEAT (k, QN_BATCH_UNROLL) bits[k] = qn_load_bits(tables, table[k] + (qn_index)bits[k], y_size);
+    }
+    QN_REPEAT (k, QN_BATCH_UNROLL)
+        if (first + k * QN_GROUP < p->length) qn_store_bits(y, first + k * QN_GROUP, y_size, bits[k]);
+}
+
+QN_KERNEL(gather_batch) {
+    const int y_size = (int)p.element_size, x_size = tables ? 1 : y_size;
+    QN_FOR_EACH_TASK (task, p.picks * p.tiles.value) {
+        const qn_index pick = qn_quotient(task, p.tiles), sample = indices ? (qn_index)indices[pick] : pick;
+        const qn_index first = (task - pick * p.tiles.value) * QN_BATCH_TILE + qn_thread();
+        QN_GLOBAL qn_u8 *to = y + (qn_u64)pick * p.length * (qn_u64)y_size;
+        QN_GLOBAL const qn_u8 *from = x + (qn_u64)sample * p.length * (qn_u64)x_size;
+        /* Constant sizes take the switches out of the usual cases. */
+        if (y_size == 4 && x_size == 4)
+            qn_convert_tile(to, from, 0, &p, first, 4, 4);
+        else if (y_size == 4)
+            qn_convert_tile(to, from, tables, &p, first, 1, 4);
+        else
+            qn_convert_tile(to, from, tables, &p, first, x_size, y_size);
     }
 }
 

@@ -80,18 +80,21 @@ qn_status qn_array_store_gather_rows(qn_array_store *store, int64_t rows) {
     return status;
 }
 
-qn_status qn_array_store_read_row(const void **values, qn_array_store *store, int64_t row) {
+qn_status qn_array_store_read_row_into(void *room, const qn_array_store *store, int64_t row) {
     const qn_array_layout *layout = &store->layout;
     const size_t bytes = qn_layout_row_bytes(layout);
-    if (!store->row) store->row = qn_alloc(layout->column_major ? 2 : 1, bytes);
-    if (!store->row) return QN_ERR_NO_MEMORY;
-    char *as_stored = store->row + (layout->column_major ? bytes : 0);
+    char *as_stored = (char *)room + (layout->column_major ? bytes : 0);
     const uint64_t offset = store->offsets ? store->offsets[row] : store->start + (uint64_t)row * bytes;
     QN_TRY(store->bytes.read(&store->bytes, as_stored, bytes, offset));
     qn_layout_fix_byte_order(layout, as_stored, bytes);
-    if (layout->column_major) qn_layout_make_row_major(layout, 1, store->row, as_stored);
-    *values = store->row;
+    if (layout->column_major) qn_layout_make_row_major(layout, 1, room, as_stored);
     return QN_OK;
+}
+
+qn_status qn_array_store_read_row(const void **values, qn_array_store *store, int64_t row) {
+    if (!store->row) store->row = qn_alloc(qn_array_store_room_bytes(store), 1);
+    *values = store->row;
+    return store->row ? qn_array_store_read_row_into(store->row, store, row) : QN_ERR_NO_MEMORY;
 }
 
 qn_status qn_array_store_read_all(qn_tensor **out, qn_array_store *store) {

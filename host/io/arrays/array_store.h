@@ -43,6 +43,11 @@ void qn_array_store_destroy(qn_array_store *store);
 qn_status qn_array_store_gather_rows(qn_array_store *store, int64_t rows);
 /* The values are row-major, in the host's byte order, and last until the next read. */
 qn_status qn_array_store_read_row(const void **values, qn_array_store *store, int64_t row);
+/* The same into the start of the caller's `room`, which any number of threads may do at once. */
+qn_status qn_array_store_read_row_into(void *room, const qn_array_store *store, int64_t row);
+static inline size_t qn_array_store_room_bytes(const qn_array_store *store) {
+    return (store->layout.column_major ? 2 : 1) * qn_layout_row_bytes(&store->layout);
+}
 qn_status qn_array_store_read_all(qn_tensor **out, qn_array_store *store);
 
 #endif

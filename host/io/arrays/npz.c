@@ -1,4 +1,5 @@
 /* NumPy's .npz: a zip archive with a member NAME.npy for each array. */
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <zip.h>
@@ -45,12 +46,19 @@ static qn_status open_archive(zip_t **out, const char *path) {
 typedef struct stored_member {
     zip_t *archive;
     zip_file_t *file;
+    pthread_mutex_t lock;
 } stored_member;
 
 static qn_status read_stored_member(const qn_seekable *from, void *to, size_t size, uint64_t offset) {
-    zip_file_t *file = ((const stored_member *)from->handle)->file;
-    if (zip_fseek(file, (zip_int64_t)offset, SEEK_SET) != 0) return fail_with(zip_file_get_error(file), "cannot seek");
-    return qn_array_stream_read(&(qn_array_stream){.read = read_member_bytes, .handle = file}, to, size, "the values");
+    stored_member *member = from->handle;
+    pthread_mutex_lock(&member->lock);
+    const qn_status status =
+        zip_fseek(member->file, (zip_int64_t)offset, SEEK_SET) != 0
+            ? fail_with(zip_file_get_error(member->file), "cannot seek")
+            : qn_array_stream_read(&(qn_array_stream){.read = read_member_bytes, .handle = member->file}, to, size,
+                                   "the values");
+    pthread_mutex_unlock(&member->lock);
+    return status;
 }
 
 static void close_stored_member(const qn_seekable *self) {
@@ -63,6 +71,7 @@ static void close_stored_member(const qn_seekable *self) {
 static qn_status open_stored_member(qn_seekable *out, const qn_array_stream *stream) {
     stored_member *member = qn_alloc(1, sizeof *member);
     if (!member) return QN_ERR_NO_MEMORY;
+    *member = (stored_member){.lock = PTHREAD_MUTEX_INITIALIZER};
     *out = (qn_seekable){.read = read_stored_member, .close = close_stored_member, .handle = member};
     QN_TRY(open_archive(&member->archive, stream->path));
     member->file = zip_fopen_index(member->archive, stream->member, 0);

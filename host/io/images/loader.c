@@ -6,13 +6,13 @@
 
 #include "base/cores.h"
 
-enum { MOST_WORKERS = 32, WORKER_STACK_BYTES = 1 << 20, LEVELS = UINT8_MAX + 1 };
+enum { MOST_WORKERS = 32, WORKER_STACK_BYTES = 1 << 20 };
 
 struct qn_loader {
     const qn_images *images;
     qn_recipe recipe;
     size_t batch;
-    double levels[QN_RGB][LEVELS]; /* room for what each byte becomes, as elements of the recipe's type */
+    double levels[QN_RGB * QN_PIXEL_LEVELS]; /* room for qn_recipe_tabulate */
     pthread_t workers[MOST_WORKERS];
     int worker_count;
     /* Whoever takes a slot owns its pixels and `is_ready` until it is no longer counted as busy. */
@@ -41,7 +41,7 @@ static qn_status fill_slot(qn_loader *loader, size_t slot) {
     return QN_OK;
 }
 
-/* Called, and returns, with the lock held. A failure leaves the remaining slots to qn_loader_read. */
+/* Called, and returns, with the lock held. A failure leaves the remaining slots to qn_loader_decode. */
 static void fill_free_slots(qn_loader *loader) {
     while (loader->next_slot < loader->batch) {
         const size_t slot = loader->next_slot++;
@@ -84,16 +84,6 @@ static void start_workers(qn_loader *loader) {
     pthread_attr_destroy(&attributes);
 }
 
-static qn_status tabulate_levels(qn_loader *loader) {
-    const qn_recipe *recipe = &loader->recipe;
-    for (int c = 0; c < recipe->channels; c++)
-        for (int level = 0; level < LEVELS; level++) {
-            const float value = qn_recipe_value(recipe, c, (float)level, UINT8_MAX);
-            QN_TRY(qn_element_set(recipe->type, loader->levels[c], level, value));
-        }
-    return QN_OK;
-}
-
 qn_status qn_loader_create(qn_loader **out, const qn_images *images, const qn_recipe *recipe, size_t batch) {
     *out = NULL;
     qn_loader *loader = qn_alloc(1, sizeof *loader);
@@ -108,8 +98,9 @@ qn_status qn_loader_create(qn_loader **out, const qn_images *images, const qn_re
                           .has_work = PTHREAD_COND_INITIALIZER,
                           .is_idle = PTHREAD_COND_INITIALIZER,
                           .next_slot = batch};
-    const qn_status status =
-        loader->rows && loader->pixels && loader->is_ready ? tabulate_levels(loader) : QN_ERR_NO_MEMORY;
+    const qn_status status = loader->rows && loader->pixels && loader->is_ready
+                                 ? qn_recipe_tabulate(loader->levels, recipe)
+                                 : QN_ERR_NO_MEMORY;
     if (status != QN_OK) {
         qn_loader_destroy(loader);
         return status;
@@ -155,24 +146,36 @@ static inline void normalize(char *sample, const qn_loader *loader, const uint8_
     const size_t area = qn_extent_area(recipe->size), channels = (size_t)recipe->channels;
     const size_t step = (recipe->channels_last ? channels : 1) * size;
     for (size_t c = 0; c < channels; c++) {
-        const char *levels = (const char *)loader->levels[c];
+        const char *levels = (const char *)loader->levels + c * QN_PIXEL_LEVELS * size;
         char *to = sample + c * (recipe->channels_last ? 1 : area) * size;
         for (size_t i = 0; i < area; i++) memcpy(to + i * step, levels + pixels[i * channels + c] * size, size);
     }
 }
 
-qn_status qn_loader_read(void *samples, qn_loader *loader, const int64_t *rows) {
+qn_status qn_loader_decode(qn_loader *loader, const int64_t *rows) {
     qn_loader_start(loader, rows);
     pthread_mutex_lock(&loader->lock);
     fill_free_slots(loader);
     settle(loader);
     pthread_mutex_unlock(&loader->lock);
-    const size_t size = qn_type_size(loader->recipe.type), sample_bytes = qn_recipe_elements(&loader->recipe) * size;
     for (size_t slot = 0; slot < loader->batch; slot++) {
         /* What failed is done again here, alone: the first fault in order is the one reported, with its message on
          * this thread, and large images that did not fit in memory together get through. */
         const qn_status status = loader->is_ready[slot] ? QN_OK : fill_slot(loader, slot);
         if (status != QN_OK) return qn_fail_in(status, "sample %" PRId64, loader->rows[slot]);
+    }
+    return QN_OK;
+}
+
+const uint8_t *qn_loader_pixels(const qn_loader *loader, size_t slot) {
+    while (repeats_previous(loader, slot)) slot--;
+    return pixels_of(loader, slot);
+}
+
+qn_status qn_loader_read(void *samples, qn_loader *loader, const int64_t *rows) {
+    QN_TRY(qn_loader_decode(loader, rows));
+    const size_t size = qn_type_size(loader->recipe.type), sample_bytes = qn_recipe_elements(&loader->recipe) * size;
+    for (size_t slot = 0; slot < loader->batch; slot++) {
         char *sample = (char *)samples + slot * sample_bytes;
         if (repeats_previous(loader, slot))
             memcpy(sample, sample - sample_bytes, sample_bytes);

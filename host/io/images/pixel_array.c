@@ -120,19 +120,21 @@ static qn_status make_picture(qn_picture *out, const qn_pixel_array *array, cons
     return QN_OK;
 }
 
+qn_status qn_pixel_array_refit(uint8_t *pixels, const qn_pixel_array *array, const void *row) {
+    qn_picture picture = {0};
+    qn_status status = make_picture(&picture, array, row);
+    if (status == QN_OK) status = qn_recipe_fit_picture(pixels, &array->recipe, &picture);
+    qn_free(picture.pixels);
+    return status;
+}
+
 qn_status qn_pixel_array_convert(void *sample, const qn_pixel_array *array, const void *row) {
     const qn_recipe *recipe = &array->recipe;
     if (!array->is_refitted) return normalize(sample, recipe, array, row);
-    const qn_pixel_array fitted = {
-        .type = QN_U8,
-        .white = UINT8_MAX,
-        .layout = {recipe->size, (int64_t)qn_extent_area(recipe->size), recipe->channels, true}};
-    qn_picture picture = {0};
+    const qn_pixel_array fitted = {.type = QN_U8, .white = UINT8_MAX, .layout = qn_pixel_layout_when_fitted(recipe)};
     uint8_t *pixels = qn_alloc(qn_recipe_elements(recipe), 1);
-    qn_status status = pixels ? make_picture(&picture, array, row) : QN_ERR_NO_MEMORY;
-    if (status == QN_OK) status = qn_recipe_fit_picture(pixels, recipe, &picture);
+    qn_status status = pixels ? qn_pixel_array_refit(pixels, array, row) : QN_ERR_NO_MEMORY;
     if (status == QN_OK) status = normalize(sample, recipe, &fitted, pixels);
-    qn_free(picture.pixels);
     qn_free(pixels);
     return status;
 }

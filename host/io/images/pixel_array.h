@@ -15,6 +15,10 @@ typedef struct qn_pixel_layout {
 /* [N, C, H, W] and [N, H, W, C] are images if C is 1 or 3, and [N, H, W] is grey. Channels come first in a shape that
  * can be read both ways, unless `prefers_last`. */
 qn_pixel_layout qn_pixel_layout_of(const qn_shape *array, bool prefers_last);
+/* That of the bytes which qn_recipe_fit_picture writes. */
+static inline qn_pixel_layout qn_pixel_layout_when_fitted(const qn_recipe *recipe) {
+    return (qn_pixel_layout){recipe->size, (int64_t)qn_extent_area(recipe->size), recipe->channels, true};
+}
 
 typedef struct qn_pixel_array {
     qn_type type;
@@ -32,5 +36,7 @@ qn_status qn_pixel_array_for_input(qn_pixel_array *out, const qn_preprocessing *
                                    const qn_shape *shape, const qn_shape *input, qn_type type);
 /* Writes one sample. Fails if the row holds anything but pixels. */
 qn_status qn_pixel_array_convert(void *sample, const qn_pixel_array *array, const void *row);
+/* For an array that is refitted, the first half of that: bytes that are yet to be normalized. */
+qn_status qn_pixel_array_refit(uint8_t *pixels, const qn_pixel_array *array, const void *row);
 
 #endif

@@ -166,6 +166,15 @@ static qn_image_placement plan(const qn_recipe *recipe, qn_extent from) {
     return recipe->letterboxes ? plan_letterbox(recipe, from) : plan_crop(recipe, from);
 }
 
+qn_status qn_recipe_tabulate(void *levels, const qn_recipe *recipe) {
+    for (int c = 0; c < recipe->channels; c++)
+        for (int level = 0; level < QN_PIXEL_LEVELS; level++) {
+            const float value = qn_recipe_value(recipe, c, (float)level, UINT8_MAX);
+            QN_TRY(qn_element_set(recipe->type, levels, c * QN_PIXEL_LEVELS + level, value));
+        }
+    return QN_OK;
+}
+
 bool qn_recipe_keeps_size(const qn_recipe *recipe, qn_extent size) {
     const qn_image_placement place = plan(recipe, size);
     return qn_extent_equal(size, recipe->size) && place.rows.resized == size.height &&

@@ -43,6 +43,10 @@ static inline float qn_recipe_value(const qn_recipe *recipe, int channel, float 
     if (recipe->keeps_levels) return pixel * (UINT8_MAX / white);
     return (pixel / white - recipe->mean[channel]) / recipe->std[channel];
 }
+enum { QN_PIXEL_LEVELS = UINT8_MAX + 1 };
+/* What each byte becomes, as [channels, QN_PIXEL_LEVELS] elements of the recipe's type. Fails if that cannot hold one.
+ */
+qn_status qn_recipe_tabulate(void *levels, const qn_recipe *recipe);
 /* Whether an image of that size is neither resized nor cropped. */
 bool qn_recipe_keeps_size(const qn_recipe *recipe, qn_extent size);
 /* Where an image goes in a sample: the part that is kept of it, once resized, and that part's first pixel. */

@@ -23,11 +23,18 @@ typedef struct benchmark {
     double *seconds;
 } benchmark;
 
+/* Drawing takes longer than copying, so a large array repeats its start. */
 static qn_status add_random_array(qn_data *data, const char *name, qn_type type, qn_shape shape, int64_t classes) {
+    enum { MOST_DRAWN = 1000003 };
     qn_tensor *tensor = NULL;
     QN_TRY(qn_tensor_zeros(&tensor, type, &shape));
-    for (int64_t i = 0; i < qn_tensor_count(tensor); i++) {
-        if (type == QN_F32) ((float *)tensor->values)[i] = qn_random_uniform(0, 0, (uint64_t)i, 0, 1);
+    float *floats = tensor->values;
+    uint8_t *bytes = tensor->values;
+    const bool is_pixels = type == QN_U8 && data->preprocessing.key;
+    for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++) {
+        if (type == QN_F32)
+            floats[i] = i < MOST_DRAWN ? qn_random_uniform(0, 0, (uint64_t)i, 0, 1) : floats[i - MOST_DRAWN];
+        if (is_pixels) bytes[i] = i < MOST_DRAWN ? (uint8_t)qn_random_bits(0, 0, (uint64_t)i) : bytes[i - MOST_DRAWN];
         if (classes > 0) ((int32_t *)tensor->values)[i] = (int32_t)(i % classes);
     }
     const qn_status status = qn_data_add(data, name, tensor);
@@ -77,19 +84,28 @@ static qn_status add_labels(benchmark *b, const qn_value *output, int64_t batch)
     return add_random_array(b->data, QN_LABELS, QN_F32, shape, 0);
 }
 
+/* With the option "bytes", a float input that takes images gets pixels, as with "preprocess" 0-1. */
+static qn_status add_input(benchmark *b, const qn_value *input, int64_t samples) {
+    qn_shape shape;
+    QN_TRY(shape_array(&shape, input, samples));
+    const bool takes_bytes = qn_option_is(b->job.options, "bytes", "true") && !b->data->preprocessing.key &&
+                             qn_type_is_float(input->type) && shape.rank == 4 &&
+                             qn_pixel_layout_of(&shape, false).size.height;
+    if (takes_bytes) b->data->preprocessing = (qn_preprocessing){.key = "bytes", .preset = QN_ZERO_TO_ONE};
+    return add_random_array(b->data, input->name, takes_bytes ? QN_U8 : input->type, shape, 0);
+}
+
 static qn_status make_data(benchmark *b, qn_graph *model, bool with_labels) {
     QN_TRY(qn_data_create(&b->data));
     QN_TRY(qn_graph_blame(model, qn_assume_input_shapes(model, b->job.options)));
     QN_TRY(qn_graph_blame(model, qn_infer_shapes(model)));
     if (model->outputs.count == 0) return qn_fail(QN_ERR_INVALID, "the model has no output");
     const int64_t batch = common_batch(model) ? choose_batch(model, b->job.options) : 0;
-    for (size_t i = 0; i < model->inputs.count; i++) {
-        const qn_value *input = model->inputs.port[i].value;
-        qn_shape shape;
-        QN_TRY(shape_array(&shape, input, batch));
-        QN_TRY(add_random_array(b->data, input->name, input->type, shape, 0));
-    }
-    if (with_labels) QN_TRY(add_labels(b, model->outputs.port[0].value, batch));
+    const int64_t samples = batch ? QN_MAX(qn_option_int_or(b->job.options, "samples", batch), batch) : 0;
+    for (size_t i = 0; i < model->inputs.count; i++) QN_TRY(add_input(b, model->inputs.port[i].value, samples));
+    if (qn_option_is(b->job.options, "bytes", "true") && !b->data->preprocessing.key)
+        return qn_fail(QN_ERR_INVALID, "the model takes no images as floats, so bytes cannot apply");
+    if (with_labels) QN_TRY(add_labels(b, model->outputs.port[0].value, samples));
     QN_TRY(qn_samples_all(&b->job.samples, b->data));
     if (batch > qn_option_int(b->job.options, "batch")) b->job.samples.own_batch = (int)QN_MIN(batch, INT32_MAX);
     return QN_OK;
@@ -120,11 +136,12 @@ static qn_status plan(benchmark *b, qn_graph *model) {
 }
 
 static qn_status queue_step(benchmark *b) {
+    qn_program *program = &b->trainer.program;
     int count = 0;
-    if (b->replays) return qn_plan_run(b->trainer.program.plan);
+    if (b->replays) return qn_plan_run(program->plan);
     if (b->trainer.rates) return qn_trainer_step(&b->trainer, b->steps_queued++);
-    QN_TRY(qn_program_load_from(&b->trainer.program, 0, &count));
-    return qn_plan_run(b->trainer.program.plan);
+    QN_TRY(qn_program_load_from(program, program->end % program->samples.count, &count));
+    return qn_plan_run(program->plan);
 }
 
 /* A GPU runs one step while the host loads the next, so it is waited for only after several. */
@@ -148,6 +165,28 @@ static qn_status add_time_without_loading(json_t *result, benchmark *b, int64_t 
     return qn_json_set(result, "ms_without_loading", json_real(1e3 * qn_median(b->seconds, count)));
 }
 
+/* Samples stay on a device from their first use, so there the warm-up takes a whole pass over them. */
+static int64_t count_warm_up_steps(const benchmark *b) {
+    const qn_device *device = b->job.context->device;
+    const int64_t at_a_time = (int64_t)b->trainer.program.batch * steps_between_waits(device);
+    return WARM_UP_STEPS + (device->residents ? b->job.samples.count / at_a_time : 0);
+}
+
+/* Of the last step. */
+static qn_status add_loading(json_t *result, const benchmark *b) {
+    const qn_program *program = &b->trainer.program;
+    bool is_resident = false;
+    size_t sent = 0;
+    for (size_t i = 0; i < program->feed_count; i++) {
+        is_resident |= program->uploads[i].was_resident;
+        sent += program->uploads[i].sent_bytes;
+    }
+    return qn_json_set(result, "loading",
+                       json_pack("{s:s, s:I, s:b, s:I}", "way", is_resident ? "resident" : "streamed", "samples",
+                                 (json_int_t)program->samples.count, "as_bytes", b->data->preprocessing.key != NULL,
+                                 "bytes_per_step", (json_int_t)sent));
+}
+
 static qn_status add_profile(json_t *result, benchmark *b, int64_t steps) {
     json_t *profile = NULL;
     if (!qn_option_is(b->job.options, "profile", "true")) return QN_OK;
@@ -166,8 +205,9 @@ static qn_status bench(json_t **out, benchmark *b, qn_graph *model) {
     const double start = qn_seconds();
     QN_TRY(plan(b, model));
     const double planning = qn_seconds() - start;
-    b->trainer.settings.steps = (WARM_UP_STEPS + most) * steps_between_waits(device);
-    for (int step = 0; step < WARM_UP_STEPS; step++) QN_TRY(time_step(b->seconds, b));
+    const int64_t warm_up_steps = count_warm_up_steps(b);
+    b->trainer.settings.steps = (warm_up_steps + most) * steps_between_waits(device);
+    for (int64_t step = 0; step < warm_up_steps; step++) QN_TRY(time_step(b->seconds, b));
     int64_t steps = 0;
     for (double total = 0; steps < most && (asked || steps < LEAST_STEPS || total < DEFAULT_SECONDS); steps++) {
         QN_TRY(time_step(&b->seconds[steps], b));
@@ -180,6 +220,7 @@ static qn_status bench(json_t **out, benchmark *b, qn_graph *model) {
                                     b->trainer.program.batch, "steps", (json_int_t)steps, "ms_per_step", 1e3 * median,
                                     "ms_fastest", 1e3 * b->seconds[0], "ms_slowest", 1e3 * b->seconds[steps - 1],
                                     "ms_to_plan", 1e3 * planning, "peak_bytes", (json_int_t)device->peak_bytes)));
+    QN_TRY(add_loading(*out, b));
     QN_TRY(add_time_without_loading(*out, b, steps));
     return add_profile(*out, b, steps);
 }

@@ -4,6 +4,7 @@
 #include "jobs/inference.h"
 #include "jobs/tail.h"
 #include "session/binding.h"
+#include "session/gather.h"
 
 /* An initializer is read from the model, which has it as it is stored, unless the run has changed it. */
 static qn_status read_into(qn_data *results, qn_program *program, const qn_graph *model, const char *name) {

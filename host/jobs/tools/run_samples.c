@@ -5,6 +5,7 @@
 #include "ops/default.h"
 #include "session/arrange.h"
 #include "session/binding.h"
+#include "session/gather.h"
 
 typedef struct runs {
     const qn_context *context;

@@ -109,7 +109,11 @@ QN_DEVICE_TEST(Plan, AStepOnlyUploadsAndLaunches) {
     qn_device *device = context->device;
     qn_trainer *trainer = plan_step(context, "batch-norm=live");
     const qn_device_ops *all = device->ops;
-    qn_device_ops allowed = {.upload = all->upload, .launch = all->launch, .replay = all->replay}; /* others crash */
+    qn_device_ops allowed = {.upload = all->upload,
+                             .launch = all->launch,
+                             .replay = all->replay,
+                             .stage = all->stage,
+                             .send = all->send}; /* others crash */
     const long allocations = qn_test_allocations();
     qn_status status = QN_OK;
     device->ops = &allowed;

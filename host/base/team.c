@@ -1,6 +1,6 @@
 /* Part i is offered to worker i, whose cache tends to hold its data. The caller runs part 0 and then takes back every
  * offer that still stands, so it never waits for a worker that is asleep or has no core, unless that one has begun. */
-#include "cpu/team.h"
+#include "base/team.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -10,25 +10,26 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "cpu/kernel.h"
+#include "base/memory.h"
 
 /* How long a waiting thread spins before it sleeps: longer than the gaps between the kernels of a step, and much
  * shorter than a time slice of the scheduler. */
 #define SPIN_SECONDS 100e-6
 
+enum { CACHE_LINE = 64 };
 enum { IDLE, OFFERED, DISMISSED };
 
 /* Seat 0 is the caller's, and has no thread of its own. */
 typedef struct seat {
-    _Alignas(QN_CPU_CACHE_LINE) atomic_int state;
+    _Alignas(CACHE_LINE) atomic_int state;
     atomic_bool asleep;
     sem_t bell;
     pthread_t thread;
-    qn_cpu_team *team;
+    qn_team *team;
 } seat;
 
-struct qn_cpu_team {
-    qn_cpu_task *task; /* with its context, read only by a thread that has claimed a part */
+struct qn_team {
+    qn_task *task; /* with its context, read only by a thread that has claimed a part */
     void *context;
     atomic_int unfinished;
     int seated;
@@ -77,7 +78,7 @@ static void tell(seat *s, int state) {
     wake(s);
 }
 
-static void run_if_unclaimed(qn_cpu_team *team, int part) {
+static void run_if_unclaimed(qn_team *team, int part) {
     atomic_int *state = &team->seats[part].state;
     if (atomic_load(state) != OFFERED || !atomic_compare_exchange_strong(state, &(int){OFFERED}, IDLE)) return;
     team->task(team->context, part);
@@ -93,7 +94,7 @@ static void *work(void *own_seat) {
     }
 }
 
-void qn_cpu_team_run(qn_cpu_team *team, int parts, qn_cpu_task *task, void *context) {
+void qn_team_run(qn_team *team, int parts, qn_task *task, void *context) {
     team->task = task;
     team->context = context;
     atomic_store(&team->unfinished, parts - 1);
@@ -115,10 +116,10 @@ static int start_worker(seat *s) {
     return error;
 }
 
-qn_status qn_cpu_team_create(qn_cpu_team **out, int threads) {
+qn_status qn_team_create(qn_team **out, int threads) {
     *out = NULL;
-    const size_t bytes = sizeof(qn_cpu_team) + (size_t)threads * sizeof(seat);
-    qn_cpu_team *team = qn_alloc_aligned(bytes, QN_CPU_CACHE_LINE);
+    const size_t bytes = sizeof(qn_team) + (size_t)threads * sizeof(seat);
+    qn_team *team = qn_alloc_aligned(bytes, CACHE_LINE);
     if (!team) return QN_ERR_NO_MEMORY;
     memset(team, 0, bytes);
     for (int i = 0; i < threads; i++) {
@@ -128,9 +129,9 @@ qn_status qn_cpu_team_create(qn_cpu_team **out, int threads) {
         const int error = i > 0 ? start_worker(s) : 0;
         if (error) {
             sem_destroy(&s->bell);
-            qn_cpu_team_destroy(team);
-            return qn_fail(QN_ERR_SYSTEM, "cpu: cannot start thread %d of %d (%s); ask for fewer threads", i + 1,
-                           threads, strerror(error));
+            qn_team_destroy(team);
+            return qn_fail(QN_ERR_SYSTEM, "cannot start thread %d of %d (%s); ask for fewer threads", i + 1, threads,
+                           strerror(error));
         }
         team->seated++;
     }
@@ -138,7 +139,9 @@ qn_status qn_cpu_team_create(qn_cpu_team **out, int threads) {
     return QN_OK;
 }
 
-void qn_cpu_team_destroy(qn_cpu_team *team) {
+int qn_team_size(const qn_team *team) { return team ? team->seated : 1; }
+
+void qn_team_destroy(qn_team *team) {
     if (!team) return;
     for (int i = 1; i < team->seated; i++) tell(&team->seats[i], DISMISSED);
     for (int i = 1; i < team->seated; i++) pthread_join(team->seats[i].thread, NULL);

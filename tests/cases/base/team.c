@@ -7,17 +7,17 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/team.h"
 #include "cpu/cpu.h"
-#include "cpu/team.h"
 #include "harness/harness.h"
 
 enum { THREADS = 5 };
 
-static void destroy_team(void *team) { qn_cpu_team_destroy(team); }
+static void destroy_team(void *team) { qn_team_destroy(team); }
 
-static qn_cpu_team *start_team(void) {
-    qn_cpu_team *team = NULL;
-    CHECK_OK(qn_cpu_team_create(&team, THREADS));
+static qn_team *start_team(void) {
+    qn_team *team = NULL;
+    CHECK_OK(qn_team_create(&team, THREADS));
     return qn_test_own(team, destroy_team);
 }
 
@@ -25,13 +25,13 @@ static void let_waiters_fall_asleep(void) { nanosleep(&(struct timespec){.tv_nse
 
 static void count_run(void *runs, int part) { ((int *)runs)[part]++; }
 
-QN_TEST(CpuTeam, RunsEachPartOnce) {
-    qn_cpu_team *team = start_team();
+QN_TEST(Team, RunsEachPartOnce) {
+    qn_team *team = start_team();
     for (int round = 0; round < 20000; round++) {
         int runs[THREADS] = {0};
         const int parts = 1 + round % THREADS;
         if (round % 1001 == 0) let_waiters_fall_asleep();
-        qn_cpu_team_run(team, parts, count_run, runs);
+        qn_team_run(team, parts, count_run, runs);
         for (int part = 0; part < THREADS; part++) CHECK_EQ(runs[part], part < parts);
     }
 }
@@ -50,12 +50,12 @@ static void meet(void *context, int part) {
     m->ran_on[part] = pthread_self();
 }
 
-QN_TEST(CpuTeam, WakesItsWorkersAndIsWokenByThem) {
-    qn_cpu_team *team = start_team();
+QN_TEST(Team, WakesItsWorkersAndIsWokenByThem) {
+    qn_team *team = start_team();
     for (int round = 0; round < 5; round++) {
         meeting m = {0};
         let_waiters_fall_asleep();
-        qn_cpu_team_run(team, THREADS, meet, &m);
+        qn_team_run(team, THREADS, meet, &m);
         for (int part = 0; part < THREADS; part++) {
             CHECK(m.ran_on[part]);
             CHECK_EQ(pthread_equal(m.ran_on[part], pthread_self()) != 0, part == 0);
@@ -64,12 +64,12 @@ QN_TEST(CpuTeam, WakesItsWorkersAndIsWokenByThem) {
 }
 
 /* A child process has none of the workers. */
-QN_TEST(CpuTeam, DoesThePartsOfWorkersThatNeverCome) {
-    qn_cpu_team *team = start_team();
+QN_TEST(Team, DoesThePartsOfWorkersThatNeverCome) {
+    qn_team *team = start_team();
     const pid_t child = fork();
     if (child == 0) {
         int runs[THREADS] = {0}, done = 0;
-        qn_cpu_team_run(team, THREADS, count_run, runs);
+        qn_team_run(team, THREADS, count_run, runs);
         for (int part = 0; part < THREADS; part++) done += runs[part] == 1;
         _exit(done);
     }
@@ -78,7 +78,7 @@ QN_TEST(CpuTeam, DoesThePartsOfWorkersThatNeverCome) {
     CHECK_EQ(WEXITSTATUS(status), THREADS);
 }
 
-QN_TEST(CpuTeam, AThreadThatCannotStartIsAnError) {
+QN_TEST(Team, AThreadThatCannotStartIsAnError) {
     pthread_attr_t usual, impossible;
     CHECK(pthread_getattr_default_np(&usual) == 0 && pthread_attr_init(&impossible) == 0);
     CHECK(pthread_attr_setstacksize(&impossible, SIZE_MAX / 4 + 1) == 0);
