@@ -103,6 +103,11 @@ static const qn_option table[] = {
      .default_value = "99.999", .needs = QN_FEATURE_CALIBRATORS, .is_in_checkpoint = true},
     {"bias-correction", QN_OPTION_BOOLEAN, CALIBRATES "|freeze",
      .help = "keep each layer's mean output; for a target without calibrators, the weights' mean and deviation"},
+    {"reconstruct", QN_OPTION_CHOICE, CALIBRATES,
+     .help = "round weights so that each layer keeps its outputs; or then also learn the rounding block by block",
+     .choices = "layers|blocks", .needs = QN_FEATURE_MIXED_WIDTHS, .is_in_checkpoint = true},
+    {"reconstruct-steps", QN_OPTION_INTEGER, CALIBRATES, .help = "how many steps each block learns for", .least = 1,
+     .most = 1e9, .default_value = "200", .needs = QN_FEATURE_MIXED_WIDTHS, .is_in_checkpoint = true},
 
     /* Training: of a float model, or quantization-aware (QAT). */
     {"steps", QN_OPTION_INTEGER, TIMES_OR_TRAINS,

@@ -1,5 +1,6 @@
 /* Calibration: the model runs in float on the first samples, and each quantizer gets a range for what it sees. */
 #include "jobs/calibrate/blocks.h"
+#include "jobs/calibrate/reconstruct/reconstruct.h"
 #include "jobs/calibrate/statistics.h"
 #include "passes/quantize/quantizers.h"
 #include "quant/stage.h"
@@ -27,6 +28,7 @@ static qn_status calibrate(qn_activations *activations, const qn_job *job, qn_gr
 qn_status qn_check_calibration(const qn_graph *model, const qn_options *options) {
     QN_TRY(qn_stage_require(model, QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED), "calibrate"));
     QN_TRY(qn_require_training_state(model, "calibrate"));
+    QN_TRY(qn_check_reconstruction(options));
     if (qn_option_given(options, "percentile") && qn_option_given(options, "calibrator") &&
         !qn_option_is(options, "calibrator", "percentile"))
         return qn_fail(QN_ERR_INVALID, "percentile needs the calibrator of that name");
@@ -50,7 +52,8 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     qn_free(activations.item);
     QN_TRY(status);
     QN_TRY(qn_job_refine_blocks(&first, model));
-    return qn_json_give(out, json_pack("{s:s, s:I, s:s?, s:b}", "device", job->context->device->name, "samples",
+    QN_TRY(qn_json_give(out, json_pack("{s:s, s:I, s:s?, s:b}", "device", job->context->device->name, "samples",
                                        (json_int_t)first.samples.count, "calibrator", calibrator.name,
-                                       "bias_correction", qn_bias_correction.is_asked_for(job, model)));
+                                       "bias_correction", qn_bias_correction.is_asked_for(job, model))));
+    return qn_job_reconstruct(*out, &first, model);
 }

@@ -15,10 +15,11 @@ static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const char *arithmetic = s->simulated ? "simulated" : "integer";
     return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:[]}", "device", device->name,
                      "steps", (json_int_t)s->steps, "batch", trainer->program.whole_batch, "optimizer",
-                     s->sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum", s->momentum, "weight_decay",
-                     s->weight_decay, "schedule", s->cosine ? "cosine" : "constant", "arithmetic",
-                     s->is_quantized ? arithmetic : "float", "batch_norm", s->live_batch_norm ? "live" : "fold", "seed",
-                     (json_int_t)s->seed, "distill", s->distills, "curve");
+                     s->optimizer.sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum", s->optimizer.momentum,
+                     "weight_decay", s->optimizer.weight_decay, "schedule", s->cosine ? "cosine" : "constant",
+                     "arithmetic", s->is_quantized ? arithmetic : "float", "batch_norm",
+                     s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill", s->distills,
+                     "curve");
 }
 
 static void note_settings(const qn_context *context, const json_t *settings) {

@@ -1,14 +1,10 @@
 #include "jobs/train/trainer.h"
 
-#include <math.h>
-
 #include "jobs/train/checkpoint.h"
 #include "passes/quantize/safe_pairs.h"
 #include "quant/stage.h"
 #include "session/label_form.h"
 
-#define ADAM_BETA2 0.999
-#define ADAM_EPSILON 1e-8F
 #define RANGE_RATE 0.01F
 
 qn_status qn_require_trainable(const qn_graph *model, const char *action) {
@@ -17,50 +13,13 @@ qn_status qn_require_trainable(const qn_graph *model, const char *action) {
     return qn_require_training_state(model, action);
 }
 
-static qn_node *add_optimizer(qn_graph *graph, const qn_training_settings *settings, const qn_parameter *parameter,
-                              qn_value *rates) {
-    qn_value *w = parameter->value;
-    qn_value *m = qn_graph_add_array(graph, w->name, ".moment", QN_F32, w->shape, NULL);
-    qn_value *v = settings->sgd ? NULL : qn_graph_add_array(graph, w->name, ".second_moment", QN_F32, w->shape, NULL);
-    qn_node *node = QN_EMIT_NODE(((qn_cursor){graph, NULL, ""}), optimizer, w, m, v, parameter->gradient, rates);
-    qn_set_int(node, "rule", settings->sgd ? QN_OPTIMIZER_SGD : QN_OPTIMIZER_ADAM);
-    qn_set_float(node, "beta1", (float)settings->momentum);
-    qn_set_float(node, "beta2", (float)ADAM_BETA2);
-    qn_set_float(node, "epsilon", ADAM_EPSILON);
-    qn_set_float(node, "weight_decay", w->shape.rank > 1 ? (float)settings->weight_decay : 0);
-    return node;
-}
-
-/* Adam moves the logarithm, so that a scale stays positive and changes by the same fraction whatever its size. It goes
- * before `*others`, with all optimizers, so that one all-reduce serves the gradients of all scales. */
-static void add_scale_optimizer(qn_graph *graph, const qn_training_settings *settings, const qn_parameter *scale,
-                                qn_value *rates, qn_node **others) {
-    const qn_training_settings adam = {.momentum = settings->momentum};
-    const qn_cursor end = {graph, NULL, scale->value->name};
-    qn_value *first = qn_graph_add_tensor(graph, end.stem, ".first", scale->value->data);
-    const qn_parameter exponent = {qn_graph_add_array(graph, end.stem, ".exponent", QN_F32, first->shape, NULL),
-                                   scale->gradient, NULL};
-    first->is_fixed = true;
-    qn_node_move(add_optimizer(graph, &adam, &exponent, rates), *others);
-    qn_value *power = qn_emit_affine(end, exponent.value, (float)settings->scale_pace, 0);
-    if (!*others) *others = power->producer;
-    qn_value *moved = QN_EMIT(end, mul, first, QN_EMIT(end, exp, power));
-    qn_set_float(QN_EMIT_NODE(end, moving_average, scale->value, moved), "keep", 0);
-}
-
 static qn_status add_updates(qn_trainer *trainer, const qn_objective *objective) {
     qn_graph *graph = trainer->program.graph;
-    qn_value *rates = qn_graph_add_value(graph, "rates", "");
-    qn_graph_add_input(graph, (qn_port){.value = rates, .type = QN_F32, .has_shape = true, .shape = {1, {3}}});
-    for (const qn_parameter *parameter = objective->parameters; parameter; parameter = parameter->next)
-        add_optimizer(graph, &trainer->settings, parameter, rates);
+    qn_value *rates = qn_add_optimizers(graph, objective->parameters, &trainer->settings.optimizer);
     const qn_target *target = NULL;
     QN_TRY(qn_target_of(&target, graph));
     QN_TRY(qn_confine_pairs(graph, target));
-    qn_parameter *scales = NULL;
-    QN_TRY(qn_add_scale_gradients(&scales, graph));
-    for (qn_node *others = NULL; scales; scales = scales->next)
-        add_scale_optimizer(graph, &trainer->settings, scales, rates, &others);
+    QN_TRY(qn_add_scale_optimizers(graph, rates, &trainer->settings.optimizer));
     qn_value *loss_sum = qn_graph_add_array(graph, "loss", ".sum", QN_F32, (qn_shape){0}, NULL);
     QN_EMIT_NODE(((qn_cursor){graph, NULL, ""}), moving_average, loss_sum, objective->total);
     trainer->rates = rates;
@@ -146,11 +105,9 @@ static qn_status load_shuffled(qn_trainer *trainer, int64_t step) {
 qn_status qn_trainer_load(qn_trainer *trainer, int64_t step) {
     const qn_training_settings *settings = &trainer->settings;
     qn_program *program = &trainer->program;
-    const float rates[] = {(float)qn_learning_rate_at(settings, step),
-                           (float)(1 / (1 - pow(settings->momentum, (double)step + 1))),
-                           (float)(1 / (1 - pow(ADAM_BETA2, (double)step + 1)))};
+    const qn_rates rates = qn_rates_at(&settings->optimizer, qn_learning_rate_at(settings, step), step);
     QN_TRY(program->samples.data->ops->is_stream ? load_from_stream(trainer, step) : load_shuffled(trainer, step));
-    return qn_plan_write(program->plan, trainer->rates, rates, QN_PLAIN);
+    return qn_plan_write(program->plan, trainer->rates, rates.of, QN_PLAIN);
 }
 
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step) {

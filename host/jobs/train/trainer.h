@@ -4,13 +4,14 @@
 
 #include "jobs/jobs.h"
 #include "jobs/train/order.h"
+#include "passes/train/optimizers.h"
 
 typedef struct qn_training_settings {
     int64_t steps, seed;
-    double scale_pace; /* how much faster than the learning rate the logarithm of a learned scale moves */
-    double learning_rate, momentum, weight_decay;
+    qn_optimizer_config optimizer;
+    double learning_rate;
     double full_rate; /* the learning rate, were it not lowered for a short run */
-    bool is_quantized, simulated, live_batch_norm, sgd, cosine, distills;
+    bool is_quantized, simulated, live_batch_norm, cosine, distills;
     bool with_labels, with_host_loss; /* by a built-in loss; by the caller's */
 } qn_training_settings;
 

@@ -53,16 +53,14 @@ qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *
         .seed = qn_option_int(options, "seed"),
         .learning_rate = qn_option_real_or(options, "lr", part * usual_rate),
         .full_rate = qn_option_real_or(options, "lr", usual_rate),
-        .momentum = qn_option_real(options, "momentum"),
-        .weight_decay = qn_option_real(options, "weight-decay"),
+        .optimizer = {sgd, qn_option_real(options, "momentum"), qn_option_real(options, "weight-decay"),
+                      SCALE_RATE / usual_rate},
         .is_quantized = is_quantized,
         .simulated = is_quantized && qn_option_is(options, "arithmetic", "simulated"),
         .live_batch_norm = qn_trains_with_live_batch_norm(model, options),
-        .scale_pace = SCALE_RATE / usual_rate,
         .with_labels = !with_host_loss && (has_labels || !distills),
         .with_host_loss = with_host_loss,
         .distills = distills,
-        .sgd = sgd,
         .cosine = cosine,
     };
 }
