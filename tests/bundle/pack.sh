@@ -57,7 +57,7 @@ fi
 
 install -m 755 "$scripts/parity.py" "$bundle/parity"
 install -m 755 "$scripts/bench.py" "$bundle/bench"
-install -m 644 "$scripts"/{commands,table,torch_peer}.py "$scripts"/../../{LICENSE,docs/internals/gpu.md} "$bundle"
+install -m 644 "$scripts"/{commands,table,torch_networks,torch_peer}.py "$scripts"/../../{LICENSE,docs/internals/gpu.md} "$bundle"
 
 tar -C "$scratch" --owner=0 --group=0 -czf "$scratch/$name.tar.gz" "$name"
 bytes=$(stat -c %s "$scratch/$name.tar.gz")

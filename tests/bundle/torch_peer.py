@@ -1,9 +1,9 @@
-"""PyTorch's side of the benchmark: exports a network and times its training steps, or times bare int8 GEMMs on
-cuBLASLt and a copy within the device. Prints JSON.
+"""PyTorch's side of the benchmark: exports a network, times its training steps, or times bare int8 GEMMs on cuBLASLt
+and a copy within the device. Prints JSON.
 
-PyTorch gets the job that quench gets, at its best eager settings: batch norm already folded into the convolutions,
-channels-last, fused fake-quantization, fused Adam, cuDNN's autotuning, and its default of TF32 convolutions. Its
-batch stays on the device, while quench's steps each load one from the host.
+PyTorch gets the job that quench gets, at its best settings: batch norm already folded into the convolutions,
+channels-last, fused fake-quantization, fused Adam, cuDNN's autotuning, TF32 in every product and, in float, fused
+attention. Its batch stays on the device, while quench's steps each load one.
 """
 
 import argparse
@@ -17,79 +17,22 @@ from collections.abc import Callable
 import torch
 from torch import nn
 from torch.ao import quantization
-from torch.ao.nn import intrinsic, quantized
+from torch_networks import CONVNET_CLASSES, NAMES, network, random_batch
 
-CLASSES, CONVNET_CLASSES = 1000, 10
-# Blocks in each stage, and whether they are bottlenecks.
-DESIGNS = {"resnet18": ([2, 2, 2, 2], False), "resnet50": ([3, 4, 6, 3], True)}
-MODES = ["qat", "bf16", "float"]
+MODES = ["qat", "bf16", "qat_compiled"]
 WARM_UPS, ROUNDS, STEPS_BETWEEN_WAITS, KERNELS_BETWEEN_WAITS = 3, 5, 4, 20
 # cuBLAS 13.0 and 13.1 may refuse an int8 product with more rows.
 MOST_GEMM_ROWS = 65536
 
 
-def conv(inputs: int, outputs: int, size: int, stride: int = 1, gain: float = 1) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
-    nn.init.normal_(layer.weight, std=gain / (inputs * size * size) ** 0.5)
-    return layer
-
-
-def conv_relu(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
-    return intrinsic.ConvReLU2d(conv(inputs, outputs, size, stride, gain=2**0.5), nn.ReLU())
-
-
-class Block(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
-        super().__init__()
-        self.outputs = 4 * width if bottleneck else width
-        # The small last gain keeps a deep net without normalization from blowing up.
-        last = conv(width, self.outputs, 1 if bottleneck else 3, gain=0.25)
-        if bottleneck:
-            self.branch = nn.Sequential(conv_relu(inputs, width, 1), conv_relu(width, width, 3, stride), last)
-        else:
-            self.branch = nn.Sequential(conv_relu(inputs, width, 3, stride), last)
-        self.skip = None if (inputs, stride) == (self.outputs, 1) else conv(inputs, self.outputs, 1, stride)
-        self.join = quantized.FloatFunctional()
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.join.add_relu(self.branch(x), x if self.skip is None else self.skip(x))
-
-
-def resnet(name: str) -> nn.Module:
-    torch.manual_seed(0)
-    depths, bottleneck = DESIGNS[name]
-    layers = [quantization.QuantStub(), conv_relu(3, 64, 7, 2), nn.MaxPool2d(3, 2, 1)]
-    channels = 64
-    for stage, depth in enumerate(depths):
-        for index in range(depth):
-            block = Block(channels, 64 << stage, 2 if stage > 0 and index == 0 else 1, bottleneck)
-            layers.append(block)
-            channels = block.outputs
-    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, CLASSES), quantization.DeQuantStub()]
-    return nn.Sequential(*layers)
-
-
-def convnet() -> nn.Module:
-    """The layers of the sample model convnet.onnx."""
-    torch.manual_seed(0)
-    layers = [intrinsic.ConvReLU2d(nn.Conv2d(1, 20, 5), nn.ReLU()), nn.MaxPool2d(2)]
-    layers += [intrinsic.ConvReLU2d(nn.Conv2d(20, 20, 5), nn.ReLU()), nn.AvgPool2d(2), nn.Flatten()]
-    layers += [intrinsic.LinearReLU(nn.Linear(320, 100), nn.ReLU()), nn.Linear(100, CONVNET_CLASSES)]
-    return nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub())
-
-
-def network(name: str) -> nn.Module:
-    return convnet() if name == "convnet" else resnet(name)
-
-
-def export(model: nn.Module, sample_shape: list[int], path: str) -> None:
+def export(model: nn.Module, example: torch.Tensor, path: str) -> None:
     torch.onnx.export(
         model.eval(),
-        (torch.zeros(1, *sample_shape),),
+        (example,),
         path,
-        input_names=["image"],
+        input_names=["input"],
         output_names=["logits"],
-        dynamic_axes={"image": {0: "N"}, "logits": {0: "N"}},
+        dynamic_axes={"input": {0: "N"}, "logits": {0: "N"}},
         opset_version=17,
         dynamo=False,
     )
@@ -112,23 +55,27 @@ def median_ms(work: Callable[[], object], repeats: int, device: str) -> float:
     return statistics.median(ms_each(repeats if device == "cuda" else 1) for _ in range(ROUNDS))
 
 
-def time_steps(model: nn.Module, mode: str, batch_shape: list[int], device: str) -> dict[str, object]:
+def time_steps(model: nn.Module, mode: str, batch: torch.Tensor, device: str) -> dict[str, object]:
     torch.backends.cudnn.benchmark = True
-    if mode == "qat":
+    torch.set_float32_matmul_precision("high")
+    if mode.startswith("qat"):
         model.qconfig = quantization.get_default_qat_qconfig("x86")
         model = quantization.prepare_qat(model.train())
     model.to(device)
     for layer in model.modules():
         if isinstance(layer, nn.Conv2d):
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
-    images = torch.rand(batch_shape, device=device).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(CONVNET_CLASSES, batch_shape[:1], device=device)
+    batch = batch.to(device, memory_format=torch.channels_last if batch.dim() == 4 else torch.preserve_format)
+    labels = torch.randint(CONVNET_CLASSES, batch.shape[:1], device=device)
+    if mode == "qat_compiled":
+        model(batch)  # sizes the observers, which the compiler cannot do
+        model = torch.compile(model)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-5, fused=True)
 
     def step() -> None:
         optimizer.zero_grad()
         with torch.autocast(device, torch.bfloat16, enabled=mode == "bf16"):
-            loss = nn.functional.cross_entropy(model(images), labels)
+            loss = nn.functional.cross_entropy(model(batch), labels)
         loss.backward()
         optimizer.step()
 
@@ -167,9 +114,10 @@ def time_kernels(gemms: list[list[int]], copy_bytes: int, device: str) -> dict[s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("device", choices=["cuda", "cpu"])
-    parser.add_argument("what", choices=[*DESIGNS, "convnet", "kernels"])
+    parser.add_argument("what", choices=[*NAMES, "kernels"])
     parser.add_argument("--export", metavar="FILE")
-    parser.add_argument("--size", type=int, default=224, help="the side of a ResNet's images")
+    parser.add_argument("--modes", nargs="*", choices=MODES, default=[], help="the steps to time")
+    parser.add_argument("--trial", action="store_true", help="on tiny sizes")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--gemms", type=json.loads, default=[], help="[[m, n, k], ...]")
     parser.add_argument("--copy-bytes", type=int, default=1 << 30)
@@ -180,11 +128,11 @@ def main() -> None:
     if name == "kernels":
         result |= time_kernels(arguments.gemms, arguments.copy_bytes, device)
     else:
-        sample_shape = [1, 28, 28] if name == "convnet" else [3, arguments.size, arguments.size]
         if arguments.export:
-            export(network(name), sample_shape, arguments.export)
-        for mode in MODES:
-            result[mode] = time_steps(network(name), mode, [arguments.batch, *sample_shape], device)
+            export(network(name, arguments.trial), random_batch(name, 2, arguments.trial), arguments.export)
+        for mode in arguments.modes:
+            batch = random_batch(name, arguments.batch, arguments.trial)
+            result[mode] = time_steps(network(name, arguments.trial), mode, batch, device)
             gc.collect()  # or the last mode's tensors would count toward the next one's peak
     print(json.dumps(result))
 

@@ -1,6 +1,7 @@
 // Hands the C harness's cases to GoogleTest, which filters, runs and reports them.
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <string>
 
 #include "harness/runner.h"
@@ -12,6 +13,9 @@ class HarnessCase : public testing::Test {
     HarnessCase(const qn_test_case *test, const char *device_name) : test_(test), device_name_(device_name) {}
 
     void TestBody() override {
+        // GoogleTest has chosen this shard's cases by now. A case that runs this program again must not be sharded too.
+        unsetenv("GTEST_TOTAL_SHARDS");
+        unsetenv("GTEST_SHARD_INDEX");
         qn_test_outcome outcome;
         qn_test_run(&outcome, test_, device_name_);
         if (outcome.verdict == QN_TEST_SKIPPED) GTEST_SKIP() << outcome.message;
