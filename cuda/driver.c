@@ -83,17 +83,13 @@ static qn_status poll_staging(qn_gpu_session *session, bool *passed, const qn_gp
     return leave_with(result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result, "writing to the device");
 }
 
+/* Only these kernels leave their local memory to the launch. */
 static bool is_tensor_entry(const qn_entry_info *entry) { return (int)entry->id >= QN_FIRST_TENSOR_ENTRY; }
-
-/* Only those kernels leave their local memory to the launch. */
-static unsigned dynamic_bytes(const qn_entry_info *entry) {
-    return is_tensor_entry(entry) ? (unsigned)entry->local_bytes : 0;
-}
 
 static CUresult allow_dynamic_bytes(CUfunction function, unsigned bytes) {
     const CUresult result = cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
     if (result != CUDA_SUCCESS) return result;
-    /* So that two groups fit a multiprocessor where they can. */
+    /* So that as many groups as possible fit a multiprocessor. */
     return cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                               CU_SHAREDMEM_CARVEOUT_MAX_SHARED);
 }
@@ -105,7 +101,8 @@ static qn_status load(qn_gpu_session *session, const qn_entry_info *entry) {
     CUfunction function = NULL;
     CUresult result = cuModuleGetFunction(&function, is_tensor_entry(entry) ? session->tensor_module : session->module,
                                           entry->symbol);
-    if (result == CUDA_SUCCESS && dynamic_bytes(entry)) result = allow_dynamic_bytes(function, dynamic_bytes(entry));
+    if (result == CUDA_SUCCESS && is_tensor_entry(entry))
+        result = allow_dynamic_bytes(function, (unsigned)entry->local_bytes);
     QN_TRY(leave_with(result, entry->symbol));
     session->function[entry->id] = function;
     return QN_OK;
@@ -122,7 +119,7 @@ static qn_status enqueue(qn_gpu_session *session, const qn_gpu_launch *launch) {
     arguments[entry->places] = (void *)launch->params;
     QN_TRY(qn_cuda_enter(session));
     return leave_with(cuLaunchKernel(session->function[entry->id], launch->groups, launch->layers, 1, QN_GROUP, 1, 1,
-                                     dynamic_bytes(entry), session->stream, arguments, NULL),
+                                     (unsigned)launch->local_bytes, session->stream, arguments, NULL),
                       entry->symbol);
 }
 

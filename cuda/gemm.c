@@ -1,4 +1,4 @@
-/* Float and int8 GEMM on cuBLAS. */
+/* GEMM on cuBLAS. */
 #include "session.h"
 
 /* What NVIDIA recommends. With a workspace of ours, a GEMM never allocates. */
@@ -12,7 +12,12 @@ static qn_status blas_status(cublasStatus_t status, const char *doing) {
 
 qn_status qn_cuda_start_blas(qn_gpu_session *session, int major_capability) {
     const size_t bytes = major_capability >= HOPPER ? WORKSPACE_BYTES_FROM_HOPPER : WORKSPACE_BYTES_BEFORE;
-    QN_TRY(qn_cuda_status(cuMemAlloc(&session->blas_workspace, bytes), "allocating cuBLAS's workspace"));
+    QN_TRY(
+        qn_cuda_status(cuMemAlloc(&session->blas_workspace, bytes + sizeof(float)), "allocating cuBLAS's workspace"));
+    static const float zero = 0;
+    session->zero = session->blas_workspace + bytes;
+    QN_TRY(
+        qn_cuda_status(cuMemcpyHtoDAsync(session->zero, &zero, sizeof zero, session->stream), "writing to the device"));
     cublasHandle_t blas = NULL;
     QN_TRY(blas_status(cublasCreate(&blas), "cublasCreate"));
     session->blas = blas;
@@ -27,31 +32,48 @@ void qn_cuda_stop_blas(qn_gpu_session *session) {
     if (session->blas_workspace) cuMemFree(session->blas_workspace);
 }
 
+static const struct {
+    cudaDataType operand, result;
+    cublasComputeType_t sums;
+} types[] = {[QN_GEMM_FLOAT] = {CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F},
+             [QN_GEMM_INT8] = {CUDA_R_8I, CUDA_R_32I, CUBLAS_COMPUTE_32I},
+             [QN_GEMM_TF32] = {CUDA_R_32F, CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32},
+             [QN_GEMM_BF16] = {CUDA_R_16BF, CUDA_R_32F, CUBLAS_COMPUTE_32F}};
+
+static void *pointer_to(qn_mem mem) { return qn_cuda_pointer(qn_cuda_address(mem)); }
+
 /* cuBLAS is column-major, so it computes the transpose: c' = b' a'. With only b transposed, that is its TN form, the
  * one that int8 tensor cores take. */
-qn_status qn_cuda_gemm(qn_gpu_session *session, const qn_gpu_gemm *gemm) {
+static qn_status multiply(cublasHandle_t blas, const qn_gpu_gemm *gemm, const void *alpha, const void *beta) {
     const qn_gemm_params *s = &gemm->shape;
     const cublasOperation_t a_form = s->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N;
     const cublasOperation_t b_form = s->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N;
     const int a_pitch = s->transpose_a ? s->m : s->k, b_pitch = s->transpose_b ? s->k : s->n;
-    const void *a = qn_cuda_pointer(qn_cuda_address(gemm->a)), *b = qn_cuda_pointer(qn_cuda_address(gemm->b));
-    void *c = qn_cuda_pointer(qn_cuda_address(gemm->c));
-    QN_TRY(qn_cuda_enter(session));
-    if (gemm->int8) {
-        const int32_t alpha = 1, beta = gemm->accumulate;
-        return qn_cuda_leave(blas_status(cublasGemmEx(session->blas, b_form, a_form, s->n, s->m, s->k, &alpha, b,
-                                                      CUDA_R_8I, b_pitch, a, CUDA_R_8I, a_pitch, &beta, c, CUDA_R_32I,
-                                                      s->n, CUBLAS_COMPUTE_32I, CUBLAS_GEMM_DEFAULT),
-                                         "cublasGemmEx"));
-    }
-    const float beta = gemm->accumulate ? 1 : 0;
+    const void *a = pointer_to(gemm->a), *b = pointer_to(gemm->b);
+    const cudaDataType operand = types[gemm->type].operand, result = types[gemm->type].result;
+    if (gemm->later_products == 0)
+        return blas_status(cublasGemmEx(blas, b_form, a_form, s->n, s->m, s->k, alpha, b, operand, b_pitch, a, operand,
+                                        a_pitch, beta, pointer_to(gemm->c), result, s->n, types[gemm->type].sums,
+                                        CUBLAS_GEMM_DEFAULT),
+                           "cublasGemmEx");
     const long long m = s->m, n = s->n, k = s->k;
-    if (gemm->later_products > 0)
-        return qn_cuda_leave(blas_status(cublasSgemmStridedBatched(session->blas, b_form, a_form, s->n, s->m, s->k,
-                                                                   &s->alpha, b, b_pitch, k * n, a, a_pitch, m * k,
-                                                                   &beta, c, s->n, m * n, gemm->later_products + 1),
-                                         "cublasSgemmStridedBatched"));
-    return qn_cuda_leave(blas_status(
-        cublasSgemm(session->blas, b_form, a_form, s->n, s->m, s->k, &s->alpha, b, b_pitch, a, a_pitch, &beta, c, s->n),
-        "cublasSgemm"));
+    return blas_status(cublasGemmStridedBatchedEx(blas, b_form, a_form, s->n, s->m, s->k, alpha, b, operand, b_pitch,
+                                                  k * n, a, operand, a_pitch, m * k, beta, pointer_to(gemm->c), result,
+                                                  s->n, m * n, gemm->later_products + 1, types[gemm->type].sums,
+                                                  CUBLAS_GEMM_DEFAULT),
+                       "cublasGemmStridedBatchedEx");
+}
+
+static qn_status scale_and_multiply(const qn_gpu_session *session, const qn_gpu_gemm *gemm) {
+    const cublasPointerMode_t mode = gemm->factor.buffer ? CUBLAS_POINTER_MODE_DEVICE : CUBLAS_POINTER_MODE_HOST;
+    QN_TRY(blas_status(cublasSetPointerMode(session->blas, mode), "cublasSetPointerMode"));
+    if (gemm->factor.buffer)
+        return multiply(session->blas, gemm, pointer_to(gemm->factor), qn_cuda_pointer(session->zero));
+    if (gemm->type == QN_GEMM_INT8) return multiply(session->blas, gemm, &(int32_t){1}, &(int32_t){gemm->accumulate});
+    return multiply(session->blas, gemm, &gemm->shape.alpha, &(float){gemm->accumulate});
+}
+
+qn_status qn_cuda_gemm(qn_gpu_session *session, const qn_gpu_gemm *gemm) {
+    QN_TRY(qn_cuda_enter(session));
+    return qn_cuda_leave(scale_and_multiply(session, gemm));
 }

@@ -43,12 +43,13 @@ static qn_status attribute(int *value, CUdevice device, CUdevice_attribute which
 
 static qn_status describe(qn_gpu_traits *traits, int *major, CUdevice device) {
     char name[96] = "";
-    int minor = 0, processors = 0;
+    int minor = 0, processors = 0, local_bytes = 0;
     QN_TRY(qn_cuda_status(cuDeviceGetName(name, sizeof name - 1, device), "describing the device"));
     QN_TRY(qn_cuda_status(cuDeviceTotalMem(&traits->max_buffer_bytes, device), "describing the device"));
     QN_TRY(attribute(major, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
     QN_TRY(attribute(&minor, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
     QN_TRY(attribute(&processors, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+    QN_TRY(attribute(&local_bytes, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR));
     snprintf(traits->description, sizeof traits->description, "%s (compute capability %d.%d, %u MiB)", name, *major,
              minor, (unsigned)(traits->max_buffer_bytes >> 20));
     /* Software that imitates a device has no clock. A driver that does not answer is taken to have one. */
@@ -57,6 +58,8 @@ static qn_status describe(qn_gpu_traits *traits, int *major, CUdevice device) {
         cuDeviceGetAttribute(&kilohertz, CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device) == CUDA_SUCCESS && kilohertz == 0;
     traits->is_gpu = !traits->is_simulated;
     traits->max_groups = (qn_index)processors * GROUPS_PER_PROCESSOR;
+    traits->processors = (size_t)processors;
+    traits->local_bytes_per_processor = (size_t)local_bytes;
     traits->library = "cuBLAS";
     traits->library_convolves = true;
     traits->library_buffer_bytes = SIZE_MAX;
@@ -78,7 +81,7 @@ static qn_status find_best_path(qn_gpu_session *session, qn_gpu_traits *traits, 
     QN_TRY(load_kernels(&session->tensor_module, qn_cuda_tensor_fat_binary, traits));
     CUfunction function = NULL;
     int compiled_for = 0;
-    QN_TRY(qn_cuda_status(cuModuleGetFunction(&function, session->tensor_module, "quench_qconv_tensor"),
+    QN_TRY(qn_cuda_status(cuModuleGetFunction(&function, session->tensor_module, "quench_qconv_tensor_64"),
                           "loading the kernels"));
     QN_TRY(qn_cuda_status(cuFuncGetAttribute(&compiled_for, CU_FUNC_ATTRIBUTE_PTX_VERSION, function),
                           "loading the kernels"));

@@ -16,6 +16,7 @@ struct qn_gpu_session {
     CUfunction function[QN_ENTRY_COUNT];
     cublasHandle_t blas;
     CUdeviceptr blas_workspace;
+    CUdeviceptr zero; /* a float: cuBLAS wants both of its factors on the host, or both on the device */
 };
 
 qn_status qn_cuda_count(int *count);

@@ -1,3 +1,3 @@
 /* The kernels that need tensor cores, for nvcc. */
 #define QN_TENSOR_KERNELS_ONLY
-#include "gpu/kernels/tensor.h"
+#include "gpu/kernels/tensor_entries.h"

@@ -39,4 +39,9 @@ static inline bool qn_mem_overlap(qn_mem_region a, qn_mem_region b) {
            b.start.offset < a.start.offset + a.bytes;
 }
 
+/* A product of `rows` rows with a matrix [outputs, inputs], as the convolution of that many images of one pixel. */
+static inline qn_conv_params qn_pointwise_conv(int rows, int inputs, int outputs) {
+    return (qn_conv_params){{rows, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0}, inputs, outputs, 1};
+}
+
 #endif

@@ -23,6 +23,9 @@ typedef struct qn_mem {
     size_t offset; /* in bytes */
 } qn_mem;
 
+/* What the operands of a float product may be rounded to, where `bf16_backward` is set. Sums stay in float. */
+typedef enum qn_precision { QN_PRECISION_FLOAT, QN_PRECISION_TF32, QN_PRECISION_BF16 } qn_precision;
+
 /* One kernel with its parameters and arguments: prepared once, launched many times, then discarded. */
 typedef struct qn_call {
     qn_kernel kernel;
@@ -32,6 +35,7 @@ typedef struct qn_call {
     uint32_t constant_args;
     /* Bit i: no later call of a sequence, and nothing after it, reads what argument i now holds. */
     uint32_t spent_args;
+    qn_precision precision; /* the gradients of conv may always take bf16 */
     /* Set by prepare. */
     size_t workspace_bytes;
     void *state;
@@ -83,7 +87,7 @@ typedef struct qn_device_config {
     int threads;      /* 0 takes every core that the process may use */
     qn_note_fn *note; /* told what the user should know, such as a fast path that was given up; may be NULL */
     void *note_user;
-    /* The gradients of convolutions may round their operands to bf16, and sum in float. Read by prepare and record. */
+    /* Products may round their operands, as far as their qn_precision allows. Read by prepare and record. */
     bool bf16_backward;
     double resident_share; /* of its free memory, in which data sets may stay */
 } qn_device_config;

@@ -6,7 +6,7 @@
 #include "gpu/lower.h"
 #include "gpu/sequence.h"
 
-enum { CHUNK_BYTES = 64 << 20, FEWEST_UNFOLDED_WEIGHTS = 1 << 17 };
+enum { CHUNK_BYTES = 64 << 20, FEWEST_LIBRARY_WEIGHTS = 1 << 17 };
 
 static qn_gpu *gpu_of(qn_device *device) { return (qn_gpu *)device; }
 
@@ -98,7 +98,7 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
     }
     gpu->driver = driver;
     gpu->chunk_bytes = CHUNK_BYTES;
-    gpu->fewest_unfolded_weights = FEWEST_UNFOLDED_WEIGHTS;
+    gpu->fewest_library_weights = FEWEST_LIBRARY_WEIGHTS;
     gpu->base.ops = &ops;
     _Static_assert(sizeof gpu->base.description == sizeof gpu->traits.description, "descriptions are copied whole");
     memcpy(gpu->base.description, gpu->traits.description, sizeof gpu->base.description);

@@ -6,7 +6,7 @@
 #include "device/device.h"
 #include "device/modules.h"
 #include "gpu/kernels/merged.h"
-#include "gpu/kernels/tensor.h"
+#include "gpu/kernels/tensor_entries.h"
 
 /* With any change to this file, raise the number in QN_GPU_INTERFACE. */
 #define QN_GPU_MODULE_SYMBOL "quench_gpu_module"
@@ -21,7 +21,7 @@ typedef enum qn_entry {
         QN_ENTRY_COUNT
 } qn_entry;
 
-enum { QN_PORTABLE_ENTRY_COUNT = QN_ENTRY_merged, QN_FIRST_TENSOR_ENTRY = QN_ENTRY_qconv_tensor };
+enum { QN_PORTABLE_ENTRY_COUNT = QN_ENTRY_merged, QN_FIRST_TENSOR_ENTRY = QN_ENTRY_qconv_tensor_64 };
 
 /* An entry point takes `places` places in memory, then one struct by value. */
 typedef struct qn_entry_info {
@@ -37,17 +37,23 @@ enum { QN_MAX_PLACES = 20, QN_MAX_PARAMS_BYTES = 320 };
 typedef struct qn_gpu_launch {
     const qn_entry_info *entry;
     qn_index groups, layers; /* only `merged` has more than one layer */
+    size_t local_bytes;      /* how much of its local memory a tensor entry needs for this launch */
     qn_mem place[QN_MAX_PLACES];
     _Alignas(8) unsigned char params[QN_MAX_PARAMS_BYTES];
 } qn_gpu_launch;
 
-/* c[m, n] = alpha * a b, plus c if `accumulate`; dense and row-major, with transposes as in qn_gemm_params.
- * With `int8`: a and b are signed bytes, c is int32, only b is transposed, alpha is 1, n and k are multiples of 16, and
+/* Of a and b. Those of TF32 are floats in memory. Only a driver with tensor cores has the last two. */
+typedef enum qn_gemm_type { QN_GEMM_FLOAT, QN_GEMM_INT8, QN_GEMM_TF32, QN_GEMM_BF16 } qn_gemm_type;
+
+/* c[m, n] = alpha * a b, plus c if `accumulate`; dense and row-major, with transposes as in qn_gemm_params. c is float.
+ * With int8: a and b are signed bytes, c is int32, only b is transposed, alpha is 1, n and k are multiples of 16, and
  * every operand starts at a multiple of 256 bytes. */
 typedef struct qn_gpu_gemm {
     qn_gemm_params shape;
-    bool int8, accumulate;
+    qn_gemm_type type;
+    bool accumulate;
     qn_mem a, b, c;
+    qn_mem factor;        /* with bf16, a float that may take the place of alpha, unless it accumulates */
     int later_products;   /* of floats, with `library_convolves`: each on the three matrices that follow in memory */
     qn_buffer *temporary; /* of gemm_temporary_bytes, unless that is 0 */
 } qn_gpu_gemm;
@@ -60,10 +66,11 @@ typedef struct qn_gpu_traits {
     size_t max_buffer_bytes;
     bool is_gpu, is_simulated, separate_buffers;
     qn_gpu_path best_path;
-    qn_index max_groups;         /* enough to fill the device */
-    const char *library;         /* whose GEMM it is, or NULL for none */
-    bool library_convolves;      /* it also takes int8, and is worth unfolding images for */
-    size_t library_buffer_bytes; /* it cannot address operands in a larger buffer */
+    qn_index max_groups;                          /* enough to fill the device */
+    size_t processors, local_bytes_per_processor; /* with tensor cores */
+    const char *library;                          /* whose GEMM it is, or NULL for none */
+    bool library_convolves;                       /* it also takes int8, and is worth unfolding images for */
+    size_t library_buffer_bytes;                  /* it cannot address operands in a larger buffer */
 } qn_gpu_traits;
 
 /* Host memory that the device copies from, and a marker in the queue after its latest copy. */

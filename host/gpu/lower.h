@@ -38,16 +38,33 @@ qn_index qn_gpu_chunk_pixels(const qn_script *script, size_t pixels, size_t pixe
 qn_divisor qn_gpu_divisor(qn_index value);
 /* The patches of a convolution, from an image with that many quads in a pixel. */
 qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads);
-/* In the tiles of the script's path. */
-qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns);
 
-/* ---- Convolutions off the portable path (lower_qconv.c, lower_tensor.c) ---- */
+/* ---- Implicit GEMM (tiling.c) ---- */
+
+/* In the tiles of the script's path. A transposed form's depth is split, so that its tasks fill the device. */
+qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns, int form);
+size_t qn_gpu_pipeline_bytes(const qn_product *product, int form);
+/* Launches that entry point for narrow tiles, or the one after it for wide ones. */
+qn_script_step *qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn_product *product, int form,
+                                    const void *args);
+
+/* ---- Integer products off the portable path (lower_qconv.c, lower_stacks.c) ---- */
 
 /* Whether to unfold the image into a matrix of patches (im2col) and call the library. That can pay on a device where
  * our own kernels cannot use tensor cores. */
 bool qn_gpu_is_worth_unfolding(const qn_gpu *gpu, const qn_conv_params *conv);
-/* Whether a qconv gives codes, and can write them four at a time. Only such a one can take an addition. */
-bool qn_gpu_gives_words(const qn_call *call);
+/* Whether a product with an epilogue can write four columns of each result at a time. */
+bool qn_gpu_gives_words(const qn_call *call, size_t columns, qn_mem sums);
+
+/* An image whose pixels are whole quads, the first `channels` items of which are real. */
+typedef struct qn_image {
+    qn_mem quads;
+    qn_index channels;
+    qn_gather gather;
+} qn_image;
+
+/* x itself, or a padded copy. A pixel of that may hold several of a filter's taps. */
+qn_image qn_gpu_image_of_codes(qn_script *script, const qn_conv_shape *conv, qn_mem x, qn_mem zero);
 
 typedef struct qn_fused_addition {
     const qn_call *call; /* a qbinary that adds the convolution's codes to others, all dense and aligned to words */
@@ -57,12 +74,39 @@ typedef struct qn_fused_addition {
 
 /* `addition` may be NULL. */
 void qn_gpu_gathered_qconv(qn_script *script, const qn_call *call, const qn_fused_addition *addition);
-/* Sets script->narrowed to dy, masked by [mask] and rounded to bf16. The two functions below do that themselves unless
- * it has been done. */
-void qn_gpu_narrow_gradient(qn_script *script, const qn_conv_params *params, qn_mem dy, qn_mem mask);
-/* With the arguments of grad_input_tensor in place of the call's own dx. */
-void qn_gpu_grad_input_on_tensor_cores(qn_script *script, const qn_call *call, qn_mem dx, qn_mem addend, qn_mem mask);
+void qn_gpu_qmatmul_on_tensor_cores(qn_script *script, const qn_call *call);
+
+/* ---- Products in bf16 (lower_narrow.c, lower_grad_input.c, lower_grad_weight.c, lower_stacks.c) ---- */
+
+enum { QN_BF16_PER_QUAD = 8 };
+static inline qn_index qn_bf16_quads(size_t items) { return (qn_index)qn_parts(items, QN_BF16_PER_QUAD); }
+
+/* Floats, masked by [mask], or with [zero] codes less that. */
+typedef struct qn_matrix {
+    size_t rows, columns;
+    qn_mem items, mask, zero;
+} qn_matrix;
+
+/* These round a matrix to bf16, with its rows padded to whole quads. */
+void qn_gpu_narrow(qn_script *script, qn_mem y, qn_matrix x);
+qn_mem qn_gpu_narrow_to_scratch(qn_script *script, qn_matrix x);
+qn_matrix qn_gpu_gradient_matrix(const qn_conv_params *conv, qn_mem dy);
+/* script->narrowed, if there is one, and else a copy of its own. */
+qn_mem qn_gpu_narrowed_gradient(qn_script *script, const qn_conv_params *conv, qn_mem dy);
+bool qn_gpu_suits_bf16_library(const qn_script *script, const qn_conv_params *conv);
+
+void qn_gpu_grad_input_on_tensor_cores(qn_script *script, const qn_call *call);
+/* On our own kernel, with these arguments in place of the call's dx and dy. */
+void qn_gpu_grad_input_by_phases(qn_script *script, const qn_call *call, qn_grad_input_tensor_64_args args);
 void qn_gpu_grad_weight_on_tensor_cores(qn_script *script, const qn_call *call);
+
+/* Floats or, with a scale, the uint8 codes that dequantize would make them of. */
+typedef struct qn_operand {
+    qn_mem items, scale, zero;
+} qn_operand;
+
+void qn_gpu_gemm_on_tensor_cores(qn_script *script, const qn_gemm_stack_params *p, qn_mem y, qn_operand a,
+                                 qn_operand b);
 
 /* ---- Steps that several kernels use ---- */
 
@@ -70,6 +114,8 @@ void qn_gpu_grad_weight_on_tensor_cores(qn_script *script, const qn_call *call);
 void qn_gpu_sum_rows(qn_script *script, qn_mem y, qn_mem x, size_t rows, size_t count, float factor);
 /* y[rows, count] += [bias[count]]. */
 void qn_gpu_add_bias(qn_script *script, qn_mem y, qn_mem bias, size_t rows, size_t count);
+/* For the library's GEMM on a call's floats. */
+qn_gemm_type qn_gpu_float_type(const qn_script *script, const qn_call *call);
 /* What the library's GEMM computes, on our own kernels; never accumulates. */
 void qn_gpu_portable_gemm(qn_script *script, const qn_gpu_gemm *gemm, qn_mem bias);
 /* Likewise for int8, except that each byte of `a` has its top bit flipped. */

@@ -55,13 +55,14 @@ static void unfold(qn_script *script, const chunker *chunks, qn_mem x_scale, qn_
               .patches = chunks->scratch, .x = chunks->image, .x_scale = x_scale, .x_zero = x_zero, .p = chunks->job);
 }
 
-static void conv_on_library(qn_script *script, const qn_conv_shape *conv, const qn_mem *arg) {
+static void conv_on_library(qn_script *script, const qn_conv_shape *conv, const qn_mem *arg, qn_gemm_type type) {
     const qn_index most_pixels = qn_gpu_chunk_pixels(script, conv->out_pixels, pixel_bytes(conv));
     chunker chunks = begin_chunks(script, conv, most_pixels, arg[QN_CONV_X], is_pointwise(conv));
     while (next_chunk(&chunks)) {
         unfold(script, &chunks, (qn_mem){0}, (qn_mem){0});
         const qn_gpu_gemm gemm = {
             .shape = {(int)chunks.job.pixels, (int)conv->out_channels, (int)conv->patch, .transpose_b = 1, .alpha = 1},
+            .type = type,
             .a = patches_of(&chunks),
             .b = arg[QN_CONV_W],
             .c = row_of(arg[QN_CONV_Y], chunks.job.first, conv->out_channels)};
@@ -74,7 +75,7 @@ void qn_gpu_lower_conv(qn_script *script, const qn_call *call) {
     const qn_conv_shape conv = qn_gpu_conv_shape(&call->params.conv);
     const qn_mem *arg = call->arg;
     if (suits_library(script, &conv)) {
-        conv_on_library(script, &conv, arg);
+        conv_on_library(script, &conv, arg, qn_gpu_float_type(script, call));
     } else if (conv.group_out >= QN_FEWEST_TILED_COLUMNS) {
         const qn_tiles tiles = qn_gpu_tiles(conv.out_pixels, conv.group_out, conv.patch, group_count(&conv), 1);
         QN_LAUNCH(script, conv_tiled, qn_groups_for_tasks(script, tiles.tasks), .y = arg[QN_CONV_Y],
@@ -115,7 +116,7 @@ void qn_gpu_lower_conv_grad_input(qn_script *script, const qn_call *call) {
     const qn_mem *arg = call->arg;
     const qn_mem dx = arg[QN_CONV_GRAD_INPUT_DX], dy = arg[QN_CONV_GRAD_INPUT_DY], w = arg[QN_CONV_GRAD_INPUT_W];
     if (script->path != QN_PATH_PORTABLE) {
-        qn_gpu_grad_input_on_tensor_cores(script, call, dx, (qn_mem){0}, (qn_mem){0});
+        qn_gpu_grad_input_on_tensor_cores(script, call);
     } else if (suits_library(script, &conv) && pixels_to_fold(script, &conv) > 0) {
         grad_input_on_library(script, &conv, arg);
     } else if (conv.group_in >= QN_FEWEST_TILED_COLUMNS) {

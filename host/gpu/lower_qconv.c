@@ -1,5 +1,6 @@
 /* Integer convolution: on our own kernels, or on the library's int8 GEMM, a chunk of pixels at a time. */
 #include "base/memory.h"
+#include "device/describe.h"
 #include "gpu/lower.h"
 
 enum {
@@ -39,25 +40,46 @@ static packed_weights pack_weights(qn_script *script, const qn_call *call, const
     return pack_runs(script, call, job->filters, job->words, job->conv.patch, job->words);
 }
 
-/* x itself, if its pixels are whole quads. */
-static qn_mem image_of_quads(qn_script *script, const qn_conv_shape *conv, qn_mem x, qn_divisor pixel_quads) {
-    if ((conv->in_channels | x.offset) % sizeof(qn_quad) == 0) return x;
-    const size_t quads = (size_t)conv->in_pixels * pixel_quads.value;
-    const qn_mem padded = qn_script_scratch(script, 4 * quads);
-    QN_LAUNCH(script, pad_codes, qn_groups_for_items(script, quads), .padded = padded, .x = x,
-              .p = {conv->in_pixels, conv->in_channels, pixel_quads});
-    return padded;
+/* Few channels would leave most of each quad empty. So the pixels under one row of a window become one pixel. */
+static bool joins_taps(const qn_conv_shape *conv) {
+    const qn_window *w = &conv->window;
+    const double bytes = (double)w->batch * w->in_h * w->out_w * w->kernel_w * conv->in_channels;
+    return conv->in_channels <= sizeof(qn_quad) / 2 && w->kernel_w > 1 && w->dilation_w == 1 && bytes <= INT32_MAX;
 }
 
-bool qn_gpu_gives_words(const qn_call *call) {
+qn_image qn_gpu_image_of_codes(qn_script *script, const qn_conv_shape *conv, qn_mem x, qn_mem zero) {
+    const qn_window *w = &conv->window;
+    qn_conv_shape padded = *conv;
+    qn_pad_job job = {.line_bytes = (qn_index)w->in_w * conv->in_channels, .step = conv->in_channels};
+    if (joins_taps(conv)) {
+        job.first = (qn_index)-w->pad_left * conv->in_channels;
+        job.step *= (qn_index)w->stride_w;
+        padded.in_channels *= (qn_index)w->kernel_w;
+        padded.window.in_w = w->out_w;
+        padded.window.kernel_w = padded.window.stride_w = 1;
+        padded.window.pad_left = 0;
+    }
+    const qn_index quads = (qn_index)qn_parts(padded.in_channels, sizeof(qn_quad));
+    qn_image image = {x, padded.in_channels, qn_gpu_gather(&padded, quads)};
+    if ((conv->in_channels | x.offset) % sizeof(qn_quad) == 0) return image;
+    job.quads = (qn_index)(w->batch * w->in_h * padded.window.in_w) * quads;
+    job.channels = padded.in_channels;
+    job.pixel_quads = image.gather.pixel_quads;
+    job.across = qn_gpu_divisor((qn_index)padded.window.in_w);
+    image.quads = qn_script_scratch(script, (size_t)4 * job.quads);
+    QN_LAUNCH(script, pad_codes, qn_groups_for_items(script, job.quads), .padded = image.quads, .x = x, .zero = zero,
+              .p = job);
+    return image;
+}
+
+bool qn_gpu_gives_words(const qn_call *call, size_t columns, qn_mem sums) {
     const qn_mem *arg = call->arg;
-    return arg[QN_EPILOGUE_SCALE].buffer && arg[QN_QCONV_SUMS].offset % sizeof(qn_quad) == 0 &&
-           ((size_t)call->params.qconv.conv.out_channels | arg[QN_EPILOGUE_Y].offset | arg[QN_EPILOGUE_MASK].offset) %
-                   4 ==
-               0;
+    const size_t word_bytes = arg[QN_EPILOGUE_SCALE].buffer ? 4 : sizeof(qn_quad);
+    return (columns | arg[QN_EPILOGUE_MASK].offset) % 4 == 0 && arg[QN_EPILOGUE_Y].offset % word_bytes == 0 &&
+           sums.offset % sizeof(qn_quad) == 0;
 }
 
-static void attach_addition(qn_qconv_tensor_args *args, const qn_fused_addition *addition, qn_mem group_ranges) {
+static void attach_addition(qn_qconv_tensor_64_args *args, const qn_fused_addition *addition, qn_mem group_ranges) {
     const qn_mem *arg = addition->call->arg;
     if (!addition->needs_own_codes) args->y = (qn_mem){0};
     args->other = arg[addition->other];
@@ -75,23 +97,26 @@ static void attach_addition(qn_qconv_tensor_args *args, const qn_fused_addition 
 void qn_gpu_gathered_qconv(qn_script *script, const qn_call *call, const qn_fused_addition *addition) {
     const qn_qconv_params *p = &call->params.qconv;
     const qn_conv_shape conv = qn_gpu_conv_shape(&p->conv);
-    const qn_index quads = (qn_index)qn_parts(conv.in_channels, sizeof(qn_quad));
-    const qn_product product = qn_gpu_product(script, qn_gpu_gather(&conv, quads), conv.out_channels);
-    const packed_weights packed = pack_runs(script, call, (size_t)product.column_tiles * product.width,
-                                            (size_t)product.slices * QN_SLICE_QUADS * 4, conv.in_channels, 4 * quads);
-    const qn_mem x = image_of_quads(script, &conv, call->arg[QN_QCONV_X], product.gather.pixel_quads);
+    const qn_image image = qn_gpu_image_of_codes(script, &conv, call->arg[QN_QCONV_X], call->arg[QN_QCONV_X_ZERO]);
+    const qn_product product = qn_gpu_product(script, image.gather, conv.out_channels, QN_OF_CODES);
+    const packed_weights packed =
+        pack_runs(script, call, (size_t)product.column_tiles * product.width,
+                  (size_t)product.slices * QN_SLICE_QUADS * 4, image.channels, 4 * image.gather.pixel_quads.value);
     const qn_index groups = qn_groups_for_tasks(script, product.tasks);
     /* qconv_dot takes the same. */
-    qn_qconv_tensor_args args = {
+    qn_qconv_tensor_64_args args = {
         OUTPUTS_OF(call, qn_gpu_group_ranges(script, call, groups)),
-        .x = x,
+        .x = image.quads,
         .x_zero = call->arg[QN_QCONV_X_ZERO],
         .packed = packed.words,
         .offsets = packed.offsets,
-        .p = {product, p->bounds, .per_channel = p->per_channel, .in_words = qn_gpu_gives_words(call)}};
+        .p = {product, p->bounds, .per_channel = p->per_channel,
+              .in_words = qn_gpu_gives_words(call, conv.out_channels, call->arg[QN_QCONV_SUMS])}};
     if (addition) attach_addition(&args, addition, qn_gpu_group_ranges(script, addition->call, groups));
-    qn_script_add_launch(script, script->path == QN_PATH_DOT ? QN_ENTRY_qconv_dot : QN_ENTRY_qconv_tensor, groups,
-                         &args);
+    if (script->path == QN_PATH_DOT)
+        qn_script_add_launch(script, QN_ENTRY_qconv_dot, groups, &args);
+    else
+        qn_gpu_launch_tiles(script, QN_ENTRY_qconv_tensor_64, &product, QN_OF_CODES, &args);
     qn_gpu_join_ranges(script, call, args.ranges, groups);
     if (addition) qn_gpu_join_ranges(script, addition->call, args.total_ranges, groups);
 }
@@ -116,7 +141,7 @@ static void run_on_library(qn_script *script, const qn_call *call, qn_qconv_job 
                   .x = call->arg[QN_QCONV_X], .x_zero = call->arg[QN_QCONV_X_ZERO], .p = job);
         const qn_gpu_gemm gemm = {
             .shape = {(int)job.pixels, (int)job.filters, 4 * (int)job.words, .transpose_b = 1, .alpha = 1},
-            .int8 = true,
+            .type = QN_GEMM_INT8,
             .a = patches,
             .b = packed.words,
             .c = products};
@@ -159,7 +184,7 @@ bool qn_gpu_is_worth_unfolding(const qn_gpu *gpu, const qn_conv_params *conv) {
     const size_t padded_weights =
         qn_round_up(patch, LIBRARY_MULTIPLE) * qn_round_up((size_t)conv->out_channels, LIBRARY_MULTIPLE);
     return gpu->traits.library && gpu->traits.library_convolves && conv->groups == 1 &&
-           patch <= LIBRARY_LONGEST_PATCH && padded_weights >= gpu->fewest_unfolded_weights &&
+           patch <= LIBRARY_LONGEST_PATCH && padded_weights >= gpu->fewest_library_weights &&
            padded_weights <= INT32_MAX;
 }
 
@@ -178,10 +203,7 @@ void qn_gpu_lower_qconv(qn_script *script, const qn_call *call) {
 }
 
 void qn_gpu_portable_int8_gemm(qn_script *script, const qn_gpu_gemm *gemm) {
-    const qn_conv_params pointwise = {.window = {gemm->shape.m, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, .pad_top = 0},
-                                      .in_channels = gemm->shape.k,
-                                      .out_channels = gemm->shape.n,
-                                      .groups = 1};
+    const qn_conv_params pointwise = qn_pointwise_conv(gemm->shape.m, gemm->shape.k, gemm->shape.n);
     const qn_qconv_job job = with_tiles((qn_qconv_job){.conv = qn_gpu_conv_shape(&pointwise), .aligned = true});
     QN_LAUNCH(script, qconv_tiled, qn_groups_for_tasks(script, job.tiles.tasks), .sums = gemm->c, .x = gemm->a,
               .packed = gemm->b, .p = job);

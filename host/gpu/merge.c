@@ -64,7 +64,7 @@ static void fill_table(qn_recording *recording, qn_merged_row *rows) {
             const qn_merged_job job = {(qn_index)row_count};
             const size_t most = qn_parts(max_groups, QN_MIN(count, GROUPS_PER_ROW_GROUP));
             step.launch =
-                (qn_gpu_launch){&qn_entries[QN_ENTRY_merged], 1, (qn_index)count, {{recording->table, 0}}, {0}};
+                (qn_gpu_launch){&qn_entries[QN_ENTRY_merged], 1, (qn_index)count, .place = {{recording->table, 0}}};
             memcpy(step.launch.params, &job, sizeof job);
             for (size_t i = first; i < first + count; i++) {
                 step.launch.groups = (qn_index)QN_MIN(QN_MAX(step.launch.groups, script->steps[i].launch.groups), most);

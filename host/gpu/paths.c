@@ -1,10 +1,10 @@
-/* Choosing the path of a convolution (see qn_gpu_path), and checking it against the portable kernel, once for each
- * shape.
+/* Choosing the path of a product (see qn_gpu_path), and checking it against the portable kernel, once for each shape.
  *
- * The check runs on a few images only, since the batch size changes nothing but the number of tiles. Its float inputs
- * are small whole numbers. bf16 holds those exactly, and their sums are exact in any order, so the two results must be
- * equal. */
+ * The check runs on a few images or tiles only, since more of them change nothing but the number of tasks. Its float
+ * inputs are small whole numbers. bf16 holds those exactly, and their sums are exact in any order, so the two results
+ * must be equal. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -14,6 +14,8 @@
 
 enum {
     CHECKED_PIXELS = QN_PRODUCT_ROWS + 1, /* or as many whole images as it takes, to reach a second tile */
+    CHECKED_SIDE = 72,
+    CHECKED_DEPTH = 264, /* of a stack: past one tile, and past what a float sums exactly */
     AMPLITUDE = 7,
     /* With no more output channels than this, the smaller tiles of the portable kernel waste less. */
     MOST_CHANNELS_FOR_SMALL_TILES = 32
@@ -24,7 +26,7 @@ static const char *const path_names[] = {
 
 typedef struct path_key {
     int path, kernel;
-    qn_conv_params conv;
+    qn_params params;
 } path_key;
 
 typedef struct qn_path_verdict {
@@ -36,10 +38,13 @@ static const qn_conv_params *conv_of(const qn_call *call) {
     return call->kernel == QN_KERNEL_QCONV ? &call->params.qconv.conv : &call->params.conv;
 }
 
-static bool suits(const qn_gpu *gpu, const qn_call *call, qn_gpu_path path) {
-    const bool is_gradient = call->kernel == QN_KERNEL_CONV_GRAD_INPUT || call->kernel == QN_KERNEL_CONV_GRAD_WEIGHT;
-    if (path == QN_PATH_PORTABLE) return true;
-    if (call->kernel != QN_KERNEL_QCONV && !(is_gradient && gpu->base.config.bf16_backward)) return false;
+static bool is_convolution(qn_kernel kernel) {
+    return kernel == QN_KERNEL_QCONV || kernel == QN_KERNEL_CONV_GRAD_INPUT || kernel == QN_KERNEL_CONV_GRAD_WEIGHT;
+}
+
+static bool suits_convolution(const qn_gpu *gpu, const qn_call *call, qn_gpu_path path) {
+    const bool is_gradient = call->kernel != QN_KERNEL_QCONV;
+    if (is_gradient && !gpu->base.config.bf16_backward) return false;
     const qn_conv_params *conv = conv_of(call);
     const double padded_weights = ((double)conv->out_channels + QN_WIDEST_TILE) * conv->window.kernel_h *
                                   conv->window.kernel_w * ((double)conv->in_channels + QN_WIDEST_TILE);
@@ -48,11 +53,52 @@ static bool suits(const qn_gpu *gpu, const qn_call *call, qn_gpu_path path) {
                                    !qn_gpu_is_worth_unfolding(gpu, conv));
 }
 
-static path_key key_of(const qn_call *call, qn_gpu_path path) {
-    path_key key = {(int)path, (int)call->kernel, *conv_of(call)};
-    qn_window *w = &key.conv.window;
-    w->batch = QN_MIN(w->batch, (int)qn_parts(CHECKED_PIXELS, (size_t)w->out_h * (size_t)w->out_w));
-    return key;
+static bool suits(const qn_gpu *gpu, const qn_call *call, qn_gpu_path path) {
+    if (path == QN_PATH_PORTABLE) return true;
+    if (is_convolution(call->kernel)) return suits_convolution(gpu, call, path);
+    const bool is_float_product = call->kernel == QN_KERNEL_GEMM || call->kernel == QN_KERNEL_GEMM_STACK;
+    const bool takes_bf16 = is_float_product && call->precision == QN_PRECISION_BF16 && gpu->base.config.bf16_backward;
+    return path == QN_PATH_MMA && (takes_bf16 || call->kernel == QN_KERNEL_QMATMUL);
+}
+
+/* Keeps the alignment. */
+static void shorten(int *size, int most) { *size = QN_MIN(*size, most + *size % 4); }
+
+static void shorten_product(int *m, int *n, int *k) {
+    shorten(m, CHECKED_SIDE);
+    shorten(n, CHECKED_SIDE);
+    shorten(k, CHECKED_DEPTH);
+}
+
+/* Keys are compared as bytes, so all of one that is not its kernel's stays zero. */
+static void make_key(path_key *key, const qn_call *call, qn_gpu_path path) {
+    static const qn_bounds bytes = {0, UINT8_MAX, -INFINITY, INFINITY};
+    memset(key, 0, sizeof *key);
+    key->path = (int)path;
+    key->kernel = (int)call->kernel;
+    qn_params *p = &key->params;
+    if (call->kernel == QN_KERNEL_QMATMUL) {
+        p->qmatmul = call->params.qmatmul;
+        p->qmatmul.products = QN_MIN(p->qmatmul.products, 2);
+        p->qmatmul.bounds = bytes;
+        shorten_product(&p->qmatmul.m, &p->qmatmul.n, &p->qmatmul.k);
+    } else if (!is_convolution(call->kernel)) {
+        qn_gemm_stack_params *stack = &p->gemm_stack;
+        key->kernel = QN_KERNEL_GEMM_STACK;
+        *stack = call->kernel == QN_KERNEL_GEMM ? (qn_gemm_stack_params){.gemm = call->params.gemm, .products = 1}
+                                                : call->params.gemm_stack;
+        stack->products = QN_MIN(stack->products, 2);
+        stack->gemm.alpha = 2;
+        shorten_product(&stack->gemm.m, &stack->gemm.n, &stack->gemm.k);
+    } else {
+        qn_conv_params conv = *conv_of(call);
+        qn_window *w = &conv.window;
+        w->batch = QN_MIN(w->batch, (int)qn_parts(CHECKED_PIXELS, (size_t)w->out_h * (size_t)w->out_w));
+        if (call->kernel == QN_KERNEL_QCONV)
+            p->qconv = (qn_qconv_params){conv, true, bytes};
+        else
+            p->conv = conv;
+    }
 }
 
 /* One call with every optional argument, each in a buffer of its own. */
@@ -66,12 +112,13 @@ typedef struct trial {
 
 static void make_values(void *values, const trial *t, int index) {
     const qn_arg_info *arg = &t->info.arg[index];
-    const bool is_qconv = t->call.kernel == QN_KERNEL_QCONV;
-    const bool is_scale =
-        is_qconv || (t->call.kernel == QN_KERNEL_CONV_GRAD_WEIGHT && index == QN_CONV_GRAD_WEIGHT_X_SCALE);
-    /* Most codes then lie within their range. */
-    const float output_scale = 128 * sqrtf((float)qn_gpu_conv_shape(conv_of(&t->call)).patch);
-    const float scale = is_qconv && index == QN_EPILOGUE_SCALE ? output_scale : 1;
+    const qn_kernel kernel = t->call.kernel;
+    const bool on_codes = kernel == QN_KERNEL_QCONV || kernel == QN_KERNEL_QMATMUL;
+    const bool is_scale = on_codes || (kernel == QN_KERNEL_CONV_GRAD_WEIGHT && index == QN_CONV_GRAD_WEIGHT_X_SCALE);
+    float scale = 1;
+    if (on_codes && index == QN_EPILOGUE_SCALE) /* most codes then lie within their range */
+        scale = 128 * sqrtf(kernel == QN_KERNEL_QCONV ? (float)qn_gpu_conv_shape(conv_of(&t->call)).patch
+                                                      : (float)t->call.params.qmatmul.k);
     for (int64_t i = 0; i < arg->count; i++) {
         const uint64_t bits = qn_random_bits(0, (uint64_t)index, (uint64_t)i);
         if (arg->type == QN_F32)
@@ -125,9 +172,7 @@ static qn_status count_differences(size_t *differences, trial *t, qn_gpu_path pa
 }
 
 static qn_status try_path(size_t *differences, qn_gpu *gpu, const path_key *key) {
-    trial t = {.gpu = gpu, .call = {.kernel = (qn_kernel)key->kernel, .params.conv = key->conv}};
-    if (key->kernel == QN_KERNEL_QCONV)
-        t.call.params.qconv = (qn_qconv_params){key->conv, true, {0, UINT8_MAX, -INFINITY, INFINITY}};
+    trial t = {.gpu = gpu, .call = {.kernel = (qn_kernel)key->kernel, .params = key->params}};
     t.info = qn_kernel_describe(t.call.kernel, &t.call.params, 0);
     const qn_status status = count_differences(differences, &t, (qn_gpu_path)key->path);
     for (int i = 0; i < QN_MAX_ARGS; i++) qn_buffer_destroy(t.call.arg[i].buffer);
@@ -141,7 +186,8 @@ static qn_gpu_path best_suited(const qn_gpu *gpu, const qn_call *call, qn_gpu_pa
 }
 
 static qn_status check_path(bool *sound, qn_gpu *gpu, const qn_call *call, qn_gpu_path path) {
-    const path_key key = key_of(call, path);
+    path_key key;
+    make_key(&key, call, path);
     for (size_t i = 0; i < gpu->path_verdict_count; i++) {
         if (memcmp(&gpu->path_verdicts[i].key, &key, sizeof key) != 0) continue;
         *sound = gpu->path_verdicts[i].sound;
@@ -153,12 +199,14 @@ static qn_status check_path(bool *sound, qn_gpu *gpu, const qn_call *call, qn_gp
     QN_TRY(try_path(&differences, gpu, &key));
     *sound = differences == 0;
     gpu->path_verdicts[gpu->path_verdict_count++] = (qn_path_verdict){key, *sound};
-    if (!*sound)
-        qn_device_note(&gpu->base,
-                       "the %s kernel miscomputed %s from %d to %d channels, %d x %d (%zu wrong): using the %s kernel",
-                       path_names[path], qn_kernel_name(call->kernel), key.conv.in_channels, key.conv.out_channels,
-                       key.conv.window.kernel_h, key.conv.window.kernel_w, differences,
-                       path_names[best_suited(gpu, call, path - 1)]);
+    if (*sound) return QN_OK;
+    char shape[96] = "";
+    const qn_conv_params *conv = conv_of(call);
+    if (is_convolution(call->kernel))
+        snprintf(shape, sizeof shape, " from %d to %d channels, %d x %d", conv->in_channels, conv->out_channels,
+                 conv->window.kernel_h, conv->window.kernel_w);
+    qn_device_note(&gpu->base, "the %s kernel miscomputed %s%s (%zu wrong): using the %s kernel", path_names[path],
+                   qn_kernel_name(call->kernel), shape, differences, path_names[best_suited(gpu, call, path - 1)]);
     return QN_OK;
 }
 

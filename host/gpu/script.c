@@ -24,8 +24,9 @@ QN_ALL_ENTRIES(CHECK_LAYOUT)
     {QN_ENTRY_##name, "quench_" #name, PLACES(name), PARAMS_BYTES(name), LOCAL_BYTES(name), USES(name)},
 const qn_entry_info qn_entries[QN_ENTRY_COUNT] = {QN_ALL_ENTRIES(ENTRY_INFO)};
 
-/* These stand for the workspace and the kept memory until they are named. Only their addresses are used. */
-static qn_buffer workspace_to_come, kept_to_come;
+/* These stand for the workspace, the kept memory and the rooms of qn_narrowed until they are named. Only their
+ * addresses are used. */
+static qn_buffer workspace_to_come, kept_to_come, rooms_to_come[2];
 
 static qn_script_step *add_step(qn_script *script) {
     if (script->status == QN_OK)
@@ -34,22 +35,24 @@ static qn_script_step *add_step(qn_script *script) {
     return script->status == QN_OK ? &script->steps[script->step_count++] : NULL;
 }
 
-void qn_script_add_places(qn_script *script, qn_entry entry, qn_index groups, const qn_mem *places,
-                          const void *params) {
+qn_script_step *qn_script_add_places(qn_script *script, qn_entry entry, qn_index groups, const qn_mem *places,
+                                     const void *params) {
     qn_script_step *step = add_step(script);
-    if (!step) return;
+    if (!step) return NULL;
     const qn_entry_info *info = &qn_entries[entry];
     step->launch.entry = info;
     step->launch.groups = groups;
     step->launch.layers = 1;
+    step->launch.local_bytes = (int)entry >= QN_FIRST_TENSOR_ENTRY ? info->local_bytes : 0;
     memcpy(step->launch.place, places, (size_t)info->places * sizeof *places);
     memcpy(step->launch.params, params, info->params_bytes);
     script->status = script->gpu->driver->load(script->gpu->session, info);
+    return step;
 }
 
-void qn_script_add_launch(qn_script *script, qn_entry entry, qn_index groups, const void *args) {
+qn_script_step *qn_script_add_launch(qn_script *script, qn_entry entry, qn_index groups, const void *args) {
     const qn_mem *places = args;
-    qn_script_add_places(script, entry, groups, places, places + qn_entries[entry].places);
+    return qn_script_add_places(script, entry, groups, places, places + qn_entries[entry].places);
 }
 
 void qn_script_add_gemm(qn_script *script, const qn_gpu_gemm *gemm) {
@@ -91,10 +94,21 @@ qn_mem qn_script_keep(qn_script *script, size_t items) {
     return (qn_mem){&kept_to_come, take_block(script, &script->kept_starts, &script->kept_bytes, items)};
 }
 
+qn_mem qn_script_begin_narrowed(qn_script *script, size_t bytes, const qn_call *const *end) {
+    qn_narrowed *narrowed = &script->narrowed;
+    const int room = narrowed->room = narrowed->values.buffer && narrowed->room == 0;
+    narrowed->bytes[room] = bytes;
+    narrowed->most_bytes[room] = QN_MAX(narrowed->most_bytes[room], bytes);
+    narrowed->end = end;
+    return narrowed->values = (qn_mem){&rooms_to_come[room], 0};
+}
+
 bool qn_is_kept(qn_mem place) { return place.buffer == &kept_to_come; }
 
 /* Searches from the end, because a block is used soon after it is taken. */
 size_t qn_script_block(qn_mem *place, const qn_script *script) {
+    for (int room = 0; room < 2; room++)
+        if (place->buffer == &rooms_to_come[room]) return script->narrowed.bytes[room];
     if (!qn_is_kept(*place) && place->buffer != &workspace_to_come) return 0;
     const qn_starts *starts = qn_is_kept(*place) ? &script->kept_starts : &script->workspace_starts;
     size_t block = starts->count - 1, end = qn_is_kept(*place) ? script->kept_bytes : script->workspace_bytes;
@@ -105,8 +119,9 @@ size_t qn_script_block(qn_mem *place, const qn_script *script) {
 
 int qn_step_places(qn_mem **places, qn_script_step *step) {
     if (step->is_gemm) {
-        memcpy(places, (qn_mem *[]){&step->gemm.c, &step->gemm.a, &step->gemm.b}, 3 * sizeof(qn_mem *));
-        return 3;
+        memcpy(places, (qn_mem *[]){&step->gemm.c, &step->gemm.a, &step->gemm.b, &step->gemm.factor},
+               4 * sizeof(qn_mem *));
+        return 4;
     }
     for (int k = 0; k < step->launch.entry->places; k++) places[k] = &step->launch.place[k];
     return step->launch.entry->places;
@@ -124,8 +139,17 @@ static void bind(qn_script_step *step, const qn_buffer *to_come, qn_mem memory) 
         if (places[k]->buffer == to_come) *places[k] = qn_mem_after(memory, places[k]->offset);
 }
 
-void qn_script_bind_kept(qn_script *script, qn_buffer *kept) {
-    for (size_t i = 0; i < script->step_count; i++) bind(&script->steps[i], &kept_to_come, (qn_mem){kept, 0});
+qn_status qn_script_bind_kept(qn_buffer **kept, qn_script *script) {
+    const size_t *room_bytes = script->narrowed.most_bytes,
+                 first = qn_round_up(script->kept_bytes, QN_DEVICE_ALIGNMENT);
+    const size_t second = qn_round_up(first + room_bytes[0], QN_DEVICE_ALIGNMENT);
+    QN_TRY(qn_buffer_create(kept, &script->gpu->base, second + room_bytes[1]));
+    for (size_t i = 0; i < script->step_count; i++) {
+        bind(&script->steps[i], &kept_to_come, (qn_mem){*kept, 0});
+        bind(&script->steps[i], &rooms_to_come[0], (qn_mem){*kept, first});
+        bind(&script->steps[i], &rooms_to_come[1], (qn_mem){*kept, second});
+    }
+    return QN_OK;
 }
 
 qn_status qn_script_run(const qn_script *script, qn_mem workspace) {

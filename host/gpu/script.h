@@ -12,14 +12,17 @@ typedef struct qn_script_step {
     };
     int rank; /* these two sort a sequence */
     size_t written_as;
-    size_t bytes; /* in a sequence: the size of all arguments and blocks that its places lie in */
+    size_t bytes;           /* in a sequence: the size of all arguments and blocks that its places lie in */
+    size_t untouched_bytes; /* how much of that it is known to leave to other launches */
 } qn_script_step;
 
-/* The gradient of a convolution's result as bf16, and the partial sums of its channels. */
+/* In a sequence, the gradient of a convolution's result as bf16, for the calls up to `end`. One launch may read such a
+ * copy and write the next, so they take turns in two rooms. */
 typedef struct qn_narrowed {
-    qn_mem values, sums;
-    qn_index splits;
-    size_t calls_left; /* of a sequence, for which it stays in the workspace */
+    qn_mem values; /* left out while there is none */
+    const qn_call *const *end;
+    int room; /* of the latest */
+    size_t bytes[2], most_bytes[2];
 } qn_narrowed;
 
 /* Where each block of some memory starts, in rising order. */
@@ -54,13 +57,15 @@ QN_ALL_ENTRIES(QN_ARGS_STRUCT)
 /* Adds a launch, with its arguments by name: QN_LAUNCH(script, copy, groups, .y = y, .x = x, .p = job). */
 #define QN_LAUNCH(script, name, groups, ...)                                                                           \
     qn_script_add_launch(script, QN_ENTRY_##name, groups, &(qn_##name##_args){__VA_ARGS__})
-void qn_script_add_launch(qn_script *script, qn_entry entry, qn_index groups, const void *args);
+/* Returns the step, or NULL after a failure. */
+qn_script_step *qn_script_add_launch(qn_script *script, qn_entry entry, qn_index groups, const void *args);
 /* Adds a launch of an entry point whose places are the call's own arguments (see QN_DECLARED). The last argument
  * initializes its parameters: QN_LAUNCH_CALL(script, mask, groups, call, call->params.mask). */
 #define QN_LAUNCH_CALL(script, name, groups, call, ...)                                                                \
     qn_script_add_places(script, QN_ENTRY_##name, groups, (call)->arg, QN_ENTRY_PARAMS_OF(name, __VA_ARGS__))
 #define QN_ENTRY_PARAMS_OF(name, ...) (&(qn_##name##_args){.p = __VA_ARGS__}.p)
-void qn_script_add_places(qn_script *script, qn_entry entry, qn_index groups, const qn_mem *places, const void *params);
+qn_script_step *qn_script_add_places(qn_script *script, qn_entry entry, qn_index groups, const qn_mem *places,
+                                     const void *params);
 /* Adds a call of the library's GEMM, unchecked. */
 void qn_script_add_gemm(qn_script *script, const qn_gpu_gemm *gemm);
 /* Adds it if it passes its self-check, and otherwise sets library_failed. */
@@ -70,13 +75,16 @@ qn_mem qn_script_scratch(qn_script *script, size_t items);
 /* The same, except that in a sequence this room belongs to the one call, and is not reused by others. The launches that
  * fill or read it can then be reordered freely. */
 qn_mem qn_script_keep(qn_script *script, size_t items);
+/* Sets script->narrowed to a copy of that size, in the other room, and returns its place. */
+qn_mem qn_script_begin_narrowed(qn_script *script, size_t bytes, const qn_call *const *end);
 
 /* These two work only until qn_script_bind_kept. The first tells whether a place came from qn_script_keep. The second
- * takes a place that came from that or from qn_script_scratch, moves it to the start of its block, and returns the size
+ * takes a place that came from any of those three, moves it to the start of its block, and returns the size
  * of the block; for any other place it returns 0. */
 bool qn_is_kept(qn_mem place);
 size_t qn_script_block(qn_mem *place, const qn_script *script);
-void qn_script_bind_kept(qn_script *script, qn_buffer *kept);
+/* Allocates the kept memory, with the rooms for narrowed gradients. */
+qn_status qn_script_bind_kept(qn_buffer **kept, qn_script *script);
 /* Points `places` at each place of the step, of which there are at most QN_MAX_PLACES, and returns their number. The
  * first place of a GEMM is its output. */
 int qn_step_places(qn_mem **places, qn_script_step *step);

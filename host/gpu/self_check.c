@@ -11,11 +11,12 @@
 enum {
     PERIOD = 61,             /* a prime, so that no tile size hides a misplaced row */
     WIDEST_AMPLITUDE = 4095, /* more bits than TF32 or bf16 keep */
+    NARROW_AMPLITUDE = 127,  /* which they do keep */
     LARGEST_EXACT_SUM = 1 << 24
 };
 
 typedef struct gemm_key {
-    int m, n, k, transpose_a, transpose_b, int8, accumulate, products;
+    int m, n, k, transpose_a, transpose_b, type, accumulate, has_factor, products;
     int lead[3]; /* an offset like that of a, b and c */
 } gemm_key;
 
@@ -37,13 +38,24 @@ static gemm_key key_of(const qn_gpu_gemm *gemm) {
                       s->k,
                       s->transpose_a,
                       s->transpose_b,
-                      gemm->int8,
+                      (int)gemm->type,
                       gemm->accumulate,
+                      gemm->factor.buffer != NULL,
                       gemm->later_products + 1,
                       {lead_of(gemm->a), lead_of(gemm->b), lead_of(gemm->c)}};
 }
 
-enum { A, B, ACTUAL, FEW_ROWS_OF_A, EXPECTED, DIFFERENCES, BUFFER_COUNT };
+static const struct {
+    const char *name;
+    size_t item_bytes;
+    qn_index amplitude;
+} types[] = {[QN_GEMM_FLOAT] = {"float", 4, WIDEST_AMPLITUDE},
+             [QN_GEMM_INT8] = {"int8", 1, 0},
+             [QN_GEMM_TF32] = {"TF32", 4, NARROW_AMPLITUDE},
+             [QN_GEMM_BF16] = {"bf16", 2, NARROW_AMPLITUDE}};
+
+/* The library takes the first four, and the portable kernel, which has no bf16, the next three. */
+enum { A, B, ACTUAL, FACTOR, FEW_ROWS_OF_A, PORTABLE_B, EXPECTED, DIFFERENCES, BUFFER_COUNT };
 
 typedef struct trial {
     qn_gpu *gpu;
@@ -54,18 +66,21 @@ typedef struct trial {
 } trial;
 
 static qn_status create_buffers(trial *t) {
-    const size_t m = t->rows, n = (size_t)t->key->n, k = (size_t)t->key->k, item = t->key->int8 ? 1 : 4;
+    const size_t m = t->rows, n = (size_t)t->key->n, k = (size_t)t->key->k;
+    const size_t item = types[t->key->type].item_bytes, portable_item = t->key->type == QN_GEMM_INT8 ? 1 : 4;
     const size_t bytes[BUFFER_COUNT] = {[A] = m * k * item,
                                         [B] = (size_t)t->key->products * n * k * item,
                                         [ACTUAL] = m * n * 4,
-                                        [FEW_ROWS_OF_A] = t->few_rows * k * item,
+                                        [FACTOR] = sizeof(float),
+                                        [FEW_ROWS_OF_A] = t->few_rows * k * portable_item,
+                                        [PORTABLE_B] = (size_t)t->key->products * n * k * portable_item,
                                         [EXPECTED] = t->few_rows * n * 4,
                                         [DIFFERENCES] = t->groups * sizeof(qn_u32)};
     for (int i = 0; i < BUFFER_COUNT; i++) {
         t->place[i].offset = i <= ACTUAL ? (size_t)t->key->lead[i] : 0;
         QN_TRY(qn_buffer_create(&t->place[i].buffer, &t->gpu->base, t->place[i].offset + bytes[i]));
     }
-    return QN_OK;
+    return qn_mem_upload(t->place[FACTOR], &(float){2}, sizeof(float));
 }
 
 static void fill(qn_script *script, qn_mem matrix, qn_pattern_job job) {
@@ -75,10 +90,11 @@ static void fill(qn_script *script, qn_mem matrix, qn_pattern_job job) {
 static qn_gpu_gemm gemm_of(const trial *t) {
     const gemm_key *key = t->key;
     return (qn_gpu_gemm){.shape = {key->m, key->n, key->k, key->transpose_a, key->transpose_b, 1},
-                         .int8 = key->int8,
+                         .type = (qn_gemm_type)key->type,
                          .a = t->place[A],
                          .b = t->place[B],
                          .c = t->place[ACTUAL],
+                         .factor = key->has_factor ? t->place[FACTOR] : (qn_mem){0},
                          .later_products = key->products - 1};
 }
 
@@ -86,22 +102,27 @@ static void write_inputs_and_expected(qn_script *script, const trial *t) {
     const gemm_key *key = t->key;
     const qn_index m = (qn_index)t->rows, n = (qn_index)key->n, k = (qn_index)key->k;
     const qn_index columns = n * (qn_index)key->products;
-    const qn_index amplitude = QN_MAX(QN_MIN(LARGEST_EXACT_SUM / 2 / k, WIDEST_AMPLITUDE), 1);
-    qn_pattern_job a = {m, k, (qn_index)t->few_rows, 0, key->transpose_a, .amplitude = key->int8 ? 0 : amplitude};
+    const qn_index amplitude = QN_MIN(QN_MAX(LARGEST_EXACT_SUM / 2 / k, 1), types[key->type].amplitude);
+    const bool int8 = key->type == QN_GEMM_INT8, bf16 = key->type == QN_GEMM_BF16;
+    qn_pattern_job a = {m, k, (qn_index)t->few_rows, 0, key->transpose_a, .amplitude = amplitude, .as_bf16 = bf16};
+    qn_pattern_job b = {columns, k, columns, 1, !key->transpose_b, .amplitude = !int8, .as_bf16 = bf16};
     fill(script, t->place[A], a);
-    fill(script, t->place[B], (qn_pattern_job){columns, k, columns, 1, !key->transpose_b, .amplitude = !key->int8});
+    fill(script, t->place[B], b);
     /* Shows a result that is left unwritten, or added to. */
     fill(script, t->place[ACTUAL], (qn_pattern_job){m, n, m, 2, .amplitude = WIDEST_AMPLITUDE});
     a.lines = (qn_index)t->few_rows;
     a.flip = 0x80;
+    a.as_bf16 = b.as_bf16 = false;
     fill(script, t->place[FEW_ROWS_OF_A], a);
+    fill(script, t->place[PORTABLE_B], b);
 
     qn_gpu_gemm portable = gemm_of(t);
     portable.shape.m = (int)t->few_rows / key->products;
-    portable.shape.alpha = key->accumulate ? 2 : 1;
+    portable.shape.alpha = key->accumulate || key->has_factor ? 2 : 1;
     portable.a = t->place[FEW_ROWS_OF_A];
+    portable.b = t->place[PORTABLE_B];
     portable.c = t->place[EXPECTED];
-    if (key->int8)
+    if (int8)
         qn_gpu_portable_int8_gemm(script, &portable);
     else
         qn_gpu_portable_gemm(script, &portable, (qn_mem){0});
@@ -117,7 +138,8 @@ static void write_library_calls(qn_script *script, const trial *t) {
 static void write_comparison(qn_script *script, const trial *t) {
     const qn_index n = (qn_index)t->key->n;
     QN_LAUNCH(script, compare, t->groups, .differences = t->place[DIFFERENCES], .actual = t->place[ACTUAL],
-              .expected = t->place[EXPECTED], .p = {(qn_index)t->rows * n, (qn_index)t->few_rows * n, !t->key->int8});
+              .expected = t->place[EXPECTED],
+              .p = {(qn_index)t->rows * n, (qn_index)t->few_rows * n, t->key->type != QN_GEMM_INT8});
 }
 
 static qn_status perform(const trial *t, void (*write)(qn_script *, const trial *)) {
@@ -140,7 +162,7 @@ static qn_status count_differences(size_t *total, const trial *t) {
 
 static qn_status judge(bool *sound, const trial *t) {
     const gemm_key *key = t->key;
-    const char *library = t->gpu->traits.library, *type = key->int8 ? "int8" : "float";
+    const char *library = t->gpu->traits.library, *type = types[key->type].name;
     QN_TRY(perform(t, write_inputs_and_expected));
     const qn_status status = perform(t, write_library_calls);
     if (status == QN_ERR_NO_MEMORY) return status;

@@ -55,8 +55,7 @@ static qn_status record(qn_recording *recording, qn_sequence *sequence) {
         QN_TRY(qn_buffer_create(&recording->own_workspace, device, workspace_bytes));
         recording->workspace = (qn_mem){recording->own_workspace, 0};
     }
-    QN_TRY(qn_buffer_create(&recording->kept, device, script->kept_bytes));
-    qn_script_bind_kept(script, recording->kept);
+    QN_TRY(qn_script_bind_kept(&recording->kept, script));
     QN_TRY(prepare_constants(script));
     for (size_t i = 0; i < script->step_count; i++) sequence->bytes_moved += script->steps[i].bytes;
     QN_TRY(qn_gpu_merge(recording));

@@ -106,18 +106,6 @@ qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads) {
                        .tap_x = (qn_index)w->dilation_w};
 }
 
-qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns) {
-    const qn_index width = script->path == QN_PATH_DOT ? QN_DOT_WIDTH : columns <= QN_SLAB ? QN_SLAB : QN_WIDEST_TILE;
-    const qn_index column_tiles = (qn_index)qn_parts(columns, width);
-    return (qn_product){.gather = gather,
-                        .columns = columns,
-                        .width = width,
-                        .column_tiles = column_tiles,
-                        .slices = (qn_index)qn_parts(gather.depth, QN_SLICE_QUADS),
-                        .tasks = (qn_index)qn_parts(gather.rows, QN_PRODUCT_ROWS) * column_tiles,
-                        .on_warpgroup = script->path == QN_PATH_WGMMA};
-}
-
 qn_index qn_gpu_chunk_pixels(const qn_script *script, size_t pixels, size_t pixel_bytes) {
     size_t fitting = QN_MAX(script->gpu->chunk_bytes / pixel_bytes, 1);
     if (fitting >= pixels) return (qn_index)pixels;

@@ -1,4 +1,5 @@
 /* Operators on codes. Fusion makes them from checked float nodes, whose attributes they keep. */
+#include "device/describe.h"
 #include "ops/rules.h"
 #include "ops/volumes.h"
 #include "quant/quantizer.h"
@@ -11,12 +12,10 @@
 
 #define INTEGER .domain = QN_DOMAIN, .max_outputs = 4, .flags = QN_OP_EXACT
 
-/* A product of m rows of k with a matrix [n, k] is a convolution of m images of one pixel. */
 static qn_status layer_geometry(qn_conv_params *conv, qn_shape *y, const qn_node *node) {
     const qn_shape *x = &node->in[QN_INT_A]->shape, *w = &node->in[QN_INT_B]->shape;
     if (node->op == &qn_op_qconv) return qn_conv_geometry(conv, y, node, x, w);
-    const qn_window pixel = {(int)qn_shape_span(x, 0, x->rank - 1), 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0};
-    *conv = (qn_conv_params){pixel, (int)w->dim[1], (int)w->dim[0], 1};
+    *conv = qn_pointwise_conv((int)qn_shape_span(x, 0, x->rank - 1), (int)w->dim[1], (int)w->dim[0]);
     *y = *x;
     y->dim[y->rank - 1] = w->dim[0];
     return QN_OK;

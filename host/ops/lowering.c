@@ -37,9 +37,16 @@ static qn_status lower(qn_lowering *lowering, const qn_node *node) {
     return lowering->status;
 }
 
+qn_precision qn_precision_of(const qn_node *node) {
+    if (qn_property_get(node->metadata, QN_KEY_GRADIENT_OF)) return QN_PRECISION_BF16;
+    return qn_property_get(node->metadata, QN_KEY_TEACHER) ? QN_PRECISION_TF32 : QN_PRECISION_FLOAT;
+}
+
 qn_status qn_lower_node(qn_lowering *lowering, const qn_node *node) {
+    const size_t first = lowering->count;
     lowering->view_of = NULL;
     const qn_status status = lower(lowering, node);
+    for (size_t i = first; i < lowering->count; i++) lowering->steps[i].call.precision = qn_precision_of(node);
     return status == QN_OK ? QN_OK : qn_fail_at(status, node);
 }
 

@@ -32,4 +32,7 @@ qn_status qn_lower_node(qn_lowering *lowering, const qn_node *node);
 /* Lowering has checked that it fits. */
 static inline int qn_value_count(const qn_value *value) { return (int)qn_shape_count(&value->shape); }
 
+/* What the node's products may round their operands to, as a gradient's or a teacher's. */
+qn_precision qn_precision_of(const qn_node *node);
+
 #endif

@@ -139,6 +139,8 @@ qn_status qn_graph_check_supported(const qn_graph *graph);
 void qn_graph_drop_dead(qn_graph *graph);
 /* A gradient node's metadata names the output of the node that it is the gradient of. */
 #define QN_KEY_GRADIENT_OF "quench.gradient_of"
+/* This marks the nodes of a teacher. */
+#define QN_KEY_TEACHER "quench.teacher"
 /* Puts the node's operator and name before the message of its failure. */
 #define qn_fail_at(status, node) qn_fail_in(status, "%s '%s'", (node)->op_type, qn_node_label(node))
 

@@ -20,10 +20,10 @@ extern const qn_op qn_op_add, qn_op_sub, qn_op_mul, qn_op_div, qn_op_sqrt, qn_op
     qn_op_abs_max, qn_op_update_threshold, qn_op_batch_matmul, qn_op_affine, qn_op_cross_entropy, qn_op_live_batch_norm,
     qn_op_moving_average, qn_op_level_slope, qn_op_clip_grad, qn_op_sigmoid_grad, qn_op_hard_sigmoid_grad,
     qn_op_hard_swish_grad, qn_op_transpose_grad, qn_op_concat_grad, qn_op_reduce_like, qn_op_reduce_mean_grad,
-    qn_op_reduce_sum_grad, qn_op_conv_grad_input, qn_op_conv_grad_weight, qn_op_gelu_grad, qn_op_slice_grad,
-    qn_op_pad_grad, qn_op_gather_grad, qn_op_layer_norm_grad, qn_op_conv_transpose_grad_input,
-    qn_op_conv_transpose_grad_weight, qn_op_max_pool_grad, qn_op_average_pool_grad, qn_op_global_average_pool_grad,
-    qn_op_live_batch_norm_grad;
+    qn_op_reduce_sum_grad, qn_op_conv_grad_input, qn_op_conv_grad_weight, qn_op_dense_grad_input,
+    qn_op_dense_grad_weight, qn_op_gelu_grad, qn_op_slice_grad, qn_op_pad_grad, qn_op_gather_grad,
+    qn_op_layer_norm_grad, qn_op_conv_transpose_grad_input, qn_op_conv_transpose_grad_weight, qn_op_max_pool_grad,
+    qn_op_average_pool_grad, qn_op_global_average_pool_grad, qn_op_live_batch_norm_grad;
 /* These exist only between compiling and planning, and so in no file. */
 extern const qn_op qn_op_relayout, qn_op_observe, qn_op_histogram, qn_op_update_range, qn_op_scale_grad,
     qn_op_optimizer, qn_op_qconv, qn_op_qgemm, qn_op_qmatmul, qn_op_qadd, qn_op_qmul, qn_op_qaverage_pool,

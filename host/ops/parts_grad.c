@@ -91,6 +91,8 @@ static void differentiate_parts(qn_value **dx, qn_gradients *g, const qn_node *n
         if (node->in[forward->input_count + i]) qn_gradient_add(g, y[i], node->in[forward->input_count + i]);
     for (qn_node *part = last_part; part != forward && node->graph->status == QN_OK; part = part->previous)
         qn_gradient_pass_back(g, part);
+    for (qn_node *made = last_part->next; made != node; made = made->next)
+        qn_properties_copy(node->graph, &made->metadata, node->metadata);
     for (int k = 0; k < node->output_count; k++) {
         const qn_value *x = node->in[slots[k]];
         dx[k] = g->of[x->id] ? g->of[x->id] : qn_emit_broadcast(g->at, qn_emit_scalar(g->at, QN_F32, 0), x->shape);

@@ -63,11 +63,14 @@ static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
     return QN_OK;
 }
 
-/* A device may add a residual within the convolution before it, so the sum must not take the memory of its inputs. */
+/* A device may add a residual within the convolution before it, or dequantize within the product after. So the second
+ * call's result must not take the memory of the first one's inputs. */
 static bool may_fuse_with_next(const qn_schedule *schedule, size_t index) {
     const qn_step *step = &schedule->lowering.steps[index];
-    return schedule->device->has_launcher && index + 1 < schedule->lowering.count &&
-           step[0].call.kernel == QN_KERNEL_QCONV && step[1].call.kernel == QN_KERNEL_QBINARY;
+    if (!schedule->device->has_launcher || index + 1 == schedule->lowering.count) return false;
+    const qn_kernel first = step[0].call.kernel, second = step[1].call.kernel;
+    return (first == QN_KERNEL_QCONV && second == QN_KERNEL_QBINARY) ||
+           (first == QN_KERNEL_DEQUANTIZE && second == QN_KERNEL_GEMM_STACK);
 }
 
 static qn_status place_step(qn_schedule *schedule, size_t index) {

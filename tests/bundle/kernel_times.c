@@ -114,12 +114,12 @@ static json_t *time_qconv(qn_conv_params conv) {
 static json_t *time_unfolded(qn_conv_params conv) {
     if (!gpu->traits.library_convolves) return json_null();
     const qn_gpu_path best = gpu->traits.best_path;
-    const size_t fewest = gpu->fewest_unfolded_weights;
+    const size_t fewest = gpu->fewest_library_weights;
     gpu->traits.best_path = QN_PATH_PORTABLE;
-    gpu->fewest_unfolded_weights = 0;
+    gpu->fewest_library_weights = 0;
     json_t *ms = time_qconv(conv);
     gpu->traits.best_path = best;
-    gpu->fewest_unfolded_weights = fewest;
+    gpu->fewest_library_weights = fewest;
     return ms;
 }
 
@@ -135,7 +135,7 @@ static json_t *time_gemms(int side) {
     const bool int8 = gpu->traits.library_convolves;
     const size_t count = (size_t)side * (size_t)side;
     const qn_gpu_gemm gemm = {.shape = {side, side, side, .transpose_b = 1, .alpha = 1},
-                              .int8 = int8,
+                              .type = int8 ? QN_GEMM_INT8 : QN_GEMM_FLOAT,
                               .a = filled(int8 ? QN_I8 : QN_F32, count),
                               .b = filled(int8 ? QN_I8 : QN_F32, count),
                               .c = filled(QN_F32, count)};

@@ -67,7 +67,9 @@ class Attention(nn.Module):
 
     def __init__(self, width: int, joint: bool) -> None:
         super().__init__()
-        self.inputs = nn.ModuleList([nn.Linear(width, 3 * width)] if joint else [nn.Linear(width, width) for _ in "qkv"])
+        self.inputs = nn.ModuleList(
+            [nn.Linear(width, 3 * width)] if joint else [nn.Linear(width, width) for _ in "qkv"]
+        )
         self.scores, self.mix = quantized.FloatFunctional(), quantized.FloatFunctional()
         self.weights = quantization.QuantStub()
         self.output = nn.Linear(width, width)

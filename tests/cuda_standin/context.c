@@ -114,6 +114,11 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = standin_capability() / 10; return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: *value = standin_capability() % 10; return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: *value = 0; return CUDA_SUCCESS; /* which marks it as simulated */
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+        *value = 1024 * (standin_capability() == 80                                     ? 164
+                         : standin_capability() % 10 == 0 && standin_capability() < 120 ? 228
+                                                                                        : 100);
+        return CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
         *value = setting("QUENCH_STANDIN_PROCESSORS", 2);
         return CUDA_SUCCESS;

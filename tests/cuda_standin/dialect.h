@@ -25,7 +25,7 @@
         QN_ARGS_##name(UNPACK_MEMORY, UNPACK_MEMORY, UNPACK_LOCAL, UNPACK_PARAMS) QN_CALL_BODY(name);                  \
     }                                                                                                                  \
     QN_BODY(name)
-#define QN_LARGE_KERNEL QN_KERNEL
+#define QN_LARGE_KERNEL(name, groups) QN_KERNEL(name)
 
 #define qn_thread() standin_here.thread
 #define qn_group() standin_here.group
@@ -35,6 +35,8 @@
 
 #define qn_sqrt sqrtf
 #define qn_multiply_add(a, b, c) ((a) * (b) + (c))
+#define qn_fmin fminf
+#define qn_fmax fmaxf
 #define qn_exp expf
 #define qn_log logf
 
@@ -47,6 +49,12 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
 }
 
 #define qn_native_dot4 qn_dot4
+
+/* Only for sums that bf16 holds exactly. */
+QN_FUNCTION qn_u32 qn_add_bf16_pairs(qn_u32 a, qn_u32 b) {
+    const float low = qn_float_of(a << 16) + qn_float_of(b << 16);
+    return qn_bits_of(low) >> 16 | qn_bits_of(qn_float_of(a & 0xFFFF0000U) + qn_float_of(b & 0xFFFF0000U));
+}
 
 QN_FUNCTION void qn_increment(qn_u32 *counter) { ++*counter; }
 

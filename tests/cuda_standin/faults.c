@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "gpu/kernels/entries.h"
-#include "gpu/kernels/tensor.h"
+#include "gpu/kernels/tensor_entries.h"
 #include "kernels.h"
 #include "standin.h"
 
@@ -41,8 +41,8 @@ void standin_inject_fault(const char *symbol, void *const *arguments) {
     } else if (strcmp(symbol, "quench_qconv_tiled") == 0) {
         UNPACK(qconv_tiled, arguments);
         spoil_codes(launch.y, launch.scale, &launch.p->conv, 0, launch.p->conv.out_pixels);
-    } else if (strcmp(symbol, "quench_qconv_tensor") == 0) {
-        UNPACK(qconv_tensor, arguments);
+    } else if (strstr(symbol, "quench_qconv_tensor")) {
+        UNPACK(qconv_tensor_64, arguments);
         spoil_product(launch.y, launch.total, launch.scale, &launch.p->product);
     } else if (strcmp(symbol, "quench_qconv_dot") == 0) {
         UNPACK(qconv_dot, arguments);

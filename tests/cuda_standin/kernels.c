@@ -7,7 +7,7 @@
 QN_FUNCTION void *qn_memory_at(qn_u64 address) { return address ? standin_reach(address, 1, "a table") : NULL; }
 
 #include "gpu/kernels/merged.h"
-#include "gpu/kernels/tensor.h"
+#include "gpu/kernels/tensor_entries.h"
 #include "probe_kernels.h"
 
 #define DESCRIBE_MEMORY(type, name) {STANDIN_MEMORY, sizeof(type)},

@@ -90,9 +90,14 @@ typedef struct launch {
     CUfunction function;
     const standin_kernel *kernel;
     qn_index groups, layers;
+    size_t dynamic_bytes;
     CUdeviceptr address[STANDIN_MAX_ARGUMENTS];
     _Alignas(8) unsigned char params[MAX_PARAMS_BYTES];
 } launch;
+
+static size_t local_bytes_of(const launch *l, int argument) {
+    return l->dynamic_bytes ? l->dynamic_bytes : l->kernel->argument[argument].bytes;
+}
 
 /* Each local array is a heap block of its own, for the sake of AddressSanitizer. */
 static void bind_arguments(void **arguments, launch *l) {
@@ -100,7 +105,7 @@ static void bind_arguments(void **arguments, launch *l) {
     int i = 0;
     for (; argument[i].kind != STANDIN_PARAMS; i++) {
         if (argument[i].kind == STANDIN_LOCAL) {
-            if (posix_memalign(&arguments[i], LOCAL_ALIGNMENT, argument[i].bytes) != 0)
+            if (posix_memalign(&arguments[i], LOCAL_ALIGNMENT, local_bytes_of(l, i)) != 0)
                 standin_fault(CUDA_ERROR_OUT_OF_MEMORY, "%s: no local memory", l->kernel->symbol);
         } else if (l->address[i] % argument[i].bytes != 0) {
             standin_fault(CUDA_ERROR_MISALIGNED_ADDRESS, "%s: argument %d is misaligned", l->kernel->symbol, i);
@@ -132,7 +137,7 @@ static void run_launch(void *data) {
         standin_here.group = (qn_index)(place % l->groups);
         standin_here.layer = (qn_index)(place / l->groups);
         standin_reset_tensor_cores(setting);
-        FOR_EACH_LOCAL(i, kernel) memset(arguments[i], LOCAL_POISON, kernel->argument[i].bytes);
+        FOR_EACH_LOCAL(i, kernel) memset(arguments[i], LOCAL_POISON, local_bytes_of(l, i));
         const char *broken_rule = standin_run_group(kernel->entry, arguments, reversed);
         if (broken_rule) standin_fault(CUDA_ERROR_LAUNCH_FAILED, "%s: %s", kernel->symbol, broken_rule);
     }
@@ -151,7 +156,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
     /* Valid on a GPU, but not modelled. */
     if (grid_z != 1 || block_x != QN_GROUP || block_y != 1 || block_z != 1 || extra) return CUDA_ERROR_NOT_SUPPORTED;
 
-    launch l = {.function = function, .kernel = function->kernel, .groups = grid_x, .layers = grid_y};
+    launch l = {.function = function,
+                .kernel = function->kernel,
+                .groups = grid_x,
+                .layers = grid_y,
+                .dynamic_bytes = dynamic_bytes};
     const standin_argument *argument = l.kernel->argument;
     size_t local_bytes = 0;
     int i = 0;
@@ -159,7 +168,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
         if (argument[i].kind == STANDIN_MEMORY) memcpy(&l.address[i], *values++, sizeof(CUdeviceptr));
         if (argument[i].kind == STANDIN_LOCAL) local_bytes += argument[i].bytes;
     }
-    if (dynamic_bytes != (local_bytes > MAX_STATIC_LOCAL_BYTES ? local_bytes : 0) ||
+    if ((dynamic_bytes == 0 && local_bytes > MAX_STATIC_LOCAL_BYTES) || dynamic_bytes > local_bytes ||
         dynamic_bytes > (unsigned)function->allowed_dynamic_bytes)
         return CUDA_ERROR_INVALID_VALUE;
     if (argument[i].bytes > MAX_PARAMS_BYTES) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;

@@ -24,7 +24,7 @@ typedef struct thread_state {
 } thread_state;
 
 typedef struct product {
-    qn_u64 a, b, checksum;
+    qn_u64 a, b, checksum; /* `a` is 0 if that operand is in registers */
     qn_index width;
     int form, result;
 } product;
@@ -76,11 +76,11 @@ void qn_start_copy(qn_quad *local, const qn_quad *from) {
 
 void qn_commit_copies(void) { threads[standin_here.thread].batches++; }
 
-void qn_await_all_but_last_copies(void) {
+void qn_await_copies(qn_index left) {
     thread_state *self = &threads[standin_here.thread];
     copy *own = copies[standin_here.thread];
     int landed = 0;
-    for (; landed < self->copy_count && own[landed].batch < self->batches - 1; landed++)
+    for (; landed < self->copy_count && own[landed].batch < self->batches - (int)left; landed++)
         *own[landed].to = *own[landed].from;
     self->copy_count -= landed;
     for (int i = 0; i < self->copy_count; i++) own[i] = own[i + landed];
@@ -161,7 +161,7 @@ static qn_u64 with_piece(qn_u64 checksum, qn_quad piece) {
 
 HOT_LOOP static qn_u64 checksum_of(const product *p) {
     qn_u64 checksum = 0;
-    for (size_t n = 0; n < (size_t)2 * ROWS; n++) checksum = with_piece(checksum, piece_of(p->a, n, p->form));
+    for (size_t n = 0; p->a && n < (size_t)2 * ROWS; n++) checksum = with_piece(checksum, piece_of(p->a, n, p->form));
     for (size_t n = 0; n < (size_t)2 * p->width; n++) checksum = with_piece(checksum, piece_of(p->b, n, p->form));
     return checksum;
 }
@@ -209,10 +209,14 @@ HOT_LOOP static void multiply_operands(float (*result)[WIDEST], const product *p
         }
 }
 
+/* Of the products whose first operand is in registers. Each thread adds its own part of those. */
+static operand second_operands[MOST_PRODUCTS];
+
 static void compute_product(product p, qn_u32 *sums) {
     thread_state *self = &threads[standin_here.thread];
     const qn_u64 fields = 0x3FFF3FFF3FFF, swizzle = (qn_u64)1 << 62;
-    require((p.a & ~fields) == swizzle && (p.b & ~fields) == swizzle, "only the 128-byte swizzle is modelled");
+    require((!p.a || (p.a & ~fields) == swizzle) && (p.b & ~fields) == swizzle,
+            "only the 128-byte swizzle is modelled");
     for (int i = 0; i < QN_GROUP; i++) require(!threads[i].unpublished, "wgmma reads operands that were not published");
     while (p.result < result_count && self->sums[p.result] != sums) p.result++;
     if (!require(p.result < MOST_RESULTS && product_count < MOST_PRODUCTS, "too many products are under way")) return;
@@ -220,7 +224,10 @@ static void compute_product(product p, qn_u32 *sums) {
         memset(results[result_count++], 0, sizeof *results);
         results[p.result][0][0] = (float)current.wgmma_miscomputes;
     }
-    multiply_operands(results[p.result], &p);
+    if (p.a)
+        multiply_operands(results[p.result], &p);
+    else
+        decode(&second_operands[product_count], p.b, p.width, p.form, true);
     p.checksum = checksum_of(&p);
     products[product_count++] = p;
 }
@@ -242,6 +249,23 @@ void qn_start_product(qn_u32 *sums, qn_u64 a, qn_u64 b, qn_index width, int form
     self->has_committed = false;
 }
 
+/* The words are those of mma's first operand. */
+HOT_LOOP static void add_own_depths(float (*result)[WIDEST], const qn_u32 *a, const operand *b, qn_index width) {
+    const qn_index thread = standin_here.thread;
+    for (qn_index n = 0; n < 8; n++) {
+        const qn_index row = thread / STANDIN_WARP * 16 + thread % STANDIN_WARP / 4 + n / 2 % 2 * 8;
+        const float factor = float_of(half_of(a[n / 2], n % 2) << 16),
+                    *line = b->at[n / 4 * 8 + thread % 4 * 2 + n % 2];
+        for (size_t i = 0; i < (isfinite(factor) ? b->lines : width); i++) result[row][i] += factor * line[i];
+    }
+}
+
+void qn_start_product_of_fragments(qn_u32 *sums, const qn_u32 *a, qn_u64 b, qn_index width) {
+    const int index = threads[standin_here.thread].products;
+    qn_start_product(sums, 0, b, width, QN_OF_BF16_TRANSPOSED);
+    if (index < product_count) add_own_depths(results[products[index].result], a, &second_operands[index], width);
+}
+
 void qn_commit_products(void) { threads[standin_here.thread].has_committed = true; }
 
 HOT_LOOP static void add_result(qn_u32 *sums, float (*result)[WIDEST], qn_index width, int form) {
@@ -259,6 +283,7 @@ void qn_await_products(qn_u32 *sums, qn_index count) {
     (void)sums, (void)count;
     thread_state *self = &threads[standin_here.thread];
     if (!require(self->has_committed && self->products == product_count, "a thread did not commit every wgmma")) return;
+    if (!products[0].a) standin_exchange((standin_lane){{0}}); /* so that the whole warp has added its part */
     for (int i = 0; i < result_count; i++) add_result(self->sums[i], results[i], products[0].width, products[0].form);
     self->products = 0;
     self->has_begun = false;

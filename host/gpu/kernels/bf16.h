@@ -1,4 +1,4 @@
-/* What comes before and after the bf16 products of tensor.h. */
+/* What comes before and after the bf16 products on tensor cores. */
 #ifndef QN_GPU_KERNELS_BF16_H
 #define QN_GPU_KERNELS_BF16_H
 
@@ -6,9 +6,9 @@
 #include "gpu/kernels/implicit.h"
 
 typedef struct qn_narrow_job {
-    qn_columns columns; /* a column is eight channels, and its items are pixels */
-    qn_index channels;
-    int aligned; /* eight channels of x and mask can be read in two pieces */
+    qn_index quads, channels;
+    qn_divisor pixel_quads;
+    int aligned; /* there is no padding, and eight channels of x and mask can be read in two pieces */
 } qn_narrow_job;
 
 /* The taps first + (i, j) * step of w, as [filters, depth] quads: a filter for each input channel, and in each tap the
@@ -20,39 +20,55 @@ typedef struct qn_transpose_job {
     qn_index first_i, first_j, step_i, step_j;
 } qn_transpose_job;
 
+/* A column is a quad of the padded sums, and its items are splits. */
 typedef struct qn_splits_job {
-    qn_columns columns; /* its items are splits */
-    qn_divisor channels;
-    qn_index padded_channels, split_size;
+    qn_columns columns;
+    qn_divisor padded_channels;
+    qn_index channels;
+    int aligned; /* there is no padding, and y can be written in quads */
 } qn_splits_job;
 
 /* y = x as bf16, with channels padded by zeros to whole quads. x is floats, masked by [mask], or with [zero] codes less
- * that, which bf16 holds exactly. [sums] gets each split's sums of the padded channels, before rounding. */
-/* clang-format off */
+ * that, which bf16 holds exactly. */
 #define QN_ARGS_narrow(OUT, IN, LOCAL, PARAMS)                                                                         \
-    OUT(qn_quad, y) OUT(float, sums) IN(qn_u8, x) IN(qn_u8, mask) IN(int, zero) QN_SCRATCH_ARG(LOCAL)                  \
-    PARAMS(qn_narrow_job)
-/* clang-format on */
+    OUT(qn_quad, y) IN(qn_u8, x) IN(qn_u8, mask) IN(int, zero) PARAMS(qn_narrow_job)
+/* The sums of each split of the columns of bf16. A column is a quad of eight channels. */
+#define QN_ARGS_sum_bf16(OUT, IN, LOCAL, PARAMS)                                                                       \
+    OUT(float, sums) IN(qn_quad, x) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_columns)
 #define QN_ARGS_transpose_weights(OUT, IN, LOCAL, PARAMS) OUT(qn_quad, packed) IN(float, w) PARAMS(qn_transpose_job)
 /* y = [factor] times the sum of the splits, without the padded channels. */
 #define QN_ARGS_sum_splits(OUT, IN, LOCAL, PARAMS)                                                                     \
-    OUT(float, y) IN(float, partial) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_splits_job)
+    OUT(float, y) IN(qn_quad, partial) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_splits_job)
 
 #ifdef QN_DEVICE_CODE
 
-/* To nearest, ties to even. NaN stays NaN. */
+#ifndef QN_HAS_BF16_PAIR
 QN_FUNCTION qn_u32 qn_bf16_of(float x) {
     const qn_u32 bits = qn_bits_of(x);
     return qn_is_nan(x) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+/* To nearest, ties to even. NaN stays NaN. */
+QN_FUNCTION qn_u32 qn_bf16_pair(float low, float high) { return qn_bf16_of(low) | qn_bf16_of(high) << 16; }
+#endif
+
+QN_FUNCTION qn_u64 qn_four_bf16(qn_quad floats) {
+    return qn_bf16_pair(qn_float_of(floats.word[0]), qn_float_of(floats.word[1])) |
+           (qn_u64)qn_bf16_pair(qn_float_of(floats.word[2]), qn_float_of(floats.word[3])) << 32;
 }
 
 QN_FUNCTION qn_quad qn_eight_bf16(const float *values) {
     qn_quad halves;
     QN_REPEAT (n, 4) {
         const qn_index low = 2 * n;
-        halves.word[n] = qn_bf16_of(values[low]) | qn_bf16_of(values[low + 1]) << 16;
+        halves.word[n] = qn_bf16_pair(values[low], values[low + 1]);
     }
     return halves;
+}
+
+QN_FUNCTION qn_quad qn_mask_four(qn_quad floats, qn_u32 masks) {
+    QN_REPEAT (n, 4) floats.word[n] = masks & 0xFFU << 8 * n ? floats.word[n] : 0;
+    return floats;
 }
 
 QN_FUNCTION void qn_read_four(float *values, const qn_u8 *x, const qn_u8 *mask, const int *zero, qn_index four) {
@@ -61,9 +77,8 @@ QN_FUNCTION void qn_read_four(float *values, const qn_u8 *x, const qn_u8 *mask, 
         QN_REPEAT (n, 4) values[n] = qn_byte_as_float(codes, n) - (float)*zero;
         return;
     }
-    const qn_quad floats = ((const qn_quad *)x)[four];
-    const qn_u32 masks = mask ? ((const qn_u32 *)mask)[four] : 0xFFFFFFFFU;
-    QN_REPEAT (n, 4) values[n] = masks >> 8 * n & 0xFF ? qn_float_of(floats.word[n]) : 0.0F;
+    const qn_quad floats = qn_mask_four(((const qn_quad *)x)[four], mask ? ((const qn_u32 *)mask)[four] : 0xFFFFFFFFU);
+    QN_REPEAT (n, 4) values[n] = qn_float_of(floats.word[n]);
 }
 
 QN_FUNCTION float qn_read_one(const qn_u8 *x, const qn_u8 *mask, const int *zero, qn_index at) {
@@ -72,26 +87,45 @@ QN_FUNCTION float qn_read_one(const qn_u8 *x, const qn_u8 *mask, const int *zero
 }
 
 QN_KERNEL(narrow) {
-    QN_FOR_EACH_TASK (task, p.columns.blocks * p.columns.splits) {
-        const qn_thread_slice slice = qn_thread_slice_of(&p.columns, task);
-        float totals[8] = {0.0F};
-        QN_FOR_EACH_ITEM (pixel, slice) {
-            const qn_index first = pixel * p.channels + 8 * slice.column, at = pixel * p.columns.count + slice.column;
-            float values[8];
-            if (p.aligned) {
-                qn_read_four(values, x, mask, zero, first / 4);
-                qn_read_four(values + 4, x, mask, zero, first / 4 + 1);
-            } else {
-                QN_REPEAT (n, 8)
-                    values[n] = 8 * slice.column + n < p.channels ? qn_read_one(x, mask, zero, first + n) : 0.0F;
-            }
-            QN_REPEAT (n, 8) totals[n] += values[n];
-            y[at] = qn_eight_bf16(values);
+    QN_FOR_EACH (i, p.quads) {
+        float values[8];
+        if (p.aligned) {
+            qn_read_four(values, x, mask, zero, 2 * i);
+            qn_read_four(values + 4, x, mask, zero, 2 * i + 1);
+        } else {
+            const qn_index pixel = qn_quotient(i, p.pixel_quads), channel = 8 * (i - pixel * p.pixel_quads.value);
+            QN_REPEAT (n, 8)
+                values[n] =
+                    channel + n < p.channels ? qn_read_one(x, mask, zero, pixel * p.channels + channel + n) : 0.0F;
         }
-        if (!sums) continue;
+        y[i] = qn_eight_bf16(values);
+    }
+}
+
+enum { QN_ITEMS_AHEAD = 4 };
+
+/* The next items of a thread's column of quads, with zeros past its end. */
+QN_FUNCTION void qn_fetch_items(qn_quad *items, const qn_quad *x, const qn_columns *columns, qn_thread_slice slice) {
+    QN_REPEAT (k, QN_ITEMS_AHEAD) {
+        const qn_index item = slice.first + k * slice.stride, at = item * columns->count + slice.column;
+        items[k] = item < slice.end ? x[at] : qn_quad_of(0);
+    }
+}
+
+QN_KERNEL(sum_bf16) {
+    QN_FOR_EACH_TASK (task, p.blocks * p.splits) {
+        qn_thread_slice slice = qn_thread_slice_of(&p, task);
+        float totals[8] = {0.0F};
+        for (; slice.first < slice.end; slice.first += QN_ITEMS_AHEAD * slice.stride) {
+            qn_quad items[QN_ITEMS_AHEAD];
+            qn_fetch_items(items, x, &p, slice);
+            QN_REPEAT (k, QN_ITEMS_AHEAD)
+                QN_REPEAT (n, 8)
+                    totals[n] += qn_float_of(n % 2 ? items[k].word[n / 2] & 0xFFFF0000U : items[k].word[n / 2] << 16);
+        }
         QN_REPEAT (n, 8) {
-            const float total = qn_column_sum(scratch, totals[n], p.columns.width);
-            const qn_index at = 8 * (slice.split * p.columns.count + slice.column) + n;
+            const float total = qn_column_sum(scratch, totals[n], p.width);
+            const qn_index at = 8 * (slice.split * p.count + slice.column) + n;
             if (slice.leads) sums[at] = total;
         }
     }
@@ -117,16 +151,24 @@ QN_KERNEL(transpose_weights) {
 
 QN_KERNEL(sum_splits) {
     QN_FOR_EACH_TASK (task, p.columns.blocks) {
-        const qn_thread_slice slice = qn_thread_slice_of(&p.columns, task);
-        const qn_index first =
-            slice.column + qn_quotient(slice.column, p.channels) * (p.padded_channels - p.channels.value);
-        float total = 0.0F;
-        QN_FOR_EACH_ITEM (split, slice) {
-            const qn_index at = split * p.split_size + first;
-            total += partial[at];
+        qn_thread_slice slice = qn_thread_slice_of(&p.columns, task);
+        float totals[4] = {0.0F};
+        for (; slice.first < slice.end; slice.first += QN_ITEMS_AHEAD * slice.stride) {
+            qn_quad items[QN_ITEMS_AHEAD];
+            qn_fetch_items(items, partial, &p.columns, slice);
+            QN_REPEAT (k, QN_ITEMS_AHEAD)
+                QN_REPEAT (n, 4) totals[n] += qn_float_of(items[k].word[n]);
         }
-        if (p.columns.width < QN_GROUP) total = qn_column_sum(scratch, total, p.columns.width);
-        if (slice.leads) y[slice.column] = factor ? *factor * total : total;
+        qn_quad results;
+        QN_REPEAT (n, 4) {
+            if (p.columns.width < QN_GROUP) totals[n] = qn_column_sum(scratch, totals[n], p.columns.width);
+            results.word[n] = qn_bits_of(factor ? *factor * totals[n] : totals[n]);
+        }
+        const qn_index line = qn_quotient(4 * slice.column, p.padded_channels);
+        const qn_index channel = 4 * slice.column - line * p.padded_channels.value, first = line * p.channels + channel;
+        if (slice.leads && p.aligned) ((qn_quad *)y)[slice.column] = results;
+        QN_REPEAT (n, 4)
+            if (slice.leads && !p.aligned && channel + n < p.channels) y[first + n] = qn_float_of(results.word[n]);
     }
 }
 

@@ -11,6 +11,7 @@
  *     qn_thread(), qn_group(), qn_groups(), qn_barrier()
  *     qn_divide, qn_sqrt, qn_fma, qn_round_half_even correctly rounded
  *     qn_multiply_add, qn_exp, qn_log                as the device likes: not for exact kernels
+ *     qn_fmin, qn_fmax                               which pass over a NaN, and may give either of two zeros
  *     qn_abs, qn_bits_of(float), qn_float_of(qn_u32)
  *     qn_dot4(a, b, sum)                             adds the products of four signed bytes, modulo 2^32
  *     qn_native_dot4                                 the same, on the device's own instruction where it has one
@@ -36,8 +37,9 @@ typedef struct qn_divisor {
     qn_index value, multiplier, shift;
 } qn_divisor;
 
-/* What tensor cores multiply. Transposed operands run across the depth in memory, not along it. */
-enum { QN_OF_CODES, QN_OF_BF16, QN_OF_BF16_TRANSPOSED };
+/* What tensor cores multiply. Transposed operands run across the depth in memory, not along it. In the last
+ * form the first operand is codes, which become bf16 on their way to the tensor cores. */
+enum { QN_OF_CODES, QN_OF_BF16, QN_OF_BF16_TRANSPOSED, QN_OF_CODES_TRANSPOSED };
 
 /* For the parts of an argument list that an expansion skips. */
 #define QN_SKIP_MEMORY(type, name)

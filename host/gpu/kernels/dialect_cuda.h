@@ -14,12 +14,12 @@
 #ifdef QN_TENSOR_KERNELS_ONLY /* the others get no entry point */
 #define QN_KERNEL(name) __attribute__((unused)) QN_BODY(name)
 #else
-#define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL)
+#define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL, 2)
 #endif
-/* Told that two groups on a multiprocessor will do, ptxas never spills to fit more. */
-#define QN_KERNEL_WITH(name, LOCAL)                                                                                    \
+/* Told how many groups on a multiprocessor will do, ptxas never spills to fit more. */
+#define QN_KERNEL_WITH(name, LOCAL, groups)                                                                            \
     QN_BODY(name);                                                                                                     \
-    extern "C" __global__ void __launch_bounds__(QN_GROUP, 2)                                                          \
+    extern "C" __global__ void __launch_bounds__(QN_GROUP, groups)                                                     \
         quench_##name(QN_ARGS_##name(QN_BODY_OUT, QN_BODY_IN, QN_SKIP_LOCAL, QN_ENTRY_PARAMS)) {                       \
         QN_ARGS_##name(QN_SKIP_MEMORY, QN_SKIP_MEMORY, LOCAL, QN_SKIP_PARAMS) QN_CALL_BODY(name);                      \
     }                                                                                                                  \
@@ -37,6 +37,9 @@
 #define qn_fma __fmaf_rn
 #define qn_round_half_even rintf
 #define qn_multiply_add __fmaf_rn
+#define qn_fmin fminf
+#define qn_fmax fmaxf
+#define qn_biased_floor(x) __float_as_uint(__fadd_rz(x, 0x1p23F))
 #define qn_exp expf
 #define qn_log logf
 #define qn_bits_of __float_as_uint

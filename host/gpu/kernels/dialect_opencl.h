@@ -39,6 +39,8 @@
 
 #define qn_fma fma
 #define qn_round_half_even rint
+#define qn_fmin fmin
+#define qn_fmax fmax
 #define qn_exp exp
 #define qn_log log
 #define qn_bits_of(x) as_uint(x)

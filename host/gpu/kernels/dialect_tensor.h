@@ -3,9 +3,10 @@
 #ifndef QN_GPU_KERNELS_DIALECT_TENSOR_H
 #define QN_GPU_KERNELS_DIALECT_TENSOR_H
 
-/* A kernel whose one local array is larger than the 48 KiB that may be declared, and starts at a multiple of 1024. */
+/* A kernel with one local array, which starts at a multiple of 1024. Its launch says how much of that it needs, which
+ * may be more than the 48 KiB that can be declared. It leaves registers for that many groups on a multiprocessor. */
 #define QN_ENTRY_LARGE_LOCAL(type, name, count) extern __shared__ __align__(1024) type name[];
-#define QN_LARGE_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LARGE_LOCAL)
+#define QN_LARGE_KERNEL(name, groups) QN_KERNEL_WITH(name, QN_ENTRY_LARGE_LOCAL, groups)
 
 QN_FUNCTION qn_u32 qn_local_address(const qn_quad *local) { return (qn_u32)__cvta_generic_to_shared(local); }
 
@@ -17,7 +18,27 @@ QN_FUNCTION void qn_start_copy(qn_quad *local, const qn_quad *from) {
 }
 
 QN_FUNCTION void qn_commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
-QN_FUNCTION void qn_await_all_but_last_copies(void) { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
+
+/* Awaits all batches but the last `left`, which is 0 or 1. */
+QN_FUNCTION void qn_await_copies(qn_index left) {
+    if (left)
+        asm volatile("cp.async.wait_group 1;" ::: "memory");
+    else
+        asm volatile("cp.async.wait_group 0;" ::: "memory");
+}
+
+#define QN_HAS_BF16_PAIR
+QN_FUNCTION qn_u32 qn_bf16_pair(float low, float high) {
+    qn_u32 pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
+/* Before compute capability 9.0, only with a multiplication. */
+QN_FUNCTION qn_u32 qn_add_bf16_pairs(qn_u32 a, qn_u32 b) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(0x3F803F80U), "r"(b));
+    return a;
+}
 
 /* Lanes 8m to 8m + 7 each give a row of matrix m. In word m, lane 4g + t gets halves 2t and 2t + 1 of row g, or if
  * `transposed` half g of rows 2t and 2t + 1. Here and in mma, all 32 lanes must take part. */
@@ -50,14 +71,14 @@ QN_FUNCTION void qn_mma_bf16(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
 /* Each thread that wrote operands does this before the barrier after which wgmma reads them. */
 QN_FUNCTION void qn_publish_operands(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-/* Keeps the compiler from moving a use of the sums across the instructions that bracket wgmma. */
-QN_FUNCTION void qn_pin_sums(qn_u32 *sums, qn_index count) {
-    QN_UNROLL for (qn_index n = 0; n < count; n++) asm volatile("" : "+r"(sums[n])::"memory");
+/* Keeps the compiler from moving a use of these registers across the instructions that bracket wgmma. */
+QN_FUNCTION void qn_pin_registers(qn_u32 *words, qn_index count) {
+    QN_UNROLL for (qn_index n = 0; n < count; n++) asm volatile("" : "+r"(words[n])::"memory");
 }
 
 /* All threads begin, start products, commit and await. In between, nothing else may touch the sums or operands. */
 QN_FUNCTION void qn_begin_products(qn_u32 *sums, qn_index count) {
-    qn_pin_sums(sums, count);
+    qn_pin_registers(sums, count);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
@@ -65,7 +86,7 @@ QN_FUNCTION void qn_commit_products(void) { asm volatile("wgmma.commit_group.syn
 
 QN_FUNCTION void qn_await_products(qn_u32 *sums, qn_index count) {
     asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-    qn_pin_sums(sums, count);
+    qn_pin_registers(sums, count);
 }
 
 /* clang-format off */
@@ -76,25 +97,34 @@ QN_FUNCTION void qn_await_products(qn_u32 *sums, qn_index count) {
     "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define QN_SECOND_32 "%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47,"                                \
     "%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
-#define QN_WGMMA(depth_and_types, immediates)                                                                          \
+/* The operands follow the sums, so their numbers depend on the width. */
+#define QN_WGMMA(depth_and_types, after_32, after_64, immediates, ...)                                                 \
     if (width == 64)                                                                                                   \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n64" depth_and_types " {" QN_FIRST_32 "}, %32, %33, "            \
-                     immediates ";" : QN_32_SUMS(0) : "l"(a), "l"(b));                                                 \
+        asm volatile("wgmma.mma_async.sync.aligned.m64n64" depth_and_types " {" QN_FIRST_32 "}, " after_32 ", "        \
+                     immediates ";" : QN_32_SUMS(0) : __VA_ARGS__);                                                    \
     else                                                                                                               \
-        asm volatile("wgmma.mma_async.sync.aligned.m64n128" depth_and_types " {" QN_FIRST_32 "," QN_SECOND_32          \
-                     "}, %64, %65, " immediates ";" : QN_32_SUMS(0), QN_32_SUMS(32) : "l"(a), "l"(b))
+        asm volatile("wgmma.mma_async.sync.aligned.m64n128" depth_and_types " {" QN_FIRST_32 "," QN_SECOND_32 "}, "    \
+                     after_64 ", " immediates ";" : QN_32_SUMS(0), QN_32_SUMS(32) : __VA_ARGS__)
+#define QN_WGMMA_OF_DESCRIPTORS(depth_and_types, immediates)                                                           \
+    QN_WGMMA(depth_and_types, "%32, %33", "%64, %65", immediates, "l"(a), "l"(b))
 /* clang-format on */
 
 /* sums[64, width] += a[64, 32 bytes] times b[width, 32 bytes] transposed, for a width of 64 or 128. The operands are
  * matrix descriptors. Warp w holds rows 16w to 16w + 15, as width / 8 results of mma. */
 QN_FUNCTION void qn_start_product(qn_u32 *sums, qn_u64 a, qn_u64 b, qn_index width, int form) {
     if (form == QN_OF_CODES) {
-        QN_WGMMA("k32.s32.u8.s8", "1");
+        QN_WGMMA_OF_DESCRIPTORS("k32.s32.u8.s8", "1");
     } else if (form == QN_OF_BF16) {
-        QN_WGMMA("k16.f32.bf16.bf16", "1, 1, 1, 0, 0");
+        QN_WGMMA_OF_DESCRIPTORS("k16.f32.bf16.bf16", "1, 1, 1, 0, 0");
     } else {
-        QN_WGMMA("k16.f32.bf16.bf16", "1, 1, 1, 1, 1");
+        QN_WGMMA_OF_DESCRIPTORS("k16.f32.bf16.bf16", "1, 1, 1, 1, 1");
     }
+}
+
+/* The same with a in registers, as qn_mma_bf16 takes it, and b transposed. */
+QN_FUNCTION void qn_start_product_of_fragments(qn_u32 *sums, const qn_u32 *a, qn_u64 b, qn_index width) {
+    QN_WGMMA("k16.f32.bf16.bf16", "{%32,%33,%34,%35}, %36", "{%64,%65,%66,%67}, %68", "1, 1, 1, 1", "r"(a[0]),
+             "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 #endif
 

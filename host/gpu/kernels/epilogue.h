@@ -21,6 +21,13 @@ QN_FUNCTION void qn_widen(qn_range *range, float value) {
     range->greatest = qn_max(finite, range->greatest);
 }
 
+/* In fewer instructions, but it may leave -0 for 0. The qn_widen of join_ranges drops that. */
+QN_FUNCTION void qn_widen_group_range(qn_range *range, float value) {
+    if (!qn_is_finite(value)) return;
+    range->least = qn_fmin(value, range->least);
+    range->greatest = qn_fmax(value, range->greatest);
+}
+
 /* Writes this group's pair, unless `ranges` is left out. All threads must take part. */
 QN_FUNCTION void qn_combine_range(QN_GLOBAL float *ranges, QN_LOCAL qn_u32 *scratch, qn_range range, float factor) {
     const float least = -qn_column_max(scratch, -range.least, 1), greatest = qn_column_max(scratch, range.greatest, 1);
@@ -71,25 +78,74 @@ QN_FUNCTION float qn_code_zero_before(const qn_epilogue *epilogue, qn_range *ran
     return qn_epilogue_code(epilogue, range, mask, i, t - epilogue->zero, qn_round_half_even(t));
 }
 
-/* qn_epilogue_code for the four floats of a quad, with bytes for codes. Both they and [mask] are whole words. */
-QN_FUNCTION qn_u32 qn_four_codes(const qn_epilogue *epilogue, qn_range *range, QN_GLOBAL qn_u32 *mask, qn_index word,
-                                 qn_quad steps, qn_quad rounded) {
-    qn_u32 codes = 0, masks = 0;
-    QN_REPEAT (n, 4) {
-        qn_widen(range, qn_float_of(steps.word[n]));
-        codes |= qn_low_byte_of(qn_saturate(qn_float_of(rounded.word[n]), epilogue->low, epilogue->high)) << 8 * n;
-    }
-    if (!mask) return codes;
-    QN_REPEAT (n, 4) masks |= (qn_u32)qn_mask_byte(epilogue, qn_float_of(steps.word[n])) << 8 * n;
-    mask[word] = masks;
-    return codes;
+/* ---- Four codes at once, as the bytes of a word ----
+ *
+ * These avoid conversions, which a GPU is slow at. Adding QN_ROUNDER rounds a small float to a whole number, and leaves
+ * that in its low bits. Multiplications then pack four such floats, on a unit that has less else to do than the one
+ * that shifts and compares. */
+
+#define QN_ROUNDER 0x1.8p23F
+#define QN_ROUNDER_BITS 0x4B400000U
+#define QN_EACH_BYTE 0x01010101U
+/* The bits of 2^23 + floor(x), for an x from 0 to 256. */
+#ifndef qn_biased_floor
+#define qn_biased_floor(x) (0x4B000000U + (qn_u32)(x))
+#endif
+
+/* Each word plus `offset` must be from 0 to 255. */
+QN_FUNCTION qn_u32 qn_pack_bytes(qn_quad bytes, qn_u32 offset) {
+    return bytes.word[3] * 0x1000000U +
+           (bytes.word[2] * 0x10000U + (bytes.word[1] * 0x100U + (bytes.word[0] + offset * QN_EACH_BYTE)));
 }
 
+/* Four floats, rounded and clamped so that with `zero` added they are codes; each plus QN_ROUNDER. */
+QN_FUNCTION qn_quad qn_round_four(const qn_epilogue *epilogue, qn_quad values, float zero) {
+    QN_REPEAT (n, 4) {
+        const float clamped =
+            qn_fmin(qn_fmax(qn_float_of(values.word[n]), epilogue->low - zero), epilogue->high - zero);
+        values.word[n] = qn_bits_of(clamped + QN_ROUNDER);
+    }
+    return values;
+}
+
+/* Codes that may be negative are packed with their top bits flipped. */
+QN_FUNCTION qn_u32 qn_pack_codes(const qn_epilogue *epilogue, qn_quad rounded, float zero) {
+    const qn_u32 flip = qn_min(epilogue->low, epilogue->high) < 0.0F ? 0x80 : 0;
+    return qn_pack_bytes(rounded, (qn_u32)(int)zero + flip - QN_ROUNDER_BITS) ^ flip * QN_EACH_BYTE;
+}
+
+/* qn_mask_byte of each. `rounded` is the steps plus QN_ROUNDER, at least where they are not clamped. */
+QN_FUNCTION qn_u32 qn_four_masks(const qn_epilogue *epilogue, qn_quad steps, qn_quad rounded) {
+    QN_REPEAT (n, 4) {
+        const float exact = qn_float_of(steps.word[n]), whole = qn_float_of(rounded.word[n]) - QN_ROUNDER;
+        const float residue = (whole - exact) * QN_RESIDUE_LEVELS + (QN_RESIDUE_ZERO + 0.5F);
+        const int passes = (epilogue->unclamped_above < exact) & (exact < epilogue->unclamped_below);
+        steps.word[n] = qn_biased_floor(passes ? residue : 0.0F);
+    }
+    return qn_pack_bytes(steps, 0U - qn_biased_floor(0.0F));
+}
+
+/* qn_code_zero_after for the four floats of a quad. Both the codes and [mask] are whole words. */
 QN_FUNCTION qn_u32 qn_four_codes_zero_after(const qn_epilogue *epilogue, qn_range *range, QN_GLOBAL qn_u32 *mask,
                                             qn_index word, qn_quad steps) {
-    qn_quad rounded;
-    QN_REPEAT (n, 4) rounded.word[n] = qn_bits_of(qn_round_half_even(qn_float_of(steps.word[n])) + epilogue->zero);
-    return qn_four_codes(epilogue, range, mask, word, steps, rounded);
+    const qn_quad rounded = qn_round_four(epilogue, steps, epilogue->zero);
+    QN_REPEAT (n, 4) qn_widen_group_range(range, qn_float_of(steps.word[n]));
+    if (mask) mask[word] = qn_four_masks(epilogue, steps, rounded);
+    return qn_pack_codes(epilogue, rounded, epilogue->zero);
+}
+
+/* Likewise qn_code_zero_before. */
+QN_FUNCTION qn_u32 qn_four_codes_zero_before(const qn_epilogue *epilogue, qn_range *range, QN_GLOBAL qn_u32 *mask,
+                                             qn_index word, qn_quad t) {
+    qn_quad steps, rounded;
+    QN_REPEAT (n, 4) {
+        const float exact = qn_float_of(t.word[n]) - epilogue->zero;
+        qn_widen_group_range(range, exact);
+        steps.word[n] = qn_bits_of(exact);
+        rounded.word[n] = qn_bits_of(exact + QN_ROUNDER);
+    }
+    if (mask) mask[word] = qn_four_masks(epilogue, steps, rounded);
+    return qn_pack_codes(epilogue, qn_round_four(epilogue, t, 0.0F), 0.0F);
 }
 
 #endif

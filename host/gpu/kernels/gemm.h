@@ -18,6 +18,7 @@ typedef struct qn_pattern_job {
     qn_index lines, depth, period, seed;
     int depth_first;
     qn_index amplitude, flip;
+    int as_bf16; /* in place of floats, for an amplitude that it holds */
 } qn_pattern_job;
 
 typedef struct qn_compare_job {
@@ -58,8 +59,11 @@ QN_KERNEL(pattern) {
     QN_FOR_EACH (i, p.lines * p.depth) {
         const qn_index line = p.depth_first ? i % p.lines : i / p.depth, k = p.depth_first ? i / p.lines : i % p.depth;
         const qn_u32 bits = qn_scramble(qn_scramble(qn_scramble(p.seed + 1) + line % p.period) + k);
-        if (p.amplitude)
-            ((QN_GLOBAL float *)matrix)[i] = (float)(bits % (2 * p.amplitude + 1)) - (float)p.amplitude;
+        const float whole = (float)(bits % (2 * p.amplitude + 1)) - (float)p.amplitude;
+        if (p.as_bf16)
+            ((QN_GLOBAL unsigned short *)matrix)[i] = (unsigned short)(qn_bits_of(whole) >> 16);
+        else if (p.amplitude)
+            ((QN_GLOBAL float *)matrix)[i] = whole;
         else
             matrix[i] = (qn_u8)(bits ^ p.flip);
     }

@@ -22,15 +22,19 @@ typedef struct qn_gather {
 typedef struct qn_product {
     qn_gather gather;
     qn_index columns, width, column_tiles, slices, tasks;
+    qn_index slots;   /* of a tensor kernel's pipeline */
     int on_warpgroup; /* with wgmma, not mma */
 } qn_product;
 
+/* Each line of the image, of `line_bytes`, becomes `across` pixels of whole quads. Pixel n holds the `channels` bytes
+ * from first + n * step on, with the zero point for those outside the line. So it is either a pixel of the image, or
+ * all the pixels under one row of a window. */
 typedef struct qn_pad_job {
-    qn_index pixels, channels;
-    qn_divisor pixel_quads;
+    qn_index quads, channels, line_bytes, first, step;
+    qn_divisor pixel_quads, across;
 } qn_pad_job;
 
-#define QN_ARGS_pad_codes(OUT, IN, LOCAL, PARAMS) OUT(qn_quad, padded) IN(qn_u8, x) PARAMS(qn_pad_job)
+#define QN_ARGS_pad_codes(OUT, IN, LOCAL, PARAMS) OUT(qn_quad, padded) IN(qn_u8, x) IN(int, zero) PARAMS(qn_pad_job)
 
 #ifdef QN_DEVICE_CODE
 
@@ -70,12 +74,16 @@ QN_FUNCTION int qn_is_inside(const qn_gather *gather, qn_spot row, qn_spot quad)
 }
 
 QN_KERNEL(pad_codes) {
-    QN_FOR_EACH (i, p.pixels * p.pixel_quads.value) {
-        const qn_index pixel = qn_quotient(i, p.pixel_quads), first = 16 * (i - pixel * p.pixel_quads.value);
+    const qn_u32 padding = (qn_u32)*zero & 0xFF;
+    QN_FOR_EACH (i, p.quads) {
+        const qn_index pixel = qn_quotient(i, p.pixel_quads), channel = 16 * (i - pixel * p.pixel_quads.value);
+        const qn_index line = qn_quotient(pixel, p.across);
+        const qn_index start = p.first + (pixel - line * p.across.value) * p.step + channel;
         qn_quad codes = qn_quad_of(0);
         QN_REPEAT (n, 16) {
-            const qn_index at = pixel * p.channels + first + n;
-            if (first + n < p.channels) codes.word[n / 4] |= (qn_u32)x[at] << 8 * (n % 4);
+            const qn_index at = line * p.line_bytes + start + n;
+            const qn_u32 code = channel + n < p.channels && start + n < p.line_bytes ? x[at] : padding;
+            codes.word[n / 4] += code << 8 * (n % 4);
         }
         padded[i] = codes;
     }

@@ -31,7 +31,7 @@ typedef struct qn_merged_job {
 #define QN_ARGS_merged(OUT, IN, LOCAL, PARAMS) IN(qn_u64, table) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_merged_job)
 
 /* The entry points that only CUDA has, apart from those that need tensor cores. */
-#define QN_CUDA_ENTRIES(X) X(merged) X(narrow) X(transpose_weights) X(sum_splits)
+#define QN_CUDA_ENTRIES(X) X(merged) X(narrow) X(sum_bf16) X(transpose_weights) X(sum_splits)
 
 #ifdef QN_DEVICE_CODE
 

@@ -49,8 +49,6 @@ typedef struct qn_pack_job {
 
 #ifdef QN_DEVICE_CODE
 
-#define QN_EACH_BYTE 0x01010101U
-
 QN_KERNEL(pack_weights) {
     QN_FOR_EACH_TASK (task, p.columns.blocks) {
         const qn_thread_slice slice = qn_thread_slice_of(&p.columns, task);
@@ -122,15 +120,23 @@ QN_FUNCTION qn_requantizer qn_requantizer_of(qn_bounds bounds, int per_channel, 
     return out;
 }
 
-QN_FUNCTION void qn_emit(qn_requantizer *out, qn_index at, qn_index channel, qn_u32 sum) {
+/* What turns a sum of that channel into steps or, without codes, into its float. */
+QN_FUNCTION float qn_multiplier_of(const qn_requantizer *out, qn_index channel) {
+    const float unit = out->x_scale * out->w_scale[out->per_channel ? channel : 0];
+    return out->gives_codes ? qn_divide(unit, out->epilogue.scale) : unit;
+}
+
+QN_FUNCTION void qn_emit_scaled(qn_requantizer *out, qn_index at, float multiplier, qn_u32 sum) {
+    const float value = (float)(int)sum * multiplier;
     if (out->sums) out->sums[at] = sum;
-    if (!out->y) return;
-    const float unit = out->x_scale * out->w_scale[out->per_channel ? channel : 0], value = (float)(int)sum;
     if (out->gives_codes)
-        out->y[at] = (qn_u8)qn_code_zero_after(&out->epilogue, &out->range, out->mask, at,
-                                               value * qn_divide(unit, out->epilogue.scale));
-    else
-        ((QN_GLOBAL float *)out->y)[at] = value * unit;
+        out->y[at] = (qn_u8)qn_code_zero_after(&out->epilogue, &out->range, out->mask, at, value);
+    else if (out->y)
+        ((QN_GLOBAL float *)out->y)[at] = value;
+}
+
+QN_FUNCTION void qn_emit(qn_requantizer *out, qn_index at, qn_index channel, qn_u32 sum) {
+    qn_emit_scaled(out, at, out->y ? qn_multiplier_of(out, channel) : 0.0F, sum);
 }
 
 /* Rows are output pixels, columns are output channels, and the depth is the words of a patch. */

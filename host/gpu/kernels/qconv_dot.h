@@ -106,11 +106,12 @@ QN_KERNEL(qconv_dot) {
         }
         for (qn_index part = 0; part < 2; part++) {
             const qn_index first = qn_lesser(row + part * QN_DOT_STAGED_ROWS, gather->rows);
-            const qn_staged staged = {lines, QN_DOT_STAGED_PITCH, qn_lesser(QN_DOT_STAGED_ROWS, gather->rows - first),
-                                      first, column};
+            const qn_staged staged = {
+                lines,  QN_DOT_STAGED_PITCH, qn_lesser(QN_DOT_STAGED_ROWS, gather->rows - first), QN_DOT_WIDTH, first,
+                column, p.product.columns};
             qn_stage_dot_half(lines, block, part);
             qn_barrier();
-            qn_emit_tile(&p, &out, &residual, offsets, staged);
+            qn_emit_tile(&out, &residual, offsets, staged, p.in_words, ranges != 0);
             qn_barrier();
         }
     }

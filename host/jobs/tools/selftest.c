@@ -108,9 +108,15 @@ static qn_status place_arguments(trial *t) {
 
 static qn_mem payload(const region *r) { return (qn_mem){r->start.buffer, r->start.offset + r->lead}; }
 
+static bool may_use_bf16(qn_kernel kernel) {
+    return kernel == QN_KERNEL_CONV_GRAD_INPUT || kernel == QN_KERNEL_CONV_GRAD_WEIGHT || kernel == QN_KERNEL_GEMM ||
+           kernel == QN_KERNEL_GEMM_STACK;
+}
+
 static qn_status prepare(trial *t) {
     QN_TRY(place_arguments(t));
     t->call = (qn_call){.kernel = t->c->kernel, .params = t->c->params, .constant_args = t->c->constant_args};
+    if (may_use_bf16(t->c->kernel)) t->call.precision = QN_PRECISION_BF16;
     for (int i = 0; i < QN_MAX_ARGS; i++)
         if (t->info.arg[i].count > 0) t->call.arg[i] = payload(&t->region[region_of(t, i)]);
     QN_TRY(t->device->ops->prepare(t->device, &t->call));
@@ -118,10 +124,6 @@ static qn_status prepare(trial *t) {
     if (t->call.workspace_bytes == 0) return QN_OK;
     QN_TRY(size_region(t, WORKSPACE, t->call.workspace_bytes, 0));
     return give_own_buffer(t, WORKSPACE);
-}
-
-static bool may_use_bf16(qn_kernel kernel) {
-    return kernel == QN_KERNEL_CONV_GRAD_INPUT || kernel == QN_KERNEL_CONV_GRAD_WEIGHT;
 }
 
 /* Operands that bf16 holds exactly let its products meet the same tolerance as any others. In steps of 2^-7, their sums

@@ -34,6 +34,7 @@ static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher
     QN_TRY(teacher->status);
     QN_EACH_NODE (node, teacher) {
         qn_node *copy = qn_graph_copy_node(graph, NULL, node);
+        qn_property_set(graph, &copy->metadata, QN_KEY_TEACHER, "");
         for (int i = 0; i < node->input_count; i++) qn_node_set_input(copy, i, twin_of(twins, graph, node->in[i]));
         for (int i = 0; i < node->output_count; i++) qn_node_set_output(copy, i, twin_of(twins, graph, node->out[i]));
     }

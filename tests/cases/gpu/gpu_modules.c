@@ -121,7 +121,7 @@ static int entries_beside(module_image image, const char *symbol) {
 CUDA_TEST(GpuModule, HasTheArgumentsThatTheLauncherPasses) {
     const module_image image = read_module(device_name);
     CHECK_EQ(entries_beside(image, "quench_merged"), QN_FIRST_TENSOR_ENTRY);
-    CHECK_EQ(entries_beside(image, "quench_qconv_tensor"), QN_ENTRY_COUNT - QN_FIRST_TENSOR_ENTRY);
+    CHECK_EQ(entries_beside(image, "quench_gemm_tensor"), QN_ENTRY_COUNT - QN_FIRST_TENSOR_ENTRY);
     for (const qn_entry_info *entry = qn_entries; entry < qn_entries + QN_ENTRY_COUNT; entry++) {
         const char *text = ptx_of(image, entry->symbol), *end = strchr(text, ')');
         const char *params = strstr(text, qn_test_format(".param .align 4 .b8 %s_param_%d[%zu]", entry->symbol,
@@ -162,23 +162,34 @@ CUDA_TEST(GpuModule, UsesTensorCoresAndWideLoads) {
     static const struct {
         const char *symbol, *everywhere, *on_hopper;
     } kernels[] = {
-        {"quench_qconv_tensor", "m16n8k32.row.col.s32.u8.s8.s32 x4.shared", "m64n128k32.s32.u8.s8 m64n64k32"},
-        {"quench_grad_input_tensor", "m16n8k16.row.col.f32.bf16 x4.shared st.global.v4",
-         "m64n128k16.f32.bf16 m64n64k16"},
-        {"quench_grad_weight_tensor", "m16n8k16.row.col.f32.bf16 x4.trans st.global.v4",
-         "m64n128k16.f32.bf16 m64n64k16"},
+        {"quench_qconv_tensor", "m16n8k32.row.col.s32.u8.s8.s32 x4.shared", "k32.s32.u8.s8"},
+        {"quench_grad_input_tensor", "m16n8k16.row.col.f32.bf16 x4.shared st.global.v4", "k16.f32.bf16"},
+        {"quench_grad_weight_tensor", "m16n8k16.row.col.f32.bf16 x4.trans st.global.v4", "k16.f32.bf16"},
     };
     const module_image image = read_module(device_name);
     char *hopper = find(image, image.bytes, ".target sm_90a"); /* unless the build left 90 out */
-    for (int i = 0; i < QN_COUNTOF(kernels); i++) {
-        check_instructions(ptx_of(image, kernels[i].symbol), qn_test_format("cp.async.cg %s", kernels[i].everywhere));
-        if (hopper)
-            check_instructions(ptx_of((module_image){hopper, strlen(hopper)}, kernels[i].symbol), kernels[i].on_hopper);
-    }
+    for (int i = 0; i < QN_COUNTOF(kernels); i++)
+        for (int width = QN_SLAB; width <= QN_WIDEST_TILE; width *= 2) {
+            const char *symbol = qn_test_format("%s_%d", kernels[i].symbol, width);
+            check_instructions(ptx_of(image, symbol), qn_test_format("cp.async.cg %s", kernels[i].everywhere));
+            if (hopper)
+                check_instructions(ptx_of((module_image){hopper, strlen(hopper)}, symbol),
+                                   qn_test_format("m64n%d%s", width, kernels[i].on_hopper));
+        }
+    check_instructions(ptx_of(image, "quench_qmatmul_tensor"), "m16n8k16.row.col.f32.bf16");
+    check_instructions(ptx_of(image, "quench_gemm_tensor"), "m16n8k16.row.col.f32.bf16 ld.global.v4");
     check_instructions(ptx_of(image, "quench_qconv_dot"), "dp4a ld.global.v4 ld.shared.v4");
     check_instructions(ptx_of(image, "quench_narrow"), "ld.global.v4 st.global.v4");
     check_instructions(ptx_of(image, "quench_observe"), "ld.global.v4");
     check_instructions(ptx_of(image, "quench_quantize_wide"), "ld.global.v4");
+}
+
+/* Otherwise every test would pass on the slower path, and only skip that of wgmma. */
+CUDA_TEST(GpuModule, FindsWgmmaWhereTheDeviceAndTheBuildHaveIt) {
+    const qn_gpu *gpu = gpu_open(device_name);
+    const module_image image = read_module(device_name);
+    const bool has_it = strstr(gpu->base.description, "capability 9.0") && find(image, image.bytes, ".target sm_90a");
+    CHECK_EQ(gpu->traits.best_path == QN_PATH_WGMMA, has_it);
 }
 
 /* Spills happen after the PTX; there, a build with QUENCH_WERROR refuses them. */

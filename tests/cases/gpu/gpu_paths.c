@@ -1,15 +1,18 @@
 /* The convolutions on tensor cores and on dot products, and their self-checks. Parity runs only a device's best path.
  */
 #include "cases/gpu/gpu_support.h"
+#include "device/describe.h"
 #include "gpu/lower.h"
 
 static const qn_kernel on_tensor_cores[] = {QN_KERNEL_QCONV, QN_KERNEL_CONV_GRAD_INPUT, QN_KERNEL_CONV_GRAD_WEIGHT};
 
 static const qn_gpu_driver *sound;
 static int launches[QN_ENTRY_COUNT];
+static size_t most_local_bytes;
 
 static qn_status count_and_enqueue(qn_gpu_session *session, const qn_gpu_launch *launch) {
     launches[launch->entry->id]++;
+    most_local_bytes = QN_MAX(most_local_bytes, launch->local_bytes);
     return sound->enqueue(session, launch);
 }
 
@@ -20,6 +23,7 @@ static qn_gpu *open_on(const char *device_name, qn_gpu_path path) {
     sound = gpu->driver;
     gpu_own_driver(gpu)->enqueue = count_and_enqueue;
     memset(launches, 0, sizeof launches);
+    most_local_bytes = 0;
     return gpu;
 }
 
@@ -33,6 +37,8 @@ static void check_shapes(qn_gpu *gpu, int kernels) {
         {3, 36, {2, {15, 17}, .kernel = {5, 3}, .stride = {2, 2}, .pad_before = {2, 1}, .pad_after = {2, 1}}},
         {64, 40, {1, {3, 4}, PADDED_3X3}},
         {132, 133, {1, {3, 3}, .kernel = {1, 1}, .stride = {2, 1}}},
+        {272, 136, {1, {3, 3}, .kernel = {1, 1}}},
+        {16, 66, {1, {12, 12}, .kernel = {2, 1}}},
         {7, 72, {1, {5, 8}, .kernel = {2, 3}, .stride = {1, 4}, .dilation = {3, 2}, .pad_before = {1, 3}}},
     };
     for (int k = 0; k < kernels; k++)
@@ -42,16 +48,68 @@ static void check_shapes(qn_gpu *gpu, int kernels) {
 }
 
 static void check_tensor_cores(qn_gpu *gpu) {
+    gpu->traits.processors = 1; /* so that small layers are worth wide tiles */
     check_shapes(gpu, QN_COUNTOF(on_tensor_cores));
-    for (int entry = QN_FIRST_TENSOR_ENTRY; entry < QN_ENTRY_COUNT; entry++) CHECK(launches[entry] > 0);
+    qn_case of_floats =
+        gpu_conv_case(QN_KERNEL_CONV_GRAD_WEIGHT, 20, 66, 1, (qn_case_window){1, {12, 12}, .kernel = {2, 1}});
+    of_floats.omitted = QN_ARG_BIT(QN_CONV_GRAD_WEIGHT_X_SCALE) | QN_ARG_BIT(QN_CONV_GRAD_WEIGHT_X_ZERO);
+    of_floats.fill[QN_CONV_GRAD_WEIGHT_X] = qn_uniform(-1, 1);
+    gpu_check_case(gpu, of_floats);
+    for (int entry = QN_FIRST_TENSOR_ENTRY; entry <= QN_ENTRY_grad_weight_tensor_128; entry++)
+        CHECK_THAT(launches[entry] > 0, "%s was not launched", qn_entries[entry].symbol);
 }
 
 CUDA_TEST(GpuPaths, WgmmaAgreesWithRef) { check_tensor_cores(open_on(device_name, QN_PATH_WGMMA)); }
 CUDA_TEST(GpuPaths, MmaAgreesWithRef) { check_tensor_cores(open_on(device_name, QN_PATH_MMA)); }
 
+/* Those of compute capability 8.0, and of 8.6, 8.9 and 12.0. CUDA takes a KiB more for each group. */
+CUDA_TEST(GpuPaths, TwoGroupsFitASmallerMultiprocessor) {
+    for (const size_t *kibibytes = (const size_t[]){164, 100, 0}; *kibibytes; kibibytes++) {
+        qn_gpu *gpu = open_on(device_name, QN_PATH_MMA);
+        gpu->traits.processors = 1;
+        gpu->traits.local_bytes_per_processor = *kibibytes << 10;
+        for (int k = 0; k < QN_COUNTOF(on_tensor_cores); k++)
+            gpu_check_case(gpu, gpu_conv_case(on_tensor_cores[k], 80, 72, 1, (qn_case_window){1, {2, 2}, PADDED_3X3}));
+        CHECK(most_local_bytes > 0 && 2 * (most_local_bytes + 1024) <= *kibibytes << 10);
+    }
+}
+
+/* The sums of the largest products pass 2^24, where a float no longer holds them. */
+CUDA_TEST(GpuPaths, DeepStacksOfCodesAreExact) {
+    qn_gpu *gpu = open_on(device_name, QN_PATH_MMA);
+    qn_case c = gpu_shared_cases(QN_KERNEL_QMATMUL)->item[0];
+    c.params.qmatmul = (qn_qmatmul_params){1, 3, 5, 777, .bounds = c.params.qmatmul.bounds};
+    c.omitted &= ~QN_ARG_BIT(QN_QMATMUL_SUMS);
+    c.fill[QN_QMATMUL_A] = c.fill[QN_QMATMUL_B] = qn_uniform(250, 255);
+    c.fill[QN_QMATMUL_A_ZERO] = c.fill[QN_QMATMUL_B_ZERO] = qn_uniform(0, 0);
+    gpu_check_case(gpu, c);
+    CHECK(launches[QN_ENTRY_qmatmul_tensor] > 0);
+}
+
+CUDA_TEST(GpuPaths, TheGradientsOfLargeDenseLayersGoToTheLibrary) {
+    qn_gpu *gpu = open_on(device_name, QN_PATH_MMA);
+    gpu->fewest_library_weights = 0;
+    for (int k = 1; k < QN_COUNTOF(on_tensor_cores); k++) {
+        const qn_case c = gpu_conv_case(on_tensor_cores[k], 24, 40, 1, (qn_case_window){150, {1, 1}, .kernel = {1, 1}});
+        gpu_check_case(gpu, c); /* which includes the self-check of our own kernel */
+        memset(launches, 0, sizeof launches);
+        gpu_check_case(gpu, c);
+        CHECK(launches[QN_ENTRY_narrow] > 0 &&
+              launches[QN_ENTRY_grad_input_tensor_64] + launches[QN_ENTRY_grad_weight_tensor_64] == 0);
+    }
+    for (int transposes = 0; transposes < 4; transposes++) {
+        qn_case c = gpu_gemm_case(16, 24, 40);
+        c.params.gemm.transpose_a = transposes & 1;
+        c.params.gemm.transpose_b = transposes >> 1;
+        memset(launches, 0, sizeof launches);
+        gpu_check_case(gpu, c);
+        CHECK(launches[QN_ENTRY_narrow] > 0);
+    }
+}
+
 GPU_TEST(GpuPaths, DotProductsAgreeWithRef) {
     check_shapes(open_on(device_name, QN_PATH_DOT), 1);
-    CHECK(launches[QN_ENTRY_qconv_dot] > 0 && launches[QN_ENTRY_qconv_tensor] == 0);
+    CHECK(launches[QN_ENTRY_qconv_dot] > 0 && launches[QN_ENTRY_qconv_tensor_64] == 0);
 }
 
 CUDA_TEST(GpuPaths, OneGroupCanTakeEveryTile) {

@@ -135,6 +135,7 @@ static qn_context *idle_h100(const char *device_name) {
     ops.upload = upload_nothing;
     context->device->ops = &ops;
     qn_gpu_driver *driver = gpu_own_driver((qn_gpu *)context->device);
+    ((qn_gpu *)context->device)->reduces_rightly = true;
     driver->allocate = allocate_nothing;
     driver->release = release_nothing;
     driver->download = download_zeros;
@@ -207,7 +208,8 @@ CUDA_TEST(GpuSteps, ResNet18LaunchesAndMovesLittle) {
                                         QN_ENTRY_qbinary,      QN_ENTRY_map,          QN_ENTRY_unfold};
     for (int i = 0; i < QN_COUNTOF(absorbed); i++)
         CHECK_THAT(launches_of(sequence, absorbed[i]) == 0, "%s is launched alone", qn_entries[absorbed[i]].symbol);
-    CHECK_EQ(launches_of(sequence, QN_ENTRY_narrow), 2 * 20); /* x and dy, once for each convolution */
+    /* Only gradients that come from a pool, or go to a second branch; and the operands of the dense layer. */
+    CHECK(launches_of(sequence, QN_ENTRY_narrow) <= 8);
 }
 
 /* ---- bf16 ---- */

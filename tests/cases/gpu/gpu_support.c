@@ -30,7 +30,7 @@ qn_gpu_driver *gpu_own_driver(qn_gpu *gpu) {
 qn_gpu *gpu_prefer_library(qn_gpu *gpu) {
     gpu->traits.best_path = QN_PATH_PORTABLE;
     gpu->base.has_bf16 = false;
-    gpu->fewest_unfolded_weights = 0;
+    gpu->fewest_library_weights = 0;
     return gpu;
 }
 

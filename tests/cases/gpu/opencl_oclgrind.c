@@ -52,8 +52,8 @@ static void *fetch(qn_mem from, size_t bytes) {
 static qn_status gemm_on_host(qn_gpu_session *session, const qn_gpu_gemm *gemm) {
     (void)session;
     const qn_gemm_params *s = &gemm->shape;
-    const size_t m = (size_t)s->m, n = (size_t)s->n, depth = (size_t)s->k, item = gemm->int8 ? 1 : 4;
-    const qn_type type = gemm->int8 ? QN_I8 : QN_F32;
+    const size_t m = (size_t)s->m, n = (size_t)s->n, depth = (size_t)s->k, item = gemm->type == QN_GEMM_INT8 ? 1 : 4;
+    const qn_type type = gemm->type == QN_GEMM_INT8 ? QN_I8 : QN_F32;
     const void *a = fetch(gemm->a, m * depth * item), *b = fetch(gemm->b, n * depth * item);
     /* After a write to part of a buffer, Oclgrind takes the rest for uninitialized. */
     const qn_mem whole = {gemm->c.buffer, 0};
@@ -64,8 +64,8 @@ static qn_status gemm_on_host(qn_gpu_session *session, const qn_gpu_gemm *gemm) 
         for (size_t k = 0, i = at / n, j = at % n; k < depth; k++)
             sum += s->alpha * qn_element_get(type, a, (int64_t)(s->transpose_a ? k * m + i : i * depth + k)) *
                    qn_element_get(type, b, (int64_t)(s->transpose_b ? j * depth + k : k * n + j));
-        if (gemm->int8) ((int32_t *)c)[at] = (int32_t)sum;
-        if (!gemm->int8) ((float *)c)[at] = (float)sum;
+        if (gemm->type == QN_GEMM_INT8) ((int32_t *)c)[at] = (int32_t)sum;
+        if (gemm->type != QN_GEMM_INT8) ((float *)c)[at] = (float)sum;
     }
     return qn_mem_upload(whole, contents, whole.buffer->bytes);
 }
@@ -156,7 +156,7 @@ static void check_other_products(qn_gpu *gpu) {
     const qn_case_window window = {2, {5, 7}, PADDED_3X3, .stride = {2, 1}};
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
         gpu_check_case(gpu, gpu_conv_case(gpu_products[i], 6, 9, 3, window));
-    gpu->fewest_unfolded_weights = 0;
+    gpu->fewest_library_weights = 0;
     gpu->traits.library = "the host";
     gpu->traits.library_convolves = true;
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
