@@ -24,6 +24,7 @@ target_include_directories(quench_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(quench_tests PRIVATE cxx_std_17)
 target_link_libraries(quench_tests PRIVATE quench_core GTest::GTest)
 target_link_options(quench_tests PRIVATE LINKER:--wrap=calloc,--wrap=posix_memalign) # see harness/allocations.h
+target_link_options(quench_tests PRIVATE LINKER:--wrap=strcmp,--wrap=qn_property_get,--wrap=json_array_get) # lookups.h
 add_subdirectory(harness/cpu_models)
 add_subdirectory(bundle)
 if(TARGET quench_cli)

@@ -147,6 +147,9 @@ static const qn_option table[] = {
     /* Verification. */
     {"report", QN_OPTION_FILE, VERIFIES, .help = "write an HTML report, with each layer's sensitivity",
      .is_incidental = true},
+    {"sensitivity-runs", QN_OPTION_INTEGER, VERIFIES,
+     .help = "how often the report may run the model to try its layers; trying all of them takes two runs for each",
+     .least = 3, .most = MANY, .choices = "all", .default_value = "400", .is_incidental = true},
     {"verify-samples", QN_OPTION_INTEGER, "quantize", .help = "how many of the evaluation samples to verify on",
      .least = 1, .most = MANY, .choices = "all"},
     {"ref-samples", QN_OPTION_INTEGER, VERIFIES,

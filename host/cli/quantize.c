@@ -46,6 +46,9 @@ static void print(const invocation *call) {
     print_verification(result, "verify.");
     if (qn_result_number(result, "sensitivity.layers") > 0)
         printf("most sensitive layer: %s\n", qn_result_text(result, "sensitivity.layers.0.name"));
+    if (qn_result_number(result, "sensitivity.groups") > 0)
+        printf("  of %.0f that were tried alone, out of %.0f; --sensitivity-runs sets that budget\n",
+               qn_result_number(result, "sensitivity.tried"), qn_result_number(result, "sensitivity.layers"));
     print_delivery(call);
     if (strcmp(qn_result_text(result, "format"), "qdq") != 0 && !keeps_stage(call))
         printf("This arithmetic has no exact QDQ form, so the file is quench's own %s model.\n",

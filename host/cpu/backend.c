@@ -92,13 +92,14 @@ static qn_status record(qn_device *device, qn_sequence *sequence) {
     sequence_state *state = sequence->state = qn_alloc(1, sizeof *state + sequence->count * sizeof(qn_cpu_chain *));
     if (!state) return QN_ERR_NO_MEMORY;
     qn_status status = QN_OK;
+    size_t fast_end = 0; /* of the calls from i on that have a fast form */
     for (size_t i = 0; status == QN_OK && i < sequence->count; i += qn_cpu_chain_length(state->led_by[i])) {
         const call_state *call = sequence->calls[i]->state;
         sequence->launches++;
         if (!call || !call->can_lead) continue;
-        status =
-            qn_cpu_plan_chain(&state->led_by[i], &state->pool, ((cpu_device *)device)->threads, sequence->calls + i,
-                              qn_count_fast_calls(device, sequence->calls + i, sequence->count - i));
+        if (fast_end <= i) fast_end = i + qn_count_fast_calls(device, sequence->calls + i, sequence->count - i);
+        status = qn_cpu_plan_chain(&state->led_by[i], &state->pool, ((cpu_device *)device)->threads,
+                                   sequence->calls + i, fast_end - i);
     }
     if (status != QN_OK) forget(device, sequence);
     return status;

@@ -13,6 +13,8 @@ from workloads import Bench
 
 BATCHES = [16, 40, 80, 160]
 NODES = [1000, 3000, 10000]
+# Even the smallest chain spends all of the default 400, which would only make each figure larger.
+SENSITIVITY_RUNS = 12
 
 
 def print_growth(label: str, timers: dict[int, Timer], rounds: int) -> None:
@@ -44,6 +46,11 @@ def graph_timers(bench: Bench, nodes: int) -> dict[str, Timer]:
         model.calibrate(data, calibrator="minmax")
         model.save(calibrated)
 
+    def report() -> None:
+        samples = bench.file("chain.npy", lambda path: np.save(path, data["image"]))
+        page = bench.folder / "report.html"
+        bench.quench("verify", calibrated, exported, data=samples, report=page, sensitivity_runs=SENSITIVITY_RUNS)
+
     def planning(path: Path, mode: str) -> Timer:
         return lambda: bench.quench("bench", path, mode=mode, batch=2, steps=1)["ms_to_plan"]
 
@@ -56,12 +63,16 @@ def graph_timers(bench: Bench, nodes: int) -> dict[str, Timer]:
             lambda: Model(calibrated).apply("freeze").apply("export").save(exported)
         ),
         "plan int8 inference": planning(exported, "int8"),
+        f"verify with a report, of {SENSITIVITY_RUNS} runs": stopwatch(report),
+        "compress to 4 bits": stopwatch(
+            lambda: bench.quench("compress", source, output=bench.folder / "compressed.onnx", weight_bits=4)
+        ),
     }
 
 
 def time_graph_sizes(bench: Bench) -> None:
     print_heading(
-        "Loading and planning, in microseconds a node", "Job", *(f"{size:,} nodes" for size in NODES), "Last / first"
+        "Jobs on a long chain, in microseconds a node", "Job", *(f"{size:,} nodes" for size in NODES), "Last / first"
     )
     timers = {size: graph_timers(bench, size) for size in NODES}
     for job in timers[NODES[0]]:

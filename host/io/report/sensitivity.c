@@ -1,4 +1,7 @@
 /* Which layers the noise comes from, and how it builds up. */
+#include <stdlib.h>
+
+#include "base/memory.h"
 #include "io/report/chart.h"
 #include "io/report/list.h"
 #include "io/report/sections.h"
@@ -60,17 +63,32 @@ static void add_ranking(qn_page *page, const json_t *layers, bool has_loss) {
         NEAR_THE_WORST_DB, has_loss ? "loss" : "output error");
 }
 
-/* The layer that comes next after `place` in the model, or NULL. */
-static const json_t *layer_after(const json_t *layers, double place) {
-    const json_t *next = NULL;
-    double next_place = INFINITY;
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        const double order = qn_number_in(json_array_get(layers, i), "order");
-        if (!(order > place && order < next_place)) continue;
-        next = json_array_get(layers, i);
-        next_place = order;
+static int in_model_order(const void *first, const void *second) {
+    const double a = qn_number_in(*(const json_t *const *)first, "order"),
+                 b = qn_number_in(*(const json_t *const *)second, "order");
+    return (a > b) - (a < b);
+}
+
+static void plot_layers(const qn_plot *plot, const json_t *layers) {
+    const size_t count = json_array_size(layers);
+    const char *style = count > MOST_LARGE_DOTS ? "first small" : "first";
+    const json_t **sorted = qn_alloc(count, sizeof(json_t *));
+    double last_place = -INFINITY, last_ratio = NAN;
+    if (!sorted) {
+        plot->page->status = QN_ERR_NO_MEMORY;
+        return;
     }
-    return next;
+    for (size_t i = 0; i < count; i++) sorted[i] = json_array_get(layers, i);
+    qsort(sorted, count, sizeof(json_t *), in_model_order);
+    for (size_t i = 0; i < count; i++) {
+        const double place = qn_number_in(sorted[i], "order"), ratio = qn_number_in(sorted[i], "snr_accumulated");
+        if (!isfinite(place)) continue;
+        qn_plot_line(plot, style, last_place, last_ratio, place, ratio);
+        qn_plot_dot(plot, style, place, ratio, qn_text_in(sorted[i], "name"));
+        last_place = place;
+        last_ratio = ratio;
+    }
+    qn_free(sorted);
 }
 
 static void add_build_up(qn_page *page, const json_t *layers) {
@@ -79,16 +97,8 @@ static void add_build_up(qn_page *page, const json_t *layers) {
     if (!(places.least < places.greatest) || isnan(ratios.least)) return;
     const qn_plot plot = {page, "Place of the layer in the model", "Accumulated signal to noise, in dB", places,
                           qn_axis_over(ratios, 1)};
-    const char *style = json_array_size(layers) > MOST_LARGE_DOTS ? "first small" : "first";
-    double last_place = -INFINITY, last_ratio = NAN;
     qn_plot_open(&plot);
-    for (const json_t *layer; (layer = layer_after(layers, last_place));) {
-        const double place = qn_number_in(layer, "order"), ratio = qn_number_in(layer, "snr_accumulated");
-        qn_plot_line(&plot, style, last_place, last_ratio, place, ratio);
-        qn_plot_dot(&plot, style, place, ratio, qn_text_in(layer, "name"));
-        last_place = place;
-        last_ratio = ratio;
-    }
+    plot_layers(&plot, layers);
     qn_plot_close(&plot);
     qn_page_add(page,
                 "<p class=\"note\">Each point is the ratio at one layer's output in the whole quantized model, so "
@@ -118,6 +128,14 @@ void qn_report_sensitivity(qn_page *page, const json_t *findings) {
     if (qn_is_of_verify(findings) && !json_is_object(json_object_get(findings, "float")))
         qn_page_add(page, ". One file has no float weights, so they show only what quantizing the activations does");
     qn_page_add(page, ".</p>\n");
+    if (qn_number_in(sensitivity, "groups") > 0)
+        qn_page_add(
+            page,
+            "<p>The model is too deep for the budget of runs, so %.0f of its %zu layers were tried alone: those "
+            "in the worst of %s of neighbouring layers. The others come last, in the order of their groups, "
+            "with dashes. <code>--sensitivity-runs all</code> tries each.</p>\n",
+            qn_number_in(sensitivity, "tried"), json_array_size(layers),
+            qn_figure_count(qn_number_in(sensitivity, "groups"), "group").text);
     add_ranking(page, layers, !isnan(loss));
     add_build_up(page, layers);
 }

@@ -3,9 +3,17 @@
 #define QN_JOBS_ANALYSIS_ANALYSIS_H
 
 #include "jobs/analysis/owners.h"
+#include "jobs/reference.h"
 
 /* Fills in the owners' errors and ranking, on as many of the job's first samples as is affordable. */
 qn_status qn_rank_layers(qn_owners *owners, const qn_job *job, const qn_graph *prepared);
+/* The same, which also leaves the caller the model's results in float. `budget` has the option "sensitivity-runs", or
+ * is NULL for its default; each layer that is tried alone counts as `runs_for_each` of those. */
+qn_status qn_rank_layers_against(qn_owners *owners, qn_reference *reference, const qn_job *job,
+                                 const qn_graph *prepared, const qn_options *budget, int runs_for_each);
+/* Compares what qn_make_variant makes with the reference. */
+qn_status qn_try_variant(qn_score *out, qn_reference *reference, const qn_owners *owners, qn_variant variant,
+                         qn_layer_span layers);
 /* The result "sensitivity", for a calibrated model. */
 qn_status qn_job_sensitivity(json_t **out, const qn_job *job, const qn_graph *prepared);
 /* Adds each activation's histogram to `tensors`, and gives each owner's entry in `clipped` the greatest fraction of

@@ -67,15 +67,15 @@ bool qn_reads_from(const qn_owners *o, int reader, int owner) {
 }
 
 /* A bias's scale comes from the layer before, so alone it would show that layer's faults. */
-static bool stays(const qn_owners *o, const qn_node *quantizer, qn_variant variant, int layer) {
-    const bool is_owned =
-        layer != QN_NO_LAYER && o->of_value[qn_graph_find(o->graph, quantizer->out[0]->name)->id] == layer;
-    return variant == QN_ALL_BUT_LAYER ? !is_owned : is_owned && qn_quantizer_get(quantizer).type != QN_I32;
+static bool stays(const qn_owners *o, const qn_node *quantizer, qn_variant variant, qn_layer_span layers) {
+    const int owner = o->of_value[qn_graph_find(o->graph, quantizer->out[0]->name)->id];
+    const bool is_owned = layers.first <= owner && owner < layers.end;
+    return variant == QN_ALL_BUT_LAYERS ? !is_owned : is_owned && qn_quantizer_get(quantizer).type != QN_I32;
 }
 
-qn_status qn_make_variant(qn_graph **out, const qn_owners *owners, qn_variant variant, int layer) {
+qn_status qn_make_variant(qn_graph **out, const qn_owners *owners, qn_variant variant, qn_layer_span layers) {
     QN_TRY(qn_graph_clone(out, owners->graph));
     QN_EACH_NODE (node, *out)
-        if (qn_can_bypass(node) && !stays(owners, node, variant, layer)) qn_bypass_quantizer(node);
+        if (qn_can_bypass(node) && !stays(owners, node, variant, layers)) qn_bypass_quantizer(node);
     return (*out)->status;
 }

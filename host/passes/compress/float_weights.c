@@ -1,6 +1,5 @@
 /* Compressing weights that have no quantizer, between their own least and greatest values. */
 #include <math.h>
-#include <string.h>
 
 #include "passes/compress/codes.h"
 #include "passes/compress/common.h"
@@ -99,11 +98,27 @@ static qn_status compress_weights(qn_outcome *outcome, qn_node *layer, const qn_
     return status;
 }
 
-/* Weights that several layers share are met once for each. */
-static bool is_listed(const qn_outcomes *outcomes, const qn_value *w) {
-    for (const qn_outcome *outcome = outcomes->first; w->use_count > 1 && outcome; outcome = outcome->next)
-        if (strcmp(outcome->name, w->name) == 0) return true;
-    return false;
+/* By the ids of the values that the graph had at first. Weights that several layers share are met once for each. */
+typedef struct listed_weights {
+    bool *is_listed;
+    int count;
+} listed_weights;
+
+static listed_weights find_listed(const qn_outcomes *outcomes, qn_graph *graph) {
+    const listed_weights listed = {qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(bool)), graph->value_count};
+    for (const qn_outcome *outcome = outcomes->first; listed.is_listed && outcome; outcome = outcome->next) {
+        const qn_value *w = qn_graph_find(graph, outcome->name);
+        if (w) listed.is_listed[w->id] = w->use_count > 1;
+    }
+    return listed;
+}
+
+/* Whether they were not listed before. */
+static bool list_once(listed_weights listed, const qn_value *w) {
+    if (w->id >= listed.count) return true;
+    const bool is_new = !listed.is_listed[w->id];
+    listed.is_listed[w->id] = true;
+    return is_new;
 }
 
 static bool has_skipped_reader(const qn_value *w, const qn_options *options) {
@@ -115,11 +130,13 @@ static bool has_skipped_reader(const qn_value *w, const qn_options *options) {
 qn_status qn_compress_float_weights(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options) {
     const int64_t bits = qn_option_int_or(options, "weight-bits", 0);
     QN_TRY(qn_compression_begin(graph));
+    const listed_weights listed = find_listed(outcomes, graph);
+    QN_TRY(graph->status);
     QN_EACH_NODE (layer, graph) {
         if (!qn_is_layer(layer) && layer->op != &qn_op_matmul) continue;
         qn_value *w = layer->in[QN_LAYER_WEIGHTS];
         QN_TRY(qn_see_through_cast(w));
-        if (!w->data || !qn_type_is_float(w->type) || w->shape.rank < 2 || is_listed(outcomes, w)) continue;
+        if (!w->data || !qn_type_is_float(w->type) || w->shape.rank < 2 || !list_once(listed, w)) continue;
         qn_outcome outcome = {.name = w->name, .levels = (int64_t)1 << bits};
         if (has_skipped_reader(w, options)) outcome.reason = "it is skipped";
         const qn_status status = outcome.reason ? QN_OK : compress_weights(&outcome, layer, options);
