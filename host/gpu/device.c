@@ -1,6 +1,7 @@
 /* The device interface, on top of a driver. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "gpu/host_call.h"
 #include "gpu/lower.h"
@@ -17,6 +18,7 @@ static void destroy(qn_device *device) {
     gpu->driver->close(gpu->session);
     qn_free(gpu->verdicts);
     qn_free(gpu->path_verdicts);
+    qn_free(gpu->races);
     qn_free(gpu);
 }
 
@@ -68,6 +70,7 @@ static qn_status prepare(qn_device *device, qn_call *call) {
     script->gpu = gpu_of(device);
     script->may_use_library = script->gpu->traits.library != NULL;
     script->status = qn_gpu_choose_path(&script->path, script->gpu, call);
+    if (script->status == QN_OK) script->status = qn_gpu_race_library(&script->path, script->gpu, call);
     qn_gpu_lower(script, call);
     if (script->status == QN_OK && script->library_failed) {
         device->fallbacks++;
@@ -97,6 +100,7 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
         return status;
     }
     gpu->driver = driver;
+    gpu->clock = gpu->traits.is_simulated ? NULL : qn_seconds;
     gpu->chunk_bytes = CHUNK_BYTES;
     gpu->fewest_library_weights = FEWEST_LIBRARY_WEIGHTS;
     gpu->base.ops = &ops;

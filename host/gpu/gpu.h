@@ -27,6 +27,9 @@ typedef struct qn_gpu {
     size_t verdict_count, verdict_capacity;
     struct qn_path_verdict *path_verdicts; /* likewise on our own fast paths */
     size_t path_verdict_count, path_verdict_capacity;
+    struct qn_race_result *races;
+    size_t race_count, race_capacity;
+    double (*clock)(void); /* in seconds; NULL where timings mean nothing */
     bool has_noted_host_call[QN_KERNEL_COUNT];
     bool reduces_rightly; /* it has passed qn_gpu_check_reductions */
 } qn_gpu;
@@ -50,5 +53,7 @@ qn_status qn_gpu_check_reductions(qn_gpu *gpu);
 qn_status qn_gpu_check_library(bool *sound, qn_gpu *gpu, const qn_gpu_gemm *gemm);
 /* The fastest path that suits the call and computes its shape as the portable kernel does, checked in the same way. */
 qn_status qn_gpu_choose_path(qn_gpu_path *out, qn_gpu *gpu, const qn_call *call);
+/* Turns a path on tensor cores into QN_PATH_PORTABLE where the library, which that path then calls, is faster. */
+qn_status qn_gpu_race_library(qn_gpu_path *path, qn_gpu *gpu, const qn_call *call);
 
 #endif

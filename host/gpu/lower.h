@@ -50,8 +50,8 @@ qn_script_step *qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn
 
 /* ---- Integer products off the portable path (lower_qconv.c, lower_stacks.c) ---- */
 
-/* Whether to unfold the image into a matrix of patches (im2col) and call the library. That can pay on a device where
- * our own kernels cannot use tensor cores. */
+/* Whether to unfold the image into a matrix of patches (im2col) and call the library. That pays on a device where
+ * our own kernels cannot use tensor cores, and may pay on others. */
 bool qn_gpu_is_worth_unfolding(const qn_gpu *gpu, const qn_conv_params *conv);
 /* Whether a product with an epilogue can write four columns of each result at a time. */
 bool qn_gpu_gives_words(const qn_call *call, size_t columns, qn_mem sums);

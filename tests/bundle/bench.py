@@ -8,6 +8,7 @@ import argparse
 import json
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import table
@@ -15,9 +16,12 @@ from commands import BUNDLE, QUENCH, Report, quench_environment, run, save, say
 
 KERNEL_TIMES = str(BUNDLE / "bin" / "kernel_times")
 PEER = [sys.executable, str(BUNDLE / "torch_peer.py")]
-BATCHES = {"resnet18": 128, "resnet50": 128, "convnet": 8}
-SECONDS_PER_RUN = 100
-TRIAL_BATCH, TRIAL_SIZE, TRIAL_SHRINK = 2, 32, 32
+BATCHES = {"resnet18": 128, "resnet50": 128, "vit_b": 64, "bert_base": 64, "convnet": 8}
+# How a step gets its batch, from data that is too large for the host's caches. Only images can travel as bytes.
+BATCHES_OF_DATA = 8
+LOADINGS = {"resident": [], "floats": ["--resident-share", "0"], "bytes": ["--resident-share", "0", "--bytes"]}
+SECONDS_PER_RUN, SECONDS_TO_COMPILE = 100, 300
+TRIAL_BATCH, TRIAL_SHRINK = 2, 32
 
 
 class Benchmark:
@@ -28,28 +32,50 @@ class Benchmark:
         self.runs: Report = {}
         self.report: Report = {"ok": False, "real_gpu": False, "table": [], "runs": self.runs}
 
-    def record(self, name: str, command: list[str], is_ours: bool = True) -> Report:
+    def keep(self, name: str, step: Report) -> Report:
         """The report is saved after each run, so that one cut short still tells what it can."""
         say(name)
-        outcome = run(command, SECONDS_PER_RUN, self.environment if is_ours else None)
-        self.runs[name] = outcome.report()
-        if is_ours and outcome.err:  # such as a fast path that was given up
-            self.runs[name]["notes"] = outcome.err[-3000:]
+        self.runs[name] = step
         self.report["table"] = table.rows(self.runs, self.arguments.models, self.report["real_gpu"])
         save(self.report, self.arguments.output)
-        return self.runs[name].get("result", {})
+        return step.get("result", {})
+
+    def record(self, name: str, command: list[str], is_ours: bool = True) -> Report:
+        outcome = run(command, SECONDS_PER_RUN, self.environment if is_ours else None)
+        notes = {"notes": outcome.err[-3000:]} if is_ours and outcome.err else {}  # such as a fast path given up
+        return self.keep(name, outcome.report() | notes)
+
+    def record_together(self, commands: dict[str, list[str]], most_seconds: float) -> None:
+        with ThreadPoolExecutor(len(commands)) as pool:
+            outcomes = pool.map(lambda command: run(command, most_seconds), commands.values())
+            for name, outcome in zip(commands, outcomes, strict=True):
+                self.keep(name, outcome.report())
 
     def batch(self, model: str) -> str:
         return str(TRIAL_BATCH if self.is_trial else BATCHES[model])
 
-    def time_peer(self, model: str) -> None:
-        size = ["--size", str(TRIAL_SIZE)] if self.is_trial else []
-        flags = ["--export", str(self.folder / f"{model}.onnx"), "--batch", self.batch(model), *size]
-        self.record(f"{model} torch", [*PEER, self.device, model, *flags], is_ours=False)
+    def peer(self, model: str, *flags: str) -> list[str]:
+        return [*PEER, self.device, model, "--batch", self.batch(model), *flags, *(["--trial"] * self.is_trial)]
 
-    def time_ours(self, name: str, model: str, mode: str, device: str) -> None:
-        flags = ["--mode", mode, "--batch", self.batch(model), "--batch-norm", "fold", "--device", device, "--json"]
-        self.record(name, [QUENCH, "bench", str(self.folder / f"{model}.onnx"), *flags])
+    def path(self, model: str) -> str:
+        return str(self.folder / f"{model}.onnx")
+
+    def time_ours(self, name: str, model: str, mode: str, device: str, loading: str = "resident") -> None:
+        samples = str(BATCHES_OF_DATA * int(self.batch(model)))
+        flags = ["--mode", mode, "--batch", self.batch(model), "--samples", samples, *LOADINGS[loading]]
+        flags += ["--steps", "5", "--batch-norm", "fold", "--device", device, "--json"]
+        self.record(name, [QUENCH, "bench", self.path(model), *flags])
+
+    def time_steps(self, model: str) -> None:
+        self.record(f"{model} torch", self.peer(model, "--modes", "qat", "bf16"), is_ours=False)
+        for loading in table.loadings_of(model):
+            self.time_ours(f"{model} qat {loading}", model, "qat", self.device, loading)
+
+    def time_compiled_peers(self) -> None:
+        """They compile side by side, and are then timed one at a time."""
+        flags = ["--modes", "qat_compiled", "--lock", str(self.folder / "lock")]
+        commands = {f"{model} torch.compile": self.peer(model, *flags) for model in self.arguments.models}
+        self.record_together(commands, SECONDS_TO_COMPILE)
 
     def time_kernels(self, backend: str) -> Report:
         return self.record(f"{backend} kernels", [KERNEL_TIMES, backend, str(TRIAL_SHRINK if self.is_trial else 1)])
@@ -69,16 +95,19 @@ class Benchmark:
         self.report["real_gpu"] = not self.is_trial and devices.get("cuda:0", {}).get("gpu", False)
         if "cuda:0" in devices or not self.is_trial:
             self.time_cuda_kernels()
-        for model in self.arguments.models:
-            self.time_peer(model)
-            self.time_ours(f"{model} qat", model, "qat", self.device)
-        if "opencl:0" in devices and (self.is_trial or devices["opencl:0"]["gpu"]):
+        models = self.arguments.models
+        exports = {f"{model} export": self.peer(model, "--export", self.path(model)) for model in models}
+        self.record_together(exports, SECONDS_PER_RUN)
+        for model in models:
+            self.time_steps(model)
+        if "compile" in self.arguments.also:
+            self.time_compiled_peers()
+        if "opencl" in self.arguments.also and "opencl:0" in devices and (self.is_trial or devices["opencl:0"]["gpu"]):
             self.time_kernels("opencl")
-            for model in self.arguments.models:
+            for model in models:
                 self.time_ours(f"{model} qat opencl", model, "qat", "opencl")
-        for model in self.arguments.models:
-            for mode in ("int8", "float"):
-                self.time_ours(f"{model} {mode}", model, mode, self.device)
+        for model in models if "inference" in self.arguments.also else []:
+            self.time_ours(f"{model} int8", model, "int8", self.device)
         self.report["ok"] = all(step["ok"] for step in self.runs.values())
         save(self.report, self.arguments.output)
 
@@ -87,6 +116,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("bench.json"))
     parser.add_argument("--models", nargs="+", choices=BATCHES, default=list(BATCHES))
+    extras = ["compile", "opencl", "inference"]
+    parser.add_argument("--also", nargs="*", choices=extras, default=extras, help="what to time beside the goals")
     parser.add_argument("--trial", action="store_true", help="try the scripts without a GPU, on tiny sizes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

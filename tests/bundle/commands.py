@@ -16,8 +16,8 @@ from typing import Any
 BUNDLE = Path(__file__).resolve().parent
 QUENCH = str(BUNDLE / "bin" / "quench")
 TESTS = str(BUNDLE / "bin" / "quench_tests")
-# Leaves half a minute of the promised eight.
-SECONDS_ALLOWED = 450
+# Leaves half a minute of the promised ten.
+SECONDS_ALLOWED = 570
 DEADLINE = time.monotonic() + SECONDS_ALLOWED
 
 Report = dict[str, Any]

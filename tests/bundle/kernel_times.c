@@ -181,6 +181,7 @@ int main(int argc, char **argv) {
         return 2;
     }
     gpu = (qn_gpu *)device;
+    gpu->clock = NULL; /* so that our kernel is timed, even where a plan would take the library */
     json_t *gemm = time_gemms((int)qn_round_up((size_t)(GEMM_SIDE / shrink), 16)), *layers = json_array();
     for (int i = 0; i < QN_COUNTOF(resnet50); i++) json_array_append_new(layers, time_layer(resnet50[i], shrink));
     json_t *streams = time_streams(STREAM_FLOATS / shrink / shrink);

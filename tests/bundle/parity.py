@@ -1,20 +1,23 @@
 #!/usr/bin/env python3
-"""Checks quench on this machine's GPU: the selftest, the tests, compute-sanitizer and NVIDIA's OpenCL.
+"""Checks quench on this machine's GPU: the selftest, the tests, compute-sanitizer and NVIDIA's OpenCL. Such a machine
+tends to have a processor with VNNI, so `cpu` is checked too, alone and against ONNX Runtime.
 
 Exits 0 if all that could run has passed. The report says what could not, and whether the device was a real GPU.
 """
 
 import argparse
+import importlib.util
 import os
 import re
 import shutil
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from commands import QUENCH, TESTS, Outcome, Report, quench_environment, run, save, say
+from commands import BUNDLE, QUENCH, TESTS, Outcome, Report, quench_environment, run, save, say
 
-SHARDS = max(1, min(4, (os.cpu_count() or 1) // 2))
+SHARDS = max(1, min(8, (os.cpu_count() or 1) // 2))
 SELFTEST = [QUENCH, "selftest", "--device", "cuda", "--json"]
 # The races and barriers of cuBLAS's kernels are not ours to check, but initcheck must see what they write.
 OUR_KERNELS = ["--kernel-name", "kns=quench_"]
@@ -75,6 +78,22 @@ def run_sanitizers(real_gpu: bool, environment: dict[str, str]) -> dict[str, Rep
         )
 
 
+def run_runtime_check(environment: dict[str, str]) -> Report:
+    """Quantizes each sample model on the GPU, and has the installed ONNX Runtime run the file."""
+    package = importlib.util.find_spec("onnxruntime")
+    libraries = sorted(Path(package.origin).parent.glob("capi/libonnxruntime.so.*")) if package else []
+    models = sorted(path for path in BUNDLE.glob("samples/models/*.onnx") if not path.stem.endswith("qdq"))
+    if not libraries or not models:
+        return not_run("the bundle has no sample models" if libraries else "onnxruntime is not installed")
+    reports = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for model in models:
+            flags = ["--data", environment["QUENCH_FASHION_MNIST"], "--steps", "50", "-o", f"{folder}/{model.name}"]
+            command = [QUENCH, "quantize", str(model), *flags, "--runtime-library", str(libraries[0]), "--json"]
+            reports[model.stem] = run(command, 60, environment).report()
+    return {"ok": all(report["ok"] for report in reports.values()), "models": reports}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("parity.json"))
@@ -93,6 +112,8 @@ def main() -> int:
     devices = {device["name"]: device for device in steps["devices"].get("result", {}).get("devices", [])}
     report["real_gpu"] = devices.get("cuda:0", {}).get("gpu", False)
     record("selftest", run(SELFTEST, 60, environment).report())
+    record("cpu_selftest", run([QUENCH, "selftest", "--device", "cpu", "--json"], 60, environment).report())
+    record("runtime", run_runtime_check(environment))
     if "cuda:0" in devices:
         record("cuda_tests", run_tests("cuda", 200, environment))
     with ThreadPoolExecutor(1) as pool:

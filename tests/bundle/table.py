@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from commands import Report
 
-STEP_TARGETS = {"resnet18": 3, "resnet50": 3, "convnet": 10}
+LOADING_NAMES = {"resident": "samples on the device", "bytes": "streamed as bytes", "floats": "streamed as floats"}
 FLOAT_BYTES = SUM_BYTES = 4
 
 
@@ -30,24 +30,30 @@ def ratio(above: float | None, below: float | None) -> float | None:
     return round(above / below, 3) if above and below else None
 
 
-def step_rows(runs: Report, model: str) -> list[Row]:
-    def peer_over_ours(mode: str, key: str) -> float | None:
-        return ratio(find(runs, f"{model} torch", mode, key), find(runs, f"{model} qat", key))
+def loadings_of(model: str) -> list[str]:
+    """The goals are for the first: it is how a large data set of that kind arrives."""
+    return {"convnet": ["resident"], "bert_base": ["floats"]}.get(model, ["bytes", "floats", "resident"])
 
-    memory_target = 2 if model.startswith("resnet") else None
-    on_opencl = ratio(find(runs, f"{model} qat opencl", "ms_per_step"), find(runs, f"{model} qat", "ms_per_step"))
+
+def step_rows(runs: Report, model: str) -> list[Row]:
+    judged, *others = loadings_of(model)
+
+    def peer_over_ours(mode: str, key: str = "ms_per_step", loading: str = judged) -> float | None:
+        peer = f"{model} torch.compile" if mode == "qat_compiled" else f"{model} torch"
+        return ratio(find(runs, peer, mode, key), find(runs, f"{model} qat {loading}", key))
+
+    is_small = model == "convnet"
+    on_opencl = ratio(*(find(runs, f"{model} qat {run}", "ms_per_step") for run in ("opencl", judged)))
     return [
+        Row(f"{model}: PyTorch's eager QAT step / ours", peer_over_ours("qat"), 10 if is_small else 3),
+        *(Row(f"{model}: the same, {LOADING_NAMES[way]}", peer_over_ours("qat", loading=way)) for way in others),
+        Row(f"{model}: PyTorch's bf16 float step / ours", peer_over_ours("bf16"), None if is_small else 1),
+        Row(f"{model}: torch.compile's QAT step / ours", peer_over_ours("qat_compiled")),
         Row(
-            f"{model}: PyTorch's quantization-aware step / ours",
-            peer_over_ours("qat", "ms_per_step"),
-            STEP_TARGETS[model],
+            f"{model}: PyTorch's peak memory in QAT / ours",
+            peer_over_ours("qat", "peak_bytes"),
+            2 if model.startswith("resnet") else None,
         ),
-        Row(
-            f"{model}: the same, if we too loaded no batch",
-            ratio(find(runs, f"{model} torch", "qat", "ms_per_step"), find(runs, f"{model} qat", "ms_without_loading")),
-        ),
-        Row(f"{model}: PyTorch's peak memory / ours", peer_over_ours("qat", "peak_bytes"), memory_target),
-        Row(f"{model}: PyTorch's bf16 float step / ours", peer_over_ours("bf16", "ms_per_step")),
         Row(f"{model}: our step on opencl / on cuda", on_opencl),
     ]
 
@@ -84,7 +90,7 @@ def kernel_rows(runs: Report) -> list[Row]:
         Row(
             "int8 GEMM: bare cuBLASLt / ours with requantization",
             ratio(fastest_bare, find(runs, "cuda kernels", "gemm", "ms")),
-            0.7,
+            0.8,
         ),
         Row("ResNet-50's convolutions: im2col, cuBLAS and requantization / ours", ratio(unfolded, fused), 1),
         Row("the same, if im2col and requantization ran as fast as a copy", ratio(ideal, fused)),

@@ -7,12 +7,14 @@ attention. Its batch stays on the device, while quench's steps each load one.
 """
 
 import argparse
+import fcntl
 import gc
 import json
 import statistics
 import time
 import warnings
 from collections.abc import Callable
+from typing import IO
 
 import torch
 from torch import nn
@@ -20,7 +22,7 @@ from torch.ao import quantization
 from torch_networks import CONVNET_CLASSES, NAMES, network, random_batch
 
 MODES = ["qat", "bf16", "qat_compiled"]
-WARM_UPS, ROUNDS, STEPS_BETWEEN_WAITS, KERNELS_BETWEEN_WAITS = 3, 5, 4, 20
+WARM_UPS, ROUNDS, STEPS_BETWEEN_WAITS, KERNELS_BETWEEN_WAITS = 3, 5, 10, 20
 # cuBLAS 13.0 and 13.1 may refuse an int8 product with more rows.
 MOST_GEMM_ROWS = 65536
 
@@ -55,7 +57,9 @@ def median_ms(work: Callable[[], object], repeats: int, device: str) -> float:
     return statistics.median(ms_each(repeats if device == "cuda" else 1) for _ in range(ROUNDS))
 
 
-def time_steps(model: nn.Module, mode: str, batch: torch.Tensor, device: str) -> dict[str, object]:
+def time_steps(
+    model: nn.Module, mode: str, batch: torch.Tensor, device: str, lock: IO[str] | None
+) -> dict[str, object]:
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high")
     if mode.startswith("qat"):
@@ -79,6 +83,10 @@ def time_steps(model: nn.Module, mode: str, batch: torch.Tensor, device: str) ->
         loss.backward()
         optimizer.step()
 
+    if lock:
+        step()
+        step()
+        fcntl.flock(lock, fcntl.LOCK_EX)
     ms = median_ms(step, STEPS_BETWEEN_WAITS, device)
     return {"ms_per_step": ms, "peak_bytes": torch.cuda.max_memory_allocated() if device == "cuda" else None}
 
@@ -117,12 +125,17 @@ def main() -> None:
     parser.add_argument("what", choices=[*NAMES, "kernels"])
     parser.add_argument("--export", metavar="FILE")
     parser.add_argument("--modes", nargs="*", choices=MODES, default=[], help="the steps to time")
+    parser.add_argument(
+        "--lock", type=argparse.FileType("a"), help="held in common while warming up, and alone to time"
+    )
     parser.add_argument("--trial", action="store_true", help="on tiny sizes")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--gemms", type=json.loads, default=[], help="[[m, n, k], ...]")
     parser.add_argument("--copy-bytes", type=int, default=1 << 30)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # eager quantization and this exporter are both deprecated
+    if arguments.lock:
+        fcntl.flock(arguments.lock, fcntl.LOCK_SH)
     name, device = arguments.what, arguments.device
     result = {"device": torch.cuda.get_device_name() if device == "cuda" else "cpu", "version": torch.__version__}
     if name == "kernels":
@@ -132,7 +145,7 @@ def main() -> None:
             export(network(name, arguments.trial), random_batch(name, 2, arguments.trial), arguments.export)
         for mode in arguments.modes:
             batch = random_batch(name, arguments.batch, arguments.trial)
-            result[mode] = time_steps(network(name, arguments.trial), mode, batch, device)
+            result[mode] = time_steps(network(name, arguments.trial), mode, batch, device, arguments.lock)
             gc.collect()  # or the last mode's tensors would count toward the next one's peak
     print(json.dumps(result))
 

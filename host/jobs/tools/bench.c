@@ -10,7 +10,13 @@
 #include "quant/stage.h"
 #include "session/shape_fit.h"
 
-enum { WARM_UP_STEPS = 3, LEAST_STEPS = 5, MOST_STEPS = 10000, MOST_PROFILED_STEPS = 100, GPU_STEPS_BETWEEN_WAITS = 4 };
+enum {
+    WARM_UP_STEPS = 3,
+    LEAST_STEPS = 5,
+    MOST_STEPS = 10000,
+    MOST_PROFILED_STEPS = 100,
+    GPU_STEPS_BETWEEN_WAITS = 10
+};
 #define DEFAULT_SECONDS 2.0
 
 typedef struct benchmark {

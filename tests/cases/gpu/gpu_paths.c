@@ -20,6 +20,7 @@ static qn_gpu *open_on(const char *device_name, qn_gpu_path path) {
     qn_gpu *gpu = gpu_open(device_name);
     if (gpu->traits.best_path < path) qn_test_skip("the device lacks that path");
     gpu->traits.best_path = path;
+    gpu->clock = NULL;
     sound = gpu->driver;
     gpu_own_driver(gpu)->enqueue = count_and_enqueue;
     memset(launches, 0, sizeof launches);
@@ -104,6 +105,25 @@ CUDA_TEST(GpuPaths, TheGradientsOfLargeDenseLayersGoToTheLibrary) {
         memset(launches, 0, sizeof launches);
         gpu_check_case(gpu, c);
         CHECK(launches[QN_ENTRY_narrow] > 0);
+    }
+}
+
+/* Time passes only as one of the two contenders is launched. */
+static double clock_of_ours(void) { return launches[QN_ENTRY_qconv_tensor_64]; }
+static double clock_of_library(void) { return launches[QN_ENTRY_requantize]; }
+
+CUDA_TEST(GpuPaths, TheFasterOfOurKernelAndTheLibraryIsKept) {
+    for (int ours_is_slow = 0; ours_is_slow < 2; ours_is_slow++) {
+        qn_gpu *gpu = open_on(device_name, QN_PATH_MMA);
+        const qn_case c = gpu_conv_case(QN_KERNEL_QCONV, 16, 16, 1, (qn_case_window){2, {2, 2}, .kernel = {1, 1}});
+        gpu->fewest_library_weights = 0;
+        gpu->clock = ours_is_slow ? clock_of_ours : clock_of_library;
+        gpu_check_case(gpu, c);
+        memset(launches, 0, sizeof launches);
+        gpu_check_case(gpu, c);
+        CHECK_EQ(launches[QN_ENTRY_requantize] > 0, ours_is_slow);
+        CHECK_EQ(launches[QN_ENTRY_qconv_tensor_64] > 0, !ours_is_slow);
+        CHECK_EQ(gpu->base.bytes_in_use, 0);
     }
 }
 
