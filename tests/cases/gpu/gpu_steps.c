@@ -32,6 +32,33 @@ static qn_model *resnet(int side, int stem, int channels, int stages, int blocks
                        stages * blocks, classes, channels, classes));
 }
 
+/* One block of a ViT, on that many tokens, and a head. */
+static qn_model *encoder(int tokens, int width, int heads) {
+    const char *text =
+        qn_test_format("input x[?,%d,%d]; n = LayerNormalization x g[%d]+ h[%d]", tokens, width, width, width);
+#define ADD_DENSE(y, x, inputs, outputs)                                                                               \
+    text = qn_test_format("%s; %c0 = MatMul %c w%c[%d,%d]; %c = Add %c0 b%c[%d]", text, y, x, y, inputs, outputs, y,   \
+                          y, y, outputs)
+    for (const char *y = "qkv"; *y; y++) {
+        if (*y == 'k') /* the softmax would cancel a bias, whose gradient would then be only noise */
+            text = qn_test_format("%s; k = MatMul n wk[%d,%d]", text, width, width);
+        else
+            ADD_DENSE(*y, 'n', width, width);
+        text = qn_test_format("%s; %c1 = Reshape %c split%c{0,0,%d,-1}; %c2 = Transpose %c1 perm=0,2,%s", text, *y, *y,
+                              *y, heads, *y, *y, *y == 'k' ? "3,1" : "1,3");
+    }
+    text = qn_test_format("%s; s = MatMul q2 k2; t = Mul s factor[]{0.125}; p = Softmax t; m = MatMul p v2;"
+                          "m1 = Transpose m perm=0,2,1,3; j = Reshape m1 joined{0,0,-1}",
+                          text);
+    ADD_DENSE('o', 'j', width, width);
+    text = qn_test_format("%s; r = Add x o; l = LayerNormalization r g2[%d]+ h2[%d]", text, width, width);
+    ADD_DENSE('u', 'l', width, 4 * width);
+    text = qn_test_format("%s; a = Relu u", text);
+    ADD_DENSE('d', 'a', 4 * width, width);
+    return qn_test_model(qn_test_format(
+        "%s; e = Add r d; f = ReduceMean e axes{1} keepdims=0; y = Gemm f wy[4,%d] by[4] transB=1", text, width));
+}
+
 enum { SIDE = 16, CLASSES = 4, BATCH = 4 };
 
 static qn_data *images(int samples) {
@@ -41,6 +68,12 @@ static qn_data *images(int samples) {
 static qn_model *small_resnet(int channels, int blocks) {
     return qn_test_calibrated(qn_test_context("cpu"), resnet(SIDE, 3, channels, 2, blocks, CLASSES), images(BATCH),
                               "batch=4");
+}
+
+static qn_data *sequences(int samples) { return qn_test_classes(qn_test_format("x[%d,5,16]", samples), CLASSES); }
+
+static qn_model *small_encoder(void) {
+    return qn_test_calibrated(qn_test_context("cpu"), encoder(5, 16, 2), sequences(BATCH), "batch=4");
 }
 
 static qn_context *context_with(const char *device_name, bool bf16) {
@@ -60,27 +93,35 @@ static qn_trainer *plan_step(qn_context *context, const qn_model *model, const q
     return trainer;
 }
 
-static void check_recording_changes_nothing(qn_context *context, const qn_model *model) {
+static void check_recording_changes_nothing(qn_context *context, const qn_model *model, const qn_data *data) {
     const char *options = "steps=2 batch=4 lr=0.01";
-    const qn_model *replayed = qn_test_trained(NULL, context, model, images(2 * BATCH), options);
+    const qn_model *replayed = qn_test_trained(NULL, context, model, data, options);
     static qn_device_ops call_by_call; /* it must outlive a failed check */
     const qn_device_ops *all = context->device->ops;
     call_by_call = *all;
     call_by_call.record = NULL;
     context->device->ops = &call_by_call;
-    const qn_model *launched = qn_test_trained(NULL, context, model, images(2 * BATCH), options);
+    const qn_model *launched = qn_test_trained(NULL, context, model, data, options);
     context->device->ops = all;
     CHECK(qn_test_same_model(replayed, launched) && !qn_test_same_model(replayed, model));
 }
 
 /* The second stage is wide enough for dot products, and so for a fused residual without tensor cores. */
 GPU_TEST(GpuSteps, RecordingChangesNoBit) {
-    check_recording_changes_nothing(context_with(device_name, false), small_resnet(20, 1));
+    check_recording_changes_nothing(context_with(device_name, false), small_resnet(20, 1), images(2 * BATCH));
 }
 
 CUDA_TEST(GpuSteps, RecordingChangesNoBitInBf16) {
-    check_recording_changes_nothing(context_with(device_name, true), small_resnet(16, 2));
-    check_recording_changes_nothing(context_with(device_name, true), small_resnet(3, 1));
+    check_recording_changes_nothing(context_with(device_name, true), small_resnet(16, 2), images(2 * BATCH));
+    check_recording_changes_nothing(context_with(device_name, true), small_resnet(3, 1), images(2 * BATCH));
+}
+
+CUDA_TEST(GpuSteps, RecordingChangesNoBitOfATransformer) {
+    qn_context *context = context_with(device_name, true);
+    check_recording_changes_nothing(context, small_encoder(), sequences(2 * BATCH));
+    ((qn_gpu *)context->device)->fewest_library_weights = 0;
+    ((qn_gpu *)context->device)->clock = NULL;
+    check_recording_changes_nothing(context, small_encoder(), sequences(2 * BATCH));
 }
 
 CUDA_TEST(GpuSteps, AStepIsOneGraphAndNeitherAllocatesNorWaits) {
@@ -212,6 +253,35 @@ CUDA_TEST(GpuSteps, ResNet18LaunchesAndMovesLittle) {
     CHECK(launches_of(sequence, QN_ENTRY_narrow) <= 8);
 }
 
+static int library_calls_of(const qn_sequence *sequence, qn_gemm_type type) {
+    const qn_script *script = &((const qn_recording *)sequence->state)->script;
+    int count = 0;
+    for (size_t i = 0; i < script->step_count; i++)
+        count += script->steps[i].is_gemm && script->steps[i].gemm.type == type;
+    return count;
+}
+
+CUDA_TEST(GpuSteps, EveryProductOfATransformerIsOnTensorCores) {
+    enum { DENSE = 6, ATTENTION = 2 };
+    const qn_model *model =
+        qn_test_calibrated(qn_test_context("cpu"), encoder(197, 384, 6), qn_test_data("x[1,197,384]"), "");
+    static const char *const labels[] = {"labels:int64[64]{0}", ""}; /* without them it learns from a teacher */
+    for (int distills = 0; distills < 2; distills++) {
+        qn_context *context = idle_h100(device_name);
+        const qn_data *data = qn_test_data(qn_test_format("x[64,197,384]{1} %s", labels[distills]));
+        const qn_sequence *sequence =
+            qn_test_recorded_sequence(plan_step(context, model, data, 64)->program.plan, context->device);
+        CHECK_EQ(launches_of(sequence, QN_ENTRY_qconv_tensor_128), DENSE);
+        CHECK_EQ(launches_of(sequence, QN_ENTRY_qmatmul_tensor), ATTENTION);
+        CHECK_EQ(launches_of(sequence, QN_ENTRY_gemm_tensor), 2 * ATTENTION);
+        CHECK_EQ(library_calls_of(sequence, QN_GEMM_BF16), 2 * DENSE);
+        CHECK_EQ(library_calls_of(sequence, QN_GEMM_TF32), distills * (DENSE + ATTENTION + 1));
+        CHECK_EQ(library_calls_of(sequence, QN_GEMM_FLOAT) + launches_of(sequence, QN_ENTRY_gemm) +
+                     launches_of(sequence, QN_ENTRY_qmatmul),
+                 0);
+    }
+}
+
 /* ---- bf16 ---- */
 
 static void destroy_context(void *context) { qn_context_destroy(context); }
@@ -225,10 +295,10 @@ static qn_context *public_context(const char *device_name, const char *options) 
     return qn_test_own(context, destroy_context);
 }
 
-static double worst_gradient(qn_context *context, const qn_model *model) {
+static double worst_gradient(qn_context *context, const qn_model *model, const qn_data *data) {
     const qn_model *step = qn_test_apply(model, "differentiate", "");
-    const qn_data *actual = qn_test_outputs(context, step, images(BATCH));
-    const qn_data *expected = qn_test_outputs(qn_test_context("ref"), step, images(BATCH));
+    const qn_data *actual = qn_test_outputs(context, step, data);
+    const qn_data *expected = qn_test_outputs(qn_test_context("ref"), step, data);
     double worst = 0;
     for (size_t i = 0; i < expected->arrays.count; i++) {
         const qn_named_array *output = &expected->arrays.item[i];
@@ -242,9 +312,15 @@ static double worst_gradient(qn_context *context, const qn_model *model) {
 
 CUDA_TEST(Bf16, GradientsAreWithinAHundredthOfRefs) {
     const qn_model *quantized = small_resnet(16, 2);
-    CHECK(worst_gradient(public_context(device_name, ""), quantized) > 1e-4); /* so it is the default */
-    CHECK(worst_gradient(public_context(device_name, "backward=bf16"), resnet(SIDE, 3, 16, 2, 1, CLASSES)) > 1e-4);
-    CHECK(worst_gradient(public_context(device_name, "backward=fp32"), quantized) <= 1e-4);
+    CHECK(worst_gradient(public_context(device_name, ""), quantized, images(BATCH)) > 1e-4); /* so it is the default */
+    CHECK(worst_gradient(public_context(device_name, "backward=bf16"), resnet(SIDE, 3, 16, 2, 1, CLASSES),
+                         images(BATCH)) > 1e-4);
+    CHECK(worst_gradient(public_context(device_name, "backward=fp32"), quantized, images(BATCH)) <= 1e-4);
+}
+
+CUDA_TEST(Bf16, SoAreThoseOfATransformer) {
+    CHECK(worst_gradient(public_context(device_name, ""), small_encoder(), sequences(BATCH)) > 1e-4);
+    CHECK(worst_gradient(public_context(device_name, ""), encoder(5, 16, 2), sequences(BATCH)) > 1e-4);
 }
 
 static double loss_after_training(qn_context *context, const qn_model *model, int seed) {
