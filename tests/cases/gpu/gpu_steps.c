@@ -318,9 +318,10 @@ CUDA_TEST(Bf16, GradientsAreWithinAHundredthOfRefs) {
     CHECK(worst_gradient(public_context(device_name, "backward=fp32"), quantized, images(BATCH)) <= 1e-4);
 }
 
+/* On one sample. Over one of each class, the gradients of the biases all but cancel, and their rounding errors do not. */
 CUDA_TEST(Bf16, SoAreThoseOfATransformer) {
-    CHECK(worst_gradient(public_context(device_name, ""), small_encoder(), sequences(BATCH)) > 1e-4);
-    CHECK(worst_gradient(public_context(device_name, ""), encoder(5, 16, 2), sequences(BATCH)) > 1e-4);
+    CHECK(worst_gradient(public_context(device_name, ""), small_encoder(), sequences(1)) > 1e-4);
+    CHECK(worst_gradient(public_context(device_name, ""), encoder(5, 16, 2), sequences(1)) > 1e-4);
 }
 
 static double loss_after_training(qn_context *context, const qn_model *model, int seed) {
