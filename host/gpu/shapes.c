@@ -103,7 +103,10 @@ qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads) {
                        .step_y = (qn_index)w->stride_h,
                        .step_x = (qn_index)w->stride_w,
                        .tap_y = (qn_index)w->dilation_h,
-                       .tap_x = (qn_index)w->dilation_w};
+                       .tap_x = (qn_index)w->dilation_w,
+                       .has_padding = w->pad_top > 0 || w->pad_left > 0 ||
+                                      (w->out_h - 1) * w->stride_h + (w->kernel_h - 1) * w->dilation_h >= w->in_h ||
+                                      (w->out_w - 1) * w->stride_w + (w->kernel_w - 1) * w->dilation_w >= w->in_w};
 }
 
 qn_index qn_gpu_chunk_pixels(const qn_script *script, size_t pixels, size_t pixel_bytes) {

@@ -50,6 +50,8 @@ QN_FUNCTION qn_u32 qn_dot4(qn_u32 a, qn_u32 b, qn_u32 sum) {
 
 #define qn_native_dot4 qn_dot4
 
+QN_FUNCTION qn_u32 qn_keep_and_flip(qn_u32 word, qn_u32 kept, qn_u32 flipped) { return (word & kept) ^ flipped; }
+
 /* Only for sums that bf16 holds exactly. */
 QN_FUNCTION qn_u32 qn_add_bf16_pairs(qn_u32 a, qn_u32 b) {
     const float low = qn_float_of(a << 16) + qn_float_of(b << 16);

@@ -74,6 +74,11 @@ void qn_start_copy(qn_quad *local, const qn_quad *from) {
     copies[standin_here.thread][self->copy_count++] = (copy){local, from, self->batches};
 }
 
+void qn_start_copy_or_zeros(qn_quad *local, const qn_quad *from, int copies_it) {
+    static const qn_quad zeros;
+    qn_start_copy(local, copies_it ? from : &zeros);
+}
+
 void qn_commit_copies(void) { threads[standin_here.thread].batches++; }
 
 void qn_await_copies(qn_index left) {

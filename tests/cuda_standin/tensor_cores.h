@@ -15,6 +15,7 @@ qn_u32 qn_local_address(const qn_quad *local);
 
 /* A copy poisons its destination at once, and lands as late as it may. */
 void qn_start_copy(qn_quad *local, const qn_quad *from);
+void qn_start_copy_or_zeros(qn_quad *local, const qn_quad *from, int copies_it);
 void qn_commit_copies(void);
 void qn_await_copies(qn_index left);
 

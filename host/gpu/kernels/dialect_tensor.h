@@ -17,6 +17,14 @@ QN_FUNCTION void qn_start_copy(qn_quad *local, const qn_quad *from) {
                  : "memory");
 }
 
+/* Unless it `copies`, it writes zeros, and `from` may point anywhere. */
+QN_FUNCTION void qn_start_copy_or_zeros(qn_quad *local, const qn_quad *from, int copies) {
+    asm volatile("{.reg .pred zeros; setp.eq.u32 zeros, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, zeros;}" ::"r"(
+                     qn_local_address(local)),
+                 "l"(__cvta_generic_to_global(from)), "r"(copies)
+                 : "memory");
+}
+
 QN_FUNCTION void qn_commit_copies(void) { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /* Awaits all batches but the last `left`, which is 0 or 1. */
@@ -32,6 +40,12 @@ QN_FUNCTION qn_u32 qn_bf16_pair(float low, float high) {
     qn_u32 pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+/* (word & kept) ^ flipped. The compiler makes two instructions of that where both are constants. */
+QN_FUNCTION qn_u32 qn_keep_and_flip(qn_u32 word, qn_u32 kept, qn_u32 flipped) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(word) : "r"(kept), "r"(flipped));
+    return word;
 }
 
 /* Before compute capability 9.0, only with a multiplication. */
@@ -65,16 +79,16 @@ QN_FUNCTION void qn_mma_bf16(qn_u32 *sums, const qn_u32 *a, const qn_u32 *b) {
     QN_MMA("m16n8k16", "f32.bf16.bf16.f32");
 }
 
+/* Hides where these values came from, and keeps their uses from moving before this point. */
+QN_FUNCTION void qn_pin_registers(qn_u32 *words, qn_index count) {
+    QN_UNROLL for (qn_index n = 0; n < count; n++) asm volatile("" : "+r"(words[n])::"memory");
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define QN_HAS_WGMMA
 
 /* Each thread that wrote operands does this before the barrier after which wgmma reads them. */
 QN_FUNCTION void qn_publish_operands(void) { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-
-/* Keeps the compiler from moving a use of these registers across the instructions that bracket wgmma. */
-QN_FUNCTION void qn_pin_registers(qn_u32 *words, qn_index count) {
-    QN_UNROLL for (qn_index n = 0; n < count; n++) asm volatile("" : "+r"(words[n])::"memory");
-}
 
 /* All threads begin, start products, commit and await. In between, nothing else may touch the sums or operands. */
 QN_FUNCTION void qn_begin_products(qn_u32 *sums, qn_index count) {

@@ -15,6 +15,7 @@ typedef struct qn_gather {
     qn_divisor taps_across, pixel_quads;
     qn_index image_h, image_w;
     qn_index origin_y, origin_x, step_y, step_x, tap_y, tap_x;
+    int has_padding; /* some tap of some row may lie outside the image */
 } qn_gather;
 
 /* Gathered rows times `columns` packed filters. Those are padded with zeros to whole tiles of `width` filters, and to

@@ -37,6 +37,7 @@ QN_FUNCTION void qn_store_column_totals(qn_u32 *bias, qn_index count, const qn_u
 /* `from` has all but the place of the tile. */
 QN_FUNCTION void qn_grad_weight_tiles(const qn_grad_weight_job *p, qn_quad *partial, qn_u32 *bias_partial,
                                       qn_operands from, qn_quad *pipeline, int form, qn_index width) {
+    if (form != QN_OF_CODES_TRANSPOSED) from.zero_point = 0; /* which the compiler cannot tell */
     const qn_index quad_items = form == QN_OF_CODES_TRANSPOSED ? 16 : 8,
                    line_quads = from.gather->depth * quad_items / 4;
     QN_FOR_EACH_TASK (task, p->product.tasks) {
@@ -66,7 +67,7 @@ QN_FUNCTION void qn_grad_weight_tiles(const qn_grad_weight_job *p, qn_quad *part
 
 #define QN_GRAD_WEIGHT_TILES(width)                                                                                    \
     const qn_u32 padding = x_zero ? ((qn_u32)*x_zero & 0xFF) * QN_EACH_BYTE : 0;                                       \
-    const qn_operands from = {&p.product.gather, x, dy, padding, {{0, 0, 0}}, p.dy_quads, 0, 0, 0};                    \
+    const qn_operands from = {&p.product.gather, x, dy, padding, p.dy_quads, 0, 0, 0, {{0, 0, 0}}};                    \
     if (x_zero)                                                                                                        \
         qn_grad_weight_tiles(&p, partial, bias_partial, from, pipeline, QN_OF_CODES_TRANSPOSED, width);                \
     else                                                                                                               \

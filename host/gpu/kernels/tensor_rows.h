@@ -43,16 +43,22 @@ QN_FUNCTION qn_staged qn_multiply_rows(qn_quad *pipeline, const qn_product *prod
     return staged;
 }
 
+/* The epilogue is set up again for each tile, since the product needs the registers. */
 #define QN_QCONV_TILES(width)                                                                                          \
-    QN_BEGIN_QCONV_TILES();                                                                                            \
     const qn_u32 padding = ((qn_u32)*x_zero & 0xFF) * QN_EACH_BYTE;                                                    \
+    qn_range range = {0.0F, 0.0F}, total_range = {0.0F, 0.0F};                                                         \
     QN_FOR_EACH_TASK (task, p.product.tasks) {                                                                         \
         const qn_staged staged = qn_multiply_rows(pipeline, &p.product, QN_OF_CODES, width, x, padding, packed, task); \
+        QN_BEGIN_QCONV_TILES();                                                                                        \
+        out.range = range;                                                                                             \
+        residual.range = total_range;                                                                                  \
         qn_emit_tile(&out, &residual, offsets, staged, p.in_words, ranges != 0);                                       \
+        range = out.range;                                                                                             \
+        total_range = residual.range;                                                                                  \
         qn_barrier();                                                                                                  \
     }                                                                                                                  \
-    qn_store_range(ranges, (qn_u32 *)pipeline, out.range, 1.0F);                                                       \
-    qn_store_range(total_ranges, (qn_u32 *)pipeline, residual.range, 1.0F)
+    qn_store_range(ranges, (qn_u32 *)pipeline, range, 1.0F);                                                           \
+    qn_store_range(total_ranges, (qn_u32 *)pipeline, total_range, 1.0F)
 
 QN_LARGE_KERNEL(qconv_tensor_64, QN_NARROW_GROUPS) { QN_QCONV_TILES(QN_SLAB); }
 QN_LARGE_KERNEL(qconv_tensor_128, QN_WIDE_GROUPS) { QN_QCONV_TILES(QN_WIDEST_TILE); }

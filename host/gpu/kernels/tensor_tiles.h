@@ -7,6 +7,8 @@
 #ifndef QN_GPU_KERNELS_TENSOR_TILES_H
 #define QN_GPU_KERNELS_TENSOR_TILES_H
 
+#include <stddef.h>
+
 #include "gpu/kernels/implicit.h"
 
 enum {
@@ -35,10 +37,10 @@ enum { QN_LINES_AT_ONCE = QN_GROUP / QN_SLICE_QUADS, QN_ROW_COPIES = QN_PRODUCT_
 typedef struct qn_operands {
     const qn_gather *gather;
     const qn_quad *image, *matrix;
-    qn_u32 padding;
-    qn_spot spots[QN_ROW_COPIES]; /* of its rows or, transposed, of its quad in each block */
+    qn_u32 zero_point; /* of an image of codes, in each byte */
     qn_index matrix_pitch, column, first_pixel;
-    int sums_columns; /* transposed: the plain operand's columns are also summed */
+    int sums_columns;             /* transposed: the plain operand's columns are also summed */
+    qn_spot spots[QN_ROW_COPIES]; /* of its rows or, transposed, of its quad in each block */
 } qn_operands;
 
 QN_FUNCTION qn_index qn_own_line(qn_index n) { return qn_thread() / QN_SLICE_QUADS + n * QN_LINES_AT_ONCE; }
@@ -49,49 +51,74 @@ QN_FUNCTION qn_index qn_swizzled(qn_index lines, qn_index line, qn_index quad) {
     return lines * QN_SLICE_QUADS + (line * QN_SLICE_QUADS + (quad ^ line % 8));
 }
 
-QN_FUNCTION void qn_copy_or_fill(qn_quad *slot, qn_index lines, int copies, const qn_quad *from, qn_index at,
-                                 qn_u32 fill) {
-    const qn_index to = qn_swizzled(lines, qn_own_line(0), qn_own_quad());
-    if (copies)
-        qn_start_copy(slot + to, from + at);
-    else
-        slot[to] = qn_quad_of(fill);
+/* From a thread's quad in one line to that in its next. */
+enum { QN_COPY_STEP = QN_LINES_AT_ONCE * QN_SLICE_QUADS };
+
+/* Copies `count` quads of the image. The padding is its zero point, and mostly the copy itself can write that. Where it
+ * cannot, the plain stores come last, since a copy has to wait for any before it. */
+QN_FUNCTION void qn_gather_quads(qn_quad *own, const qn_operands *from, const qn_index *at, const int *is_inside,
+                                 qn_index count) {
+    if (from->zero_point == 0 || !from->gather->has_padding) {
+        QN_REPEAT (n, count) qn_start_copy_or_zeros(own + (size_t)n * QN_COPY_STEP, from->image + at[n], is_inside[n]);
+        return;
+    }
+    QN_REPEAT (n, count)
+        if (is_inside[n]) qn_start_copy(own + (size_t)n * QN_COPY_STEP, from->image + at[n]);
+    QN_REPEAT (n, count)
+        if (!is_inside[n]) own[(size_t)n * QN_COPY_STEP] = qn_quad_of(from->zero_point);
 }
 
-QN_FUNCTION qn_operands qn_operands_of(const qn_product *product, const qn_quad *image, qn_u32 padding,
+QN_FUNCTION qn_operands qn_operands_of(const qn_product *product, const qn_quad *image, qn_u32 zero_point,
                                        const qn_quad *packed, qn_index row, qn_index column) {
-    qn_operands from = {&product->gather, image, packed, padding, {{0, 0, 0}}, product->slices * QN_SLICE_QUADS,
-                        column,           0,     0};
-    QN_REPEAT (n, QN_ROW_COPIES) from.spots[n] = qn_spot_of_row(from.gather, row + qn_own_line(n));
+    qn_operands from = {&product->gather, image, packed, zero_point, product->slices * QN_SLICE_QUADS,
+                        column,           0,     0,      {{0, 0, 0}}};
+    QN_REPEAT (n, QN_ROW_COPIES) { /* pinned, or they would be worked out again for each slice */
+        from.spots[n] = qn_spot_of_row(from.gather, row + qn_own_line(n));
+        qn_pin_registers(&from.spots[n].y, 1);
+        qn_pin_registers(&from.spots[n].x, 1);
+        qn_pin_registers(&from.spots[n].at, 1);
+    }
     return from;
 }
 
-QN_FUNCTION void qn_copy_slice(qn_quad *slot, const qn_operands *from, qn_index width, qn_index slice) {
-    const qn_index quad = slice * QN_SLICE_QUADS + qn_own_quad();
+/* `own` is this thread's first quad of the slot. */
+QN_FUNCTION void qn_copy_slice(qn_quad *own, const qn_operands *from, qn_index width, qn_index slice) {
+    const qn_index quad = slice * QN_SLICE_QUADS + qn_own_quad(),
+                   first = (from->column + qn_own_line(0)) * from->matrix_pitch + quad;
     const qn_spot tap = qn_spot_of_quad(from->gather, quad);
-    QN_REPEAT (n, QN_ROW_COPIES)
-        qn_copy_or_fill(slot, n * QN_LINES_AT_ONCE, qn_is_inside(from->gather, from->spots[n], tap), from->image,
-                        from->spots[n].at + tap.at, from->padding);
+    qn_index at[QN_ROW_COPIES];
+    int is_inside[QN_ROW_COPIES];
+    QN_REPEAT (n, QN_ROW_COPIES) {
+        at[n] = from->spots[n].at + tap.at;
+        is_inside[n] = qn_is_inside(from->gather, from->spots[n], tap);
+    }
     QN_REPEAT (n, width / QN_LINES_AT_ONCE)
-        qn_copy_or_fill(slot, QN_PRODUCT_ROWS + n * QN_LINES_AT_ONCE, 1, from->matrix,
-                        (from->column + qn_own_line(n)) * from->matrix_pitch + quad, 0);
+        qn_start_copy(own + (size_t)(QN_ROW_COPIES + n) * QN_COPY_STEP,
+                      from->matrix + first + (size_t)from->matrix_pitch * QN_LINES_AT_ONCE * n);
+    qn_gather_quads(own, from, at, is_inside, QN_ROW_COPIES);
 }
 
-QN_FUNCTION void qn_copy_transposed_slice(qn_quad *slot, const qn_operands *from, int form, qn_index width,
+QN_FUNCTION void qn_copy_transposed_slice(qn_quad *own, const qn_operands *from, int form, qn_index width,
                                           qn_index slice) {
-    QN_REPEAT (n, QN_SLAB / QN_LINES_AT_ONCE) {
-        const qn_index pixel = from->first_pixel + slice * QN_SLAB + qn_own_line(n), lines = n * QN_LINES_AT_ONCE;
+    enum { PIXELS = QN_SLAB / QN_LINES_AT_ONCE };
+    const qn_index blocks = QN_GATHERED_LINES(form) / QN_SLAB, quad = from->column / 8 + qn_own_quad();
+    qn_index at[QN_ROW_COPIES];
+    int is_inside[QN_ROW_COPIES];
+    QN_REPEAT (n, PIXELS) {
+        const qn_index pixel = from->first_pixel + slice * QN_SLAB + qn_own_line(n),
+                       first = pixel * from->matrix_pitch + quad;
         const qn_spot corner = qn_spot_of_row(from->gather, pixel);
-        QN_REPEAT (block, QN_GATHERED_LINES(form) / QN_SLAB)
-            qn_copy_or_fill(slot, block * QN_SLAB + lines, qn_is_inside(from->gather, corner, from->spots[block]),
-                            from->image, corner.at + from->spots[block].at, from->padding);
-        QN_REPEAT (block, width / QN_SLAB) {
-            const qn_index quad = from->column / 8 + block * QN_SLICE_QUADS + qn_own_quad();
-            qn_copy_or_fill(slot, QN_GATHERED_LINES(form) + block * QN_SLAB + lines,
-                            pixel < from->gather->rows && quad < from->matrix_pitch, from->matrix,
-                            pixel * from->matrix_pitch + quad, 0);
+        QN_REPEAT (block, blocks) {
+            const qn_index copy = block * PIXELS + n;
+            at[copy] = corner.at + from->spots[block].at;
+            is_inside[copy] = qn_is_inside(from->gather, corner, from->spots[block]);
         }
+        QN_REPEAT (block, width / QN_SLAB)
+            qn_start_copy_or_zeros(own + (size_t)((blocks + block) * PIXELS + n) * QN_COPY_STEP,
+                                   from->matrix + first + (size_t)block * QN_SLICE_QUADS,
+                                   pixel < from->gather->rows && quad + block * QN_SLICE_QUADS < from->matrix_pitch);
     }
+    qn_gather_quads(own, from, at, is_inside, blocks * PIXELS);
 }
 
 /* What is compiled apart, so that sums stay in registers: all three must be constants. */
@@ -104,9 +131,10 @@ typedef struct qn_tile_kind {
 /* Commits a batch even past the last slice, so that awaiting can count them. */
 QN_FUNCTION void qn_request_slice(qn_quad *slot, const qn_operands *from, qn_tile_kind kind, qn_index slice,
                                   qn_index slices) {
+    qn_quad *own = slot + qn_swizzled(0, qn_own_line(0), qn_own_quad());
     if (slice < slices && QN_IS_TRANSPOSED(kind.form))
-        qn_copy_transposed_slice(slot, from, kind.form, kind.width, slice);
-    if (slice < slices && !QN_IS_TRANSPOSED(kind.form)) qn_copy_slice(slot, from, kind.width, slice);
+        qn_copy_transposed_slice(own, from, kind.form, kind.width, slice);
+    if (slice < slices && !QN_IS_TRANSPOSED(kind.form)) qn_copy_slice(own, from, kind.width, slice);
     qn_commit_copies();
 }
 
@@ -124,7 +152,8 @@ QN_FUNCTION void qn_load_sixteen(qn_u32 *words, const qn_quad *slot, int transpo
 /* Bytes 0 and 2 of the word, less the zero point, as a pair of bf16. That holds 128 plus the low seven bits of a code,
  * and -256 plus its top one. `rest` is a pair of 128 less the zero point. No sum is rounded. */
 QN_FUNCTION qn_u32 qn_widen_two_codes(qn_u32 word, qn_u32 rest) {
-    const qn_u32 low = (word & 0x007F007FU) | 0x43004300U, top = (word & 0x00800080U) ^ 0xC380C380U;
+    const qn_u32 low = qn_keep_and_flip(word, 0x007F007FU, 0x43004300U),
+                 top = qn_keep_and_flip(word, 0x00800080U, 0xC380C380U);
     return qn_add_bf16_pairs(qn_add_bf16_pairs(low, top), rest);
 }
 
@@ -132,8 +161,8 @@ enum { QN_STEPS = QN_SLICE_QUADS / 2, QN_FRAGMENT_WORDS = 2 * QN_STEPS * 4 };
 
 /* The first operand of each step of each slab, from transposed codes. ldmatrix moves two codes as one item, so a lane's
  * two rows are 2g and 2g + 1 of the warp's 16, and not g and g + 8. */
-QN_FUNCTION void qn_widen_slice(qn_u32 *fragments, const qn_quad *slot, qn_u32 padding) {
-    const qn_u32 rest = (qn_bits_of(128.0F - qn_byte_as_float(padding, 0)) >> 16) * 0x10001U;
+QN_FUNCTION void qn_widen_slice(qn_u32 *fragments, const qn_quad *slot, qn_u32 zero_point) {
+    const qn_u32 rest = (qn_bits_of(128.0F - qn_byte_as_float(zero_point, 0)) >> 16) * 0x10001U;
     QN_REPEAT (part, 4) {
         const qn_index at =
             qn_swizzled(part % 2 * QN_WARP, qn_thread() % QN_WARP, part / 2 * 4 + qn_thread() / QN_WARP);
@@ -172,10 +201,9 @@ QN_FUNCTION void qn_multiply_by_warps(qn_u32 *sums, qn_u32 *fragments, const qn_
  * next transposed block, and that to the next 8 lines. Bit 62 is the 128-byte swizzle. */
 QN_FUNCTION qn_u64 qn_describe_step(const qn_quad *slot, int form, qn_index lines, qn_index step) {
     const int transposed = QN_IS_TRANSPOSED(form);
-    const qn_u32 start = (qn_local_address(slot) & 0x3FFFF) / 16 + lines * QN_SLICE_QUADS +
-                         step * (transposed ? 16 * QN_SLICE_QUADS : 2);
-    return start | (qn_u64)(transposed ? QN_SLAB * QN_SLICE_QUADS : 1) << 16 | (qn_u64)(8 * QN_SLICE_QUADS) << 32 |
-           (qn_u64)1 << 62;
+    const qn_u32 of_slot = (qn_local_address(slot) & 0x3FFFF) / 16 | (transposed ? QN_SLAB * QN_SLICE_QUADS : 1U) << 16;
+    return (of_slot + lines * QN_SLICE_QUADS + step * (transposed ? 16 * QN_SLICE_QUADS : 2)) |
+           (qn_u64)(8 * QN_SLICE_QUADS) << 32 | (qn_u64)1 << 62;
 }
 
 QN_FUNCTION void qn_start_products(qn_u32 *sums, qn_u32 *fragments, const qn_quad *slot, qn_tile_kind kind) {
@@ -219,7 +247,7 @@ QN_FUNCTION void qn_sum_slices(qn_u32 *sums, qn_u32 *column_totals, qn_quad *pip
         if (kind.on_warpgroup) qn_publish_operands();
 #endif
         qn_barrier();
-        if (kind.form == QN_OF_CODES_TRANSPOSED) qn_widen_slice(fragments, pipeline + full, from->padding);
+        if (kind.form == QN_OF_CODES_TRANSPOSED) qn_widen_slice(fragments, pipeline + full, from->zero_point);
         if (QN_IS_TRANSPOSED(kind.form) && from->sums_columns) qn_sum_columns(column_totals, pipeline + full, kind);
 #ifdef QN_HAS_WGMMA
         if (kind.on_warpgroup) qn_start_products(sums, fragments, pipeline + full, kind);
