@@ -15,6 +15,11 @@ void print_training(const qn_result *result, const char *path) {
         printf(": loss %.4f at first, %.4f at last", number_at(result, "%sfirst_loss", path),
                number_at(result, "%slast_loss", path));
     putchar('\n');
+    if (number_at(result, "%svalidation.samples", path) > 0)
+        printf("%s on %.0f held-out samples went from %.4g to %.4g, so the training is %s\n",
+               text_at(result, "%svalidation.measure", path), number_at(result, "%svalidation.samples", path),
+               number_at(result, "%svalidation.before", path), number_at(result, "%svalidation.after", path),
+               number_at(result, "%svalidation.kept", path) == 1 ? "kept" : "undone");
 }
 
 static void print(const invocation *call) {

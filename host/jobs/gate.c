@@ -40,8 +40,7 @@ static qn_verdict judge_with_targets(const qn_score *c) {
     return by_outputs.ok ? judge_with_labels(c, QN_METRIC_R2) : by_outputs;
 }
 
-/* The metric that says most about whether the model is still of use. The output error always applies. */
-static qn_metric_id deciding_metric(const qn_score *c) {
+qn_metric_id qn_deciding_metric(const qn_score *c) {
     static const qn_metric_id preferred[] = {QN_METRIC_CALLERS, QN_METRIC_TOP1, QN_METRIC_MEAN_IOU,
                                              QN_METRIC_AGREEMENT};
     const qn_reading *r2 = &c->of[QN_METRIC_R2];
@@ -52,7 +51,7 @@ static qn_metric_id deciding_metric(const qn_score *c) {
 }
 
 qn_verdict qn_gate(const qn_score *c, const qn_options *options) {
-    const qn_metric_id metric = deciding_metric(c);
+    const qn_metric_id metric = qn_deciding_metric(c);
     if (qn_option_given(options, "max-drop")) return judge(c, metric, qn_option_real(options, "max-drop"));
     if (metric == QN_METRIC_CALLERS) return judge(c, metric, USUAL_MAX_DROP);
     if (metric == QN_METRIC_R2) return judge_with_targets(c);

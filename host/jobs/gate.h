@@ -11,6 +11,8 @@ typedef struct qn_verdict {
     double low, high; /* the drop's 95% confidence interval; NaN where the metric has none */
 } qn_verdict;
 
+/* The metric that says most about whether the model is still of use. The output error always applies. */
+qn_metric_id qn_deciding_metric(const qn_score *c);
 /* By the option "max-drop", or else by the default rules. */
 qn_verdict qn_gate(const qn_score *comparison, const qn_options *options);
 /* Whether the reference's top-1 or mean IoU is no better than guessing, so that it cannot show a drop. */

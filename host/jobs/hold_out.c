@@ -13,7 +13,7 @@ static bool is_same_data(const qn_data *a, const qn_data *b) {
 }
 
 /* A tenth, but of a small set up to a fifth, so that there are enough to judge by. */
-static int64_t count_to_hold_out(int64_t all) {
+int64_t qn_count_to_hold_out(int64_t all) {
     const int64_t wanted = QN_MIN(QN_MAX(all / USUAL_PART, LEAST_HELD_OUT), MOST_HELD_OUT);
     return QN_MAX(QN_MIN(wanted, all / LARGEST_PART), 1);
 }
@@ -37,16 +37,15 @@ qn_status qn_hold_out_evaluation(bool *is_apart, qn_job *training, qn_job *evalu
     if (all.count < 2)
         return qn_fail(QN_ERR_INVALID, "%s: one sample cannot be both trained and judged on: give more, or eval-data",
                        qn_data_name(all.data));
-    qn_samples_split(&training->samples, &evaluation->samples, all, count_to_hold_out(all.count));
+    qn_samples_split(&training->samples, &evaluation->samples, all, qn_count_to_hold_out(all.count));
     return QN_OK;
 }
 
-qn_status qn_hold_out_validation(qn_job *job, qn_samples *validation) {
-    const int64_t count = qn_option_int(job->options, "validation-samples");
-    qn_samples unused;
+qn_status qn_hold_out_validation(qn_job *job, qn_samples *validation, int64_t usual) {
+    const int64_t count = qn_option_int_or(job->options, "validation-samples", usual);
     if (count > job->samples.count / 2)
         return qn_fail(QN_ERR_INVALID, "%s: validation-samples may be half of the %lld training samples at most",
                        qn_data_name(job->samples.data), (long long)job->samples.count);
-    if (count > 0) qn_samples_split(&job->samples, validation ? validation : &unused, job->samples, count);
+    if (count > 0) qn_samples_split(&job->samples, validation, job->samples, count);
     return QN_OK;
 }

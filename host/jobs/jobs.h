@@ -62,9 +62,18 @@ qn_status qn_check_calibration(const qn_graph *model, const qn_options *options)
 /* The job on the samples that calibration takes. */
 qn_job qn_calibration_job(const qn_job *job);
 qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model);
+/* Holds samples out by itself, where the options say so or leave the rate to it. */
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model);
-/* For a model that was made from `origin`, which is what a checkpoint then belongs to. */
-qn_status qn_job_train_from(json_t **out, const qn_job *job, qn_graph *model, const qn_graph *origin);
+
+/* What a job that has made the model knows besides. Any member may be zero. */
+typedef struct qn_training_inputs {
+    const qn_graph *origin;         /* that the user gave, to which a checkpoint then belongs */
+    const qn_graph *teacher;        /* the prepared model, from before calibration changed its parameters */
+    qn_samples held_out;            /* on which training must do no harm */
+    struct qn_reference *reference; /* the origin's results on those, if they are at hand */
+} qn_training_inputs;
+
+qn_status qn_job_train_from(json_t **out, const qn_job *job, qn_graph *model, const qn_training_inputs *inputs);
 /* Refuses a checkpoint that exists and is not to be resumed, and options that need one when none is named. */
 qn_status qn_check_checkpoint(const qn_job *job);
 /* Refuses early, before other long work, a checkpoint to resume from that is damaged, or is not of `origin` and

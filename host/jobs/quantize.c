@@ -19,7 +19,7 @@ typedef struct quantization {
     const qn_graph *model;
     const qn_data *eval_data;
     const char *path;
-    qn_graph *prepared, *exported, *from_file;
+    qn_graph *prepared, *teacher, *exported, *from_file;
     qn_reference reference;
     qn_candidate chosen; /* by the search */
     qn_options *own;     /* the evaluation's, once its batch size has been changed */
@@ -167,13 +167,27 @@ static qn_status finish(json_t **out, quantization *q) {
     return qn_ranks_delegate(out, ranks, verify_and_deliver, q);
 }
 
+/* Training is judged on the validation samples, or unless their number is given on those of the evaluation. */
+static qn_status prepare_to_train(qn_training_inputs *inputs, quantization *q) {
+    QN_TRY(qn_graph_clone(&q->teacher, q->prepared));
+    *inputs = (qn_training_inputs){.origin = q->model, .teacher = q->teacher};
+    if (!q->path) return QN_OK;
+    if (qn_option_given(q->training.options, "validation-samples"))
+        return qn_hold_out_validation(&q->training, &inputs->held_out, 0);
+    inputs->held_out = q->evaluation.samples;
+    inputs->reference = &q->reference;
+    return QN_OK;
+}
+
 static qn_status calibrate_and_train(quantization *q) {
     qn_job *job = &q->training;
+    qn_training_inputs inputs;
     json_t *calibration = NULL, *training = NULL;
-    if (q->path && qn_asks_for_training(job->options)) QN_TRY(qn_hold_out_validation(job, NULL));
+    const bool trains = qn_asks_for_training(job->options);
+    if (trains) QN_TRY(prepare_to_train(&inputs, q));
     QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, job, q->prepared)));
-    if (qn_asks_for_training(job->options))
-        return qn_record(q->result, "train", &training, qn_job_train_from(&training, job, q->prepared, q->model));
+    if (trains)
+        return qn_record(q->result, "train", &training, qn_job_train_from(&training, job, q->prepared, &inputs));
     if (qn_option_given(job->options, "checkpoint"))
         qn_device_note(job->context->device, "there is no training, and so no checkpoint");
     return QN_OK;
@@ -234,6 +248,7 @@ qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const
     qn_options_destroy(q.own);
     qn_delivery_release(&q.delivery);
     qn_graph_destroy(q.prepared);
+    qn_graph_destroy(q.teacher);
     qn_graph_destroy(q.exported);
     qn_graph_destroy(q.from_file);
     json_decref(q.result);

@@ -1,6 +1,7 @@
 #include "jobs/reference.h"
 
 #include "graph/fingerprint.h"
+#include "quant/stage.h"
 
 enum { MOST_FLOATS_KEPT = 1 << 26 };
 
@@ -127,4 +128,13 @@ qn_status qn_reference_compare_with(qn_score *out, qn_reference *r, const qn_gra
 
 qn_status qn_reference_compare(qn_score *out, qn_reference *r, const qn_graph *model, const char *stage) {
     return qn_reference_compare_with(out, r, model, NULL, NULL, stage);
+}
+
+qn_status qn_reference_compare_deployed(qn_score *out, qn_reference *r, const qn_graph *model, const char *stage) {
+    qn_graph *deployed = NULL;
+    QN_TRY(qn_graph_clone(&deployed, model));
+    qn_property_set(deployed, &deployed->header.metadata, QN_KEY_ARITHMETIC, NULL);
+    const qn_status status = qn_reference_compare(out, r, deployed, stage);
+    qn_graph_destroy(deployed);
+    return status;
 }

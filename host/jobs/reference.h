@@ -22,6 +22,9 @@ qn_status qn_reference_create(qn_reference *reference, const qn_job *job, const 
 void qn_reference_release(qn_reference *reference);
 /* `stage` names the work in progress events; NULL sends none. */
 qn_status qn_reference_compare(qn_score *out, qn_reference *reference, const qn_graph *model, const char *stage);
+/* The same for a calibrated model on the deployed arithmetic, however it was trained. */
+qn_status qn_reference_compare_deployed(qn_score *out, qn_reference *reference, const qn_graph *model,
+                                        const char *stage);
 
 /* Computes, as qn_read_outputs would leave them, the outputs of the batch that the program has loaded. */
 typedef qn_status qn_runner(float *outputs, const qn_program *program, int samples, void *state);

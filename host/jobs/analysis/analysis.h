@@ -23,7 +23,7 @@ qn_status qn_list_histograms(json_t *tensors, double *clipped, const qn_job *job
 /* One way to quantize a model, and what it gives. */
 typedef struct qn_candidate {
     qn_options *options; /* with which `quantize` makes the same without searching */
-    qn_graph *prepared;
+    qn_graph *prepared, *teacher;
     json_t *calibration, *training; /* those jobs' results; the latter may be NULL */
 } qn_candidate;
 

@@ -86,19 +86,21 @@ static const char *describe(char *text, size_t size, const search *s, recipe r) 
 void qn_candidate_release(qn_candidate *c) {
     qn_options_destroy(c->options);
     qn_graph_destroy(c->prepared);
+    qn_graph_destroy(c->teacher);
     json_decref(c->calibration);
     json_decref(c->training);
     *c = (qn_candidate){0};
 }
 
 /* A checkpoint holds one run, so it goes to the one trial that trains with no layer in float. */
-static qn_status train(qn_candidate *c, const search *s, recipe r, qn_job job) {
+static qn_status train(qn_candidate *c, search *s, recipe r, qn_job job) {
+    const qn_training_inputs inputs = {s->model, c->teacher, s->validation.job.samples, &s->validation};
     qn_options *options = NULL;
     qn_status status = qn_options_copy(&options, c->options);
     for (int i = 0; r.in_float && status == QN_OK && qn_option_key(i); i++)
         if (!qn_option_shapes_result(qn_option_key(i))) status = qn_options_set(options, qn_option_key(i), NULL);
     job.options = options;
-    if (status == QN_OK) status = qn_job_train_from(&c->training, &job, c->prepared, s->model);
+    if (status == QN_OK) status = qn_job_train_from(&c->training, &job, c->prepared, &inputs);
     qn_options_destroy(options);
     return status;
 }
@@ -111,12 +113,13 @@ static qn_status build(search *s, recipe r) {
     qn_candidate_release(c);
     QN_TRY(make_options(&c->options, s, r));
     job.options = c->options;
-    if (r.trains) QN_TRY(qn_hold_out_validation(&job, &unseen.samples));
+    if (r.trains) QN_TRY(qn_hold_out_validation(&job, &unseen.samples, 0));
     if (r.trains && !s->validation.outputs)
         QN_TRY(qn_reference_create(&s->validation, &unseen, s->model, "running in float"));
     QN_TRY(qn_graph_clone(&c->prepared, s->model));
     QN_TRY(qn_fit_model(c->prepared, &job.samples, &batch));
     QN_TRY(qn_graph_blame(s->model, qn_prepare(c->prepared, job.options)));
+    QN_TRY(qn_graph_clone(&c->teacher, c->prepared));
     QN_TRY(qn_job_calibrate(&c->calibration, &job, c->prepared));
     return r.trains ? train(c, s, r, job) : QN_OK;
 }
@@ -137,23 +140,13 @@ static outcome judge(const search *s, const qn_score *c) {
                      v.drop + fmin(noise, fabs(v.limit) / 2) <= v.limit};
 }
 
-/* On the deployed arithmetic, however it was trained. */
-static qn_status compare(qn_score *out, qn_reference *reference, const qn_graph *prepared) {
-    qn_graph *deployed = NULL;
-    QN_TRY(qn_graph_clone(&deployed, prepared));
-    qn_property_set(deployed, &deployed->header.metadata, QN_KEY_ARITHMETIC, NULL);
-    const qn_status status = qn_reference_compare(out, reference, deployed, NULL);
-    qn_graph_destroy(deployed);
-    return status;
-}
-
 /* Training that diverges only loses its trial, unless it is the training that was asked for. */
 static qn_status run_trial(outcome *out, search *s, recipe r) {
     qn_reference *reference = r.trains ? &s->validation : &s->reference;
     qn_score comparison;
     char what[128];
     qn_status status = build(s, r);
-    if (status == QN_OK) status = compare(&comparison, reference, s->latest.prepared);
+    if (status == QN_OK) status = qn_reference_compare_deployed(&comparison, reference, s->latest.prepared, NULL);
     if (status != QN_OK && (status != QN_ERR_DIVERGED || !r.trains || (!s->steps && !r.in_float))) return status;
     *out = status == QN_OK ? judge(s, &comparison) : (outcome){INFINITY, 0, INFINITY, false};
     qn_note(s->job->context, "tried %s: a drop of %.2f points", describe(what, sizeof what, s, r), 100 * out->drop);

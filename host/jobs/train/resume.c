@@ -14,6 +14,8 @@
 /* What the data set itself was loaded with, which a caller of the API need not repeat in the job's options. Earlier
  * checkpoints lack it. */
 #define KEY_PREPROCESSING "data_preprocessing"
+/* The version of the rules that give the default rate, warm-up and teacher. Checkpoints of the first lack it. */
+#define KEY_DEFAULTS "defaults"
 
 /* A setting that others follow from comes before them, so that a refusal names the cause. */
 static const char *const chosen_settings[] = {"batch",      "steps",      "optimizer",    "lr",
@@ -43,6 +45,7 @@ qn_status qn_training_identify(qn_training *t, const json_t *settings, uint32_t 
         if (qn_option_is_in_checkpoint(qn_option_key(i)))
             QN_TRY(qn_json_set(t->identity, qn_option_key(i),
                                qn_json_text(qn_option_given(t->job->options, qn_option_key(i)))));
+    if (!t->trainer.has_fixed_defaults) QN_TRY(qn_json_set(t->identity, KEY_DEFAULTS, json_integer(2)));
     if (samples->data->callbacks.loss) QN_TRY(qn_json_set(t->identity, "loss", json_string("callback")));
     QN_TRY(qn_json_set(t->identity, KEY_PREPROCESSING,
                        json_integer(qn_fingerprint_preprocessing(&samples->data->preprocessing))));
@@ -84,7 +87,7 @@ static bool names_former_default(const qn_checkpoint *checkpoint, const char *ke
 /* A short run of format 1 began at the full rate, and goes on at it. */
 static qn_status keep_full_rate(qn_training *t, json_t *saved) {
     qn_training_settings *settings = &t->trainer.settings;
-    if (json_number_value(saved) != settings->full_rate) return QN_OK;
+    if (!t->trainer.has_fixed_defaults || json_number_value(saved) != settings->full_rate) return QN_OK;
     settings->learning_rate = settings->full_rate;
     return qn_json_set(t->identity, "lr", json_incref(saved));
 }
@@ -170,11 +173,26 @@ static qn_status check_inputs(qn_checkpoint *checkpoint, const char *path, const
     return qn_graph_blame(checkpoint->graph, refuse_difference("model", NULL, NULL));
 }
 
-qn_status qn_check_resumable(const qn_job *job, const qn_graph *origin) {
+/* The checkpoint that the job goes on from, or NULL. */
+static const char *resumed_path(const qn_job *job) {
     const char *path = qn_option_text(job->options, "checkpoint");
+    return path && qn_option_is(job->options, "resume", "true") && !is_absent(path) ? path : NULL;
+}
+
+qn_status qn_check_resumable(const qn_job *job, const qn_graph *origin) {
+    const char *path = resumed_path(job);
     qn_checkpoint checkpoint = {0};
-    if (!path || !qn_option_is(job->options, "resume", "true") || is_absent(path)) return QN_OK;
+    if (!path) return QN_OK;
     const qn_status status = check_inputs(&checkpoint, path, origin, job->samples.data);
+    qn_checkpoint_release(&checkpoint);
+    return status;
+}
+
+qn_status qn_resumes_with_fixed_defaults(bool *out, const qn_job *job) {
+    const char *path = resumed_path(job);
+    qn_checkpoint checkpoint = {0};
+    const qn_status status = path ? qn_checkpoint_read(&checkpoint, path) : QN_OK;
+    *out = path && !json_object_get(json_object_get(checkpoint.record, "run"), KEY_DEFAULTS);
     qn_checkpoint_release(&checkpoint);
     return status;
 }

@@ -1,6 +1,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "jobs/hold_out.h"
+#include "jobs/train/guard.h"
 #include "jobs/train/training.h"
 #include "quant/stage.h"
 #include "session/fingerprint.h"
@@ -9,17 +11,19 @@
 enum { MOST_STEPS_PER_READING = 20, LEAST_READINGS = 10, CURVE_POINTS = 200 };
 /* A snapshot is taken this often even without a checkpoint, which bounds the replay after a NaN. */
 enum { STEPS_PER_SNAPSHOT = 1000 };
+/* Fewer samples than this have none to spare. */
+enum { LEAST_TO_HOLD_OUT_FROM = 100 };
 
 static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const qn_training_settings *s = &trainer->settings;
     const char *arithmetic = s->simulated ? "simulated" : "integer";
-    return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:[]}", "device", device->name,
-                     "steps", (json_int_t)s->steps, "batch", trainer->program.whole_batch, "optimizer",
+    return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:I, s:n, s:[]}", "device",
+                     device->name, "steps", (json_int_t)s->steps, "batch", trainer->program.whole_batch, "optimizer",
                      s->optimizer.sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum", s->optimizer.momentum,
                      "weight_decay", s->optimizer.weight_decay, "schedule", s->cosine ? "cosine" : "constant",
                      "arithmetic", s->is_quantized ? arithmetic : "float", "batch_norm",
                      s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill", s->distills,
-                     "curve");
+                     "warmup", (json_int_t)s->warmup, "validation", "curve");
 }
 
 static void note_settings(const qn_context *context, const json_t *settings) {
@@ -91,13 +95,15 @@ static qn_status describe_ranks(json_t *result, const qn_training *t) {
                        json_pack("{s:i, s:I, s:I}", "count", count, "calls_per_step", calls, "bytes_per_step", bytes));
 }
 
-static qn_status train(json_t **out, qn_training *t, const qn_graph *origin) {
+static qn_status train(json_t **out, qn_training *t, const qn_training_inputs *inputs) {
     const qn_job *job = t->job;
     qn_graph *model = t->model;
-    const uint32_t fingerprint = t->checkpoint_path ? qn_fingerprint_model(origin) : 0;
+    const uint32_t fingerprint = t->checkpoint_path ? qn_fingerprint_model(inputs->origin ? inputs->origin : model) : 0;
     QN_TRY(qn_check_duration(job->options));
     QN_TRY(qn_check_checkpoint(job));
+    t->trainer.teacher = t->trainer.has_fixed_defaults ? NULL : inputs->teacher;
     QN_TRY(qn_trainer_build(&t->trainer, job, model));
+    if (t->trainer.settings.steps > 0 && qn_can_guard(job, inputs, model)) QN_TRY(qn_graph_clone(&t->untrained, model));
     QN_TRY(qn_json_give(out, describe(&t->trainer, job->context->device)));
     t->readings = (qn_readings){0, NAN, NAN, json_object_get(*out, "curve")};
     QN_TRY(qn_snapshot_begin(&t->snapshot, &t->trainer.program, model));
@@ -121,15 +127,48 @@ qn_status qn_check_duration(const qn_options *options) {
     return both ? qn_fail(QN_ERR_INVALID, "give steps or epochs, not both") : QN_OK;
 }
 
-qn_status qn_job_train_from(json_t **out, const qn_job *job, qn_graph *model, const qn_graph *origin) {
-    qn_training t = {.job = job, .model = model, .checkpoint_path = qn_option_text(job->options, "checkpoint")};
-    const qn_status status = train(out, &t, origin);
+/* The guard runs once the device has been rid of the optimizer's state. */
+static qn_status train_and_guard(json_t **out, const qn_job *job, qn_graph *model, const qn_training_inputs *inputs,
+                                 bool has_fixed_defaults) {
+    qn_training t = {.job = job,
+                     .model = model,
+                     .trainer.has_fixed_defaults = has_fixed_defaults,
+                     .checkpoint_path = qn_option_text(job->options, "checkpoint")};
+    json_t *validation = NULL;
+    qn_status status = train(out, &t, inputs);
     json_decref(t.identity);
     qn_snapshot_release(&t.snapshot);
     qn_program_release(&t.trainer.program);
+    if (status == QN_OK && t.untrained)
+        status =
+            qn_record(*out, "validation", &validation, qn_guard_training(&validation, job, inputs, model, t.untrained));
+    qn_graph_destroy(t.untrained);
     return status;
 }
 
+qn_status qn_job_train_from(json_t **out, const qn_job *job, qn_graph *model, const qn_training_inputs *inputs) {
+    bool has_fixed_defaults = false;
+    QN_TRY(qn_resumes_with_fixed_defaults(&has_fixed_defaults, job));
+    return train_and_guard(out, job, model, inputs, has_fixed_defaults);
+}
+
+static int64_t usual_validation_count(const qn_job *job, const qn_graph *model) {
+    const qn_data *data = job->samples.data;
+    if (qn_option_given(job->options, "lr") || job->samples.count < LEAST_TO_HOLD_OUT_FROM) return 0;
+    if (data->ops->is_stream || data->callbacks.loss || qn_target_for(model)->finds_ranges_in_runs) return 0;
+    return qn_count_to_hold_out(job->samples.count);
+}
+
 qn_status qn_job_train(json_t **out, const qn_job *job, qn_graph *model) {
-    return qn_job_train_from(out, job, model, model);
+    const bool is_quantized = qn_stage_of(model) == QN_STAGE_CALIBRATED || qn_stage_of(model) == QN_STAGE_QDQ;
+    qn_training_inputs inputs = {0};
+    qn_job kept = *job;
+    bool has_fixed_defaults = false;
+    if (!is_quantized && qn_option_int(job->options, "validation-samples") > 0)
+        return qn_graph_blame(model, qn_fail(QN_ERR_INVALID, "validation-samples needs a calibrated model"));
+    QN_TRY(qn_resumes_with_fixed_defaults(&has_fixed_defaults, job));
+    if (is_quantized)
+        QN_TRY(qn_hold_out_validation(&kept, &inputs.held_out,
+                                      has_fixed_defaults ? 0 : usual_validation_count(job, model)));
+    return train_and_guard(out, &kept, model, &inputs, has_fixed_defaults);
 }

@@ -5,8 +5,6 @@
 #include "quant/stage.h"
 #include "session/label_form.h"
 
-#define RANGE_RATE 0.01F
-
 qn_status qn_require_trainable(const qn_graph *model, const char *action) {
     const unsigned uncalibrated = qn_target_for(model)->finds_ranges_in_runs ? QN_STAGE_BIT(PREPARED) : 0;
     QN_TRY(qn_stage_require(model, QN_STAGE_BIT(FLOAT) | QN_STAGE_BIT(CALIBRATED) | uncalibrated, action));
@@ -24,7 +22,7 @@ static qn_status add_updates(qn_trainer *trainer, const qn_objective *objective)
     QN_EMIT_NODE(((qn_cursor){graph, NULL, ""}), moving_average, loss_sum, objective->total);
     trainer->rates = rates;
     trainer->loss_sum = loss_sum;
-    return qn_track_ranges(graph, RANGE_RATE);
+    return qn_track_ranges(graph, (float)trainer->settings.range_rate);
 }
 
 static qn_status settle_model(qn_graph *model, const qn_training_settings *settings) {
@@ -50,13 +48,16 @@ qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *mod
     QN_TRY(qn_graph_blame(model, qn_require_trainable(model, "train")));
     QN_TRY(qn_job_choose_batch(&batch, job, model));
     QN_TRY(qn_fit_model_to_ranks(model, job->context, &job->samples, &batch));
-    trainer->settings = qn_training_settings_of(job, model, batch);
+    trainer->settings = qn_training_settings_of(job, model, batch, trainer->has_fixed_defaults);
     QN_TRY(qn_graph_blame(model, settle_model(model, settings)));
+    /* Folding has changed the weights, which the rate follows from. */
+    trainer->settings = qn_training_settings_of(job, model, batch, trainer->has_fixed_defaults);
     QN_TRY(qn_program_begin_unpadded(program, job->context, model, &job->samples, batch));
     QN_TRY(qn_training_order_begin(&trainer->order, program));
     qn_objective_config config = {.with_mask = qn_data_has_mask(job->samples.data),
                                   .with_host_loss = settings->with_host_loss,
                                   .distills = settings->distills,
+                                  .teacher = trainer->teacher,
                                   .live_batch_norm = settings->live_batch_norm,
                                   .is_sharded = program->batch < batch};
     if (settings->with_labels) QN_TRY(qn_choose_loss(&config.loss, &config.form, program, job->options));

@@ -7,9 +7,9 @@
 #include "passes/train/optimizers.h"
 
 typedef struct qn_training_settings {
-    int64_t steps, seed;
+    int64_t steps, warmup, seed;
     qn_optimizer_config optimizer;
-    double learning_rate;
+    double learning_rate, range_rate;
     double full_rate; /* the learning rate, were it not lowered for a short run */
     bool is_quantized, simulated, live_batch_norm, cosine, distills;
     bool with_labels, with_host_loss; /* by a built-in loss; by the caller's */
@@ -18,13 +18,17 @@ typedef struct qn_training_settings {
 /* Zero it first, and release its program whatever happens. */
 typedef struct qn_trainer {
     qn_program program;
+    /* The caller may set these two before building. */
+    const qn_graph *teacher;
+    bool has_fixed_defaults; /* it resumes a run from before the defaults followed the model */
     qn_training_settings settings;
     qn_training_order order;
     const qn_value *rates, *loss_sum;
     int64_t next_step, next_sample; /* in a stream: the step after the last one loaded, and where its batch starts */
 } qn_trainer;
 
-qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *model, int batch);
+qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *model, int batch,
+                                             bool has_fixed_defaults);
 qn_status qn_require_trainable(const qn_graph *model, const char *action);
 /* Whether training a model at this stage uses each batch's statistics. */
 bool qn_trains_with_live_batch_norm(const qn_graph *model, const qn_options *options);

@@ -14,7 +14,7 @@ typedef struct qn_readings {
 
 typedef struct qn_training {
     const qn_job *job;
-    qn_graph *model;
+    qn_graph *model, *untrained;
     qn_trainer trainer;
     qn_snapshot snapshot; /* the latest state that is known to be finite */
     qn_readings readings;
@@ -24,6 +24,8 @@ typedef struct qn_training {
     int64_t saved_step; /* of the checkpoint, or 0 while this run has none */
 } qn_training;
 
+/* Whether the job resumes a run from before the defaults followed the model. Such a run goes on as it began. */
+qn_status qn_resumes_with_fixed_defaults(bool *out, const qn_job *job);
 /* These two come before planning. `settings` is the job's result so far, and `origin` the fingerprint of the model
  * that the user gave. */
 qn_status qn_training_identify(qn_training *training, const json_t *settings, uint32_t origin);

@@ -51,14 +51,22 @@ static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher
     return graph->status;
 }
 
-qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, bool is_sharded) {
+qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, const qn_graph *uncalibrated, bool is_sharded) {
     qn_graph *teacher = NULL;
     *loss = NULL;
     if (qn_stage_of(graph) == QN_STAGE_FLOAT)
         return qn_fail(QN_ERR_INVALID, "a float model is its own teacher: prepare and calibrate it before distilling");
     if (qn_target_for(graph)->finds_ranges_in_runs)
         return qn_fail(QN_ERR_UNSUPPORTED, "the target '%s' trains on labels only", qn_target_for(graph)->name);
-    QN_TRY(qn_graph_clone(&teacher, graph));
+    if (!uncalibrated && qn_property_get(graph->header.metadata, QN_KEY_RECONSTRUCTION))
+        return qn_fail(QN_ERR_INVALID,
+                       "reconstruction has replaced its float weights, so it has no teacher: train it on "
+                       "labels, or give quantize the float model with both reconstruct and steps");
+    QN_TRY(qn_graph_clone(&teacher, uncalibrated ? uncalibrated : graph));
+    for (size_t i = 0; i < teacher->inputs.count; i++) {
+        teacher->inputs.port[i].has_example = graph->inputs.port[i].has_example;
+        teacher->inputs.port[i].example = graph->inputs.port[i].example;
+    }
     const qn_status status = add_teacher(loss, graph, teacher, is_sharded);
     qn_graph_destroy(teacher);
     return status;

@@ -58,7 +58,7 @@ qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objectiv
     *objective = (qn_objective){0};
     QN_TRY(graph->status);
     /* The teacher is copied while batch norm still has its stored statistics. */
-    if (config.distills) QN_TRY(qn_add_distillation(&distance, graph, config.is_sharded));
+    if (config.distills) QN_TRY(qn_add_distillation(&distance, graph, config.teacher, config.is_sharded));
     QN_TRY(config.live_batch_norm ? qn_batch_norm_to_training_mode(graph) : qn_fold_batch_norm(graph));
     if (config.is_sharded) QN_TRY(qn_sync_batch_norm(graph));
     QN_TRY(qn_infer_shapes(graph));

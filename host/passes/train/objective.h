@@ -25,6 +25,7 @@ typedef struct qn_objective_config {
     bool with_mask;          /* for that loss */
     bool with_host_loss;
     bool distills;
+    const qn_graph *teacher; /* see qn_add_distillation */
     bool live_batch_norm;
     bool is_sharded; /* the graph runs on one rank's shard of each batch */
 } qn_objective_config;
@@ -55,8 +56,9 @@ qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objectiv
 /* Gives the host loss's gradients, in any copy of its graph, the shapes that the outputs have in `model`. */
 void qn_host_loss_fit(const qn_host_loss *host, qn_graph *graph, const qn_graph *model);
 /* Adds a prepared model's float form as a teacher with constant parameters, and a scalar loss: the sum, over the
- * outputs, of the squared difference from the teacher's relative to the teacher's own square. */
-qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, bool is_sharded);
+ * outputs, of the squared difference from the teacher's relative to the teacher's own square. That is the float
+ * form of `uncalibrated`, an earlier state of the same model, or for NULL of the graph as it is. */
+qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, const qn_graph *uncalibrated, bool is_sharded);
 /* Lists what the learned quantizers of a differentiated graph learn, which is a scale or a WeightScale's clip ratios,
  * each with the gradient for the scale. */
 qn_status qn_add_scale_gradients(qn_parameter **scales, qn_graph *graph);

@@ -145,7 +145,7 @@ QN_TEST(HoldOut, NeverJudgesOnWhatTrainsHoweverFewThereAre) {
         bool is_apart = false;
         CHECK_OK(qn_samples_all(&training.samples, data));
         CHECK_OK(qn_hold_out_evaluation(&is_apart, &training, &evaluation, i % 2 ? data : NULL));
-        CHECK_OK(qn_hold_out_validation(&training, &validation));
+        CHECK_OK(qn_hold_out_validation(&training, &validation, 0));
         CHECK(is_apart);
         CHECK_EQ(evaluation.samples.count, rows[i][1]);
         int *counts = qn_test_alloc((size_t)all, sizeof(int));

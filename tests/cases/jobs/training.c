@@ -220,3 +220,27 @@ QN_TEST(Training, LowersTheDefaultRateOfAShortQuantizedRun) {
         CHECK(fabs(qn_result_number(result, "lr") / runs[i].rate - 1) < 1e-9);
     }
 }
+
+/* A layer with n inputs and weights of w each has a gain of n / (w sqrt(n)), which here is 5,000 for the second. */
+QN_TEST(Training, LowersTheDefaultRateOfAModelThatEachStepMovesMore) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_data("x[2,100]");
+    static const struct { double weight, rate; } models[] = {{0.1, 1e-4}, {0.002, 5e-5}};
+    for (int i = 0; i < QN_COUNTOF(models); i++) {
+        const qn_model *model =
+            qn_test_model(qn_test_format("input x[?,100]; y = Gemm x w[2,100]{%g} transB=1", models[i].weight));
+        qn_result *result = NULL;
+        qn_test_trained(&result, context, qn_test_calibrated(context, model, data, ""), data, "steps=150");
+        CHECK_NEAR(qn_result_number(result, "lr") / models[i].rate, 1, 1e-6);
+        CHECK_NUMBER(result, "warmup", 15);
+    }
+}
+
+/* The gradient for the first weight stays at -1/2, and the steps take 1/4, 2/4, 3/4, 1 and 1 of the rate. */
+QN_TEST(Training, WarmsUpLinearly) {
+    const qn_model *trained =
+        qn_test_trained(NULL, qn_test_context("cpu"), qn_test_model("input x[?,1]; y = Gemm x w[2,1]{0} transB=1"),
+                        qn_test_data("x[1,1]{1} labels:int64[1]{0}"),
+                        "steps=5 warmup=3 optimizer=sgd momentum=0 schedule=constant lr=0.001");
+    CHECK_NEAR(qn_tensor_get(qn_test_initializer(trained, "w"), 0), 3.5e-3 / 2, 1e-5);
+}

@@ -88,6 +88,7 @@ QN_TEST(Ranks, CalibrateAndEvaluateAsOneDoes) {
     qn_test_write_small_job(11);
     check_quantizes_as_one_rank(2, "--batch 4 --calibrator mse --report @report.html");
     check_quantizes_as_one_rank(3, "--batch 5 --calibrator avg --bias-correction");
+    check_quantizes_as_one_rank(2, "--calibrator minmax --weight-bits 4 --reconstruct blocks --reconstruct-steps 3");
     const char *line = "eval @out1.onnx --data @data.npz --batch 2 --json" ON_CPU;
     check_same_score(result_of(launch(3, 0, line)), result_of(launch(1, 0, line)), "");
 }
@@ -165,7 +166,7 @@ QN_TEST(Ranks, TrainLearnedScalesAndDistilInOneBucket) {
 }
 
 QN_TEST(Ranks, RepeatTheirBitsAndFreezeExactly) {
-    const char *line = "quantize @net.onnx --batch 4 --steps 12 --lr 0.01 --max-drop 1";
+    const char *line = "quantize @net.onnx --batch 4 --steps 12 --lr 0.01 --max-drop 1 --validation-samples 0";
     qn_test_write_small_job(10);
     const qn_result *result = write_with(3, line);
     CHECK_NUMBER(result, "verify.freeze.loss_gap", 0);
@@ -174,6 +175,11 @@ QN_TEST(Ranks, RepeatTheirBitsAndFreezeExactly) {
     const qn_model *first = qn_test_load(output_of(3));
     write_with(3, line);
     CHECK(qn_test_same_model(qn_test_load(output_of(3)), first));
+}
+
+QN_TEST(Ranks, AllUndoHarmfulTraining) {
+    qn_test_write_small_job(20);
+    check_quantizes_as_one_rank(2, "--batch 4 --calibrator minmax --steps 2 --lr 1");
 }
 
 static const char *training(int steps) {

@@ -29,7 +29,8 @@ def quantize(net: Net, model: onnx.ModelProto, folder: Path, **flags: object) ->
     data = net.random_inputs(CALIBRATION_SAMPLES) | (net.random_labels(CALIBRATION_SAMPLES) if "steps" in flags else {})
     np.savez(folder / "data.npz", **data)
     source, path = save(model, folder / "float.onnx"), folder / "int8.onnx"
-    flags = {"max_drop": 1} | flags if "steps" in flags else flags  # the labels are random
+    if "steps" in flags:  # the labels are random, so neither the gate nor the undoing of training may go by them
+        flags = {"max_drop": 1, "validation_samples": 0} | flags
     quench("quantize", source, output=path, data=folder / "data.npz", runtime_library=LIBRARY, **flags)
     onnx.checker.check_model(path, full_check=True)
     return path

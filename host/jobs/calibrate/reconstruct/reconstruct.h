@@ -5,9 +5,6 @@
 
 #include "jobs/calibrate/reconstruct/sweep.h"
 
-/* A model with this metadata no longer holds its float weights. */
-#define QN_KEY_RECONSTRUCTION "quench.reconstruction"
-
 qn_block_reconstruction qn_compensate_rounding, qn_learn_rounding;
 
 qn_status qn_check_reconstruction(const qn_options *options);
