@@ -27,14 +27,18 @@ static bool expand_integer_clip(qn_node *node) {
     return true;
 }
 
+void qn_hard_sigmoid_line(const qn_node *node, float *alpha, float *beta) {
+    *alpha = qn_get_float(node, "alpha", node->op->variant == QN_MAP_HARD_SWISH ? 1.0F / 6 : 0.2F);
+    *beta = qn_get_float(node, "beta", 0.5F);
+}
+
 /* The parameters of an activation, which its gradient takes too. */
 static qn_map_params activation_params(const qn_node *node) {
     qn_map_params params = {.op = node->op->variant};
     if (params.op == QN_MAP_CLIP) {
         qn_clamp_bounds(node, &params.alpha, &params.beta);
     } else {
-        params.alpha = qn_get_float(node, "alpha", params.op == QN_MAP_HARD_SWISH ? 1.0F / 6 : 0.2F);
-        params.beta = qn_get_float(node, "beta", 0.5F);
+        qn_hard_sigmoid_line(node, &params.alpha, &params.beta);
     }
     return params;
 }

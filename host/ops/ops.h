@@ -85,6 +85,8 @@ bool qn_may_hold_indices(const qn_value *value);
 
 /* The bounds of a Relu or Clip whose shapes are known. */
 void qn_clamp_bounds(const qn_node *node, float *low, float *high);
+/* The line alpha * x + beta that a HardSigmoid or a HardSwish clips to [0, 1]. */
+void qn_hard_sigmoid_line(const qn_node *node, float *alpha, float *beta);
 /* Which axes a ReduceMean or ReduceSum of an input of that rank sums over. */
 qn_status qn_reduced_axes(bool reduced[QN_MAX_RANK], const qn_node *node, int rank);
 

@@ -3,11 +3,13 @@
 #include "passes/compile/dense_gradients.h"
 #include "passes/compile/planar_windows.h"
 #include "passes/quantize/branch_inputs.h"
+#include "passes/quantize/color_input.h"
 #include "quant/stage.h"
 
 /* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
 static qn_status resolve_shapes(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
+    qn_narrow_color_inputs(graph); /* before their Gather is expanded */
     QN_TRY(qn_expand_operators(graph));
     QN_EACH_NODE (node, graph)
         if (node->out[0] && node->out[0]->data) qn_node_remove(node);

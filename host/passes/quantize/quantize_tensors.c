@@ -7,6 +7,7 @@
 #include "passes/layer.h"
 #include "passes/quantize/constant_maps.h"
 #include "passes/quantize/fence.h"
+#include "passes/quantize/hard_activations.h"
 #include "passes/quantize/op_types.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
@@ -311,11 +312,23 @@ static void place(void *state, qn_node *node) {
     }
 }
 
+/* Each operator that goes is a kernel and a rounding less. A list of types names them as the model has them. */
+static qn_status spare_operators(placer *p) {
+    const char *skip = qn_option_text(p->options, "skip");
+    QN_TRY(qn_survey_graph(&p->survey, p->graph, p->target, p->options));
+    QN_TRY(qn_fold_constant_maps(p->graph, &p->survey, skip));
+    if (qn_target_role(p->target, QN_KIND_SCALING) != QN_ROLE_FOLLOWER || qn_option_given(p->options, "op-types"))
+        return QN_OK;
+    QN_TRY(qn_survey_graph(&p->survey, p->graph, p->target, p->options));
+    QN_TRY(qn_respell_hard_activations(p->graph, &p->survey, skip));
+    QN_TRY(qn_survey_graph(&p->survey, p->graph, p->target, p->options));
+    return qn_fold_maps_before_layers(p->graph, &p->survey, skip);
+}
+
 qn_status qn_quantize_tensors(qn_graph *graph, const qn_target *target, const qn_options *options) {
     placer p = {.graph = graph, .target = target, .options = options};
     QN_TRY(qn_normalize_layers(graph));
-    QN_TRY(qn_survey_graph(&p.survey, graph, target, options));
-    QN_TRY(qn_fold_constant_maps(graph, &p.survey, qn_option_text(options, "skip")));
+    QN_TRY(spare_operators(&p));
     QN_EACH_NODE (node, graph) {
         if (node->op == &qn_op_batch_norm && qn_target_role(target, QN_KIND_CONVOLUTION) != QN_ROLE_FLOAT)
             host_batch_norm(node);

@@ -17,3 +17,13 @@ bool qn_restores_codes(const qn_node *dequantize, const qn_node *quantize) {
     const qn_quantizer quantizer = qn_quantizer_get(quantize);
     return !qn_quantizer_is_narrowed(&quantizer) && qn_have_same_scale(dequantize, quantize);
 }
+
+qn_value *qn_emit_rounded(qn_cursor at, qn_value *x, const qn_node *like) {
+    qn_node *pair = QN_EMIT_NODE(at, fake_quant, x, like->in[QN_IN_SCALE], like->in[QN_IN_ZERO]);
+    qn_value *y = qn_emit_output(at, pair);
+    qn_quantizer quantizer = qn_quantizer_get(like);
+    quantizer.bounds = qn_quantizer_of_type(quantizer.type).bounds;
+    qn_quantizer_set(pair, &quantizer);
+    if (at.graph->status == QN_OK) qn_split_quantizer(pair);
+    return y;
+}

@@ -11,6 +11,9 @@
 /* Turns a FakeQuant into a Quantize, and adds the Dequantize after it. */
 void qn_split_quantizer(qn_node *node);
 
+/* Adds a Quantize of `x` to any code, with the scale and zero point of the node `like`, and its Dequantize. */
+qn_value *qn_emit_rounded(qn_cursor at, qn_value *x, const qn_node *like);
+
 /* Whether two quantizing or dequantizing nodes have the same scale and zero point, now and after any training. */
 bool qn_have_same_scale(const qn_node *a, const qn_node *b);
 /* Whether the Quantize gives back the very codes that the Dequantize read. */

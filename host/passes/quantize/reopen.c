@@ -2,6 +2,7 @@
 #include "ops/spatial.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
+#include "passes/quantize/color_input.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
 #include "passes/quantize/safe_pairs.h"
@@ -123,6 +124,7 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
                        target->name);
     reopen_readers_of_codes(graph);
     QN_TRY(qn_simplify(graph));
+    qn_narrow_color_inputs(graph);
     QN_TRY(qn_import_qdq(graph));
     QN_EACH_NODE (node, graph) {
         const qn_status status = node->op == &qn_op_dequantize ? reopen_quantizer(node) : QN_OK;

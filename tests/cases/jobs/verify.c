@@ -278,7 +278,7 @@ static void shift_at_random(const qn_call *call) {
     if (call->kernel != QN_KERNEL_CONV || call->params.conv.groups == 1) return;
     for (int i = 0; i < output_count(&call->params.conv); i++)
         ((float *)qn_mem_address(call->arg[QN_CONV_Y]))[i] +=
-            qn_random_bits(1, calls, (uint64_t)i) & 1 ? 0.01F : -0.01F;
+            qn_random_bits(1, calls, (uint64_t)i) & 1 ? 0.004F : -0.004F;
     calls++;
 }
 

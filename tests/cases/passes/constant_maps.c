@@ -14,7 +14,12 @@ static const struct {
     {CONV "s = Sub c t[]{0.5}; m = Div s f[4,1,1]+" NEXT, 0},
     {"c = ConvTranspose x w[2,2,2,2] group=2; s = Add c t[4,1,1]*1; m = Mul s f[4,1,1]*3" NEXT, 0},
     {"r = Flatten x; g = Gemm r w[5,32] transB=1; m = Mul g f[5]*3; y = Gemm m v[2,5] transB=1", 0},
-    {CONV "r = Tanh c; d = Div r six[]{6}; m = Mul f[1]{3} d" NEXT, 1},
+    {CONV "r = Tanh c; d = Div r six[]{6}; s = Mul f[1]{3} d; m = Tanh s" NEXT, 1},
+    {CONV "s = Mul c one[]{1}; g = Sigmoid s; m = Mul c g" NEXT, 1},
+    /* Before a layer, except a shift before padding, and one that may centre a float tensor. */
+    {CONV "r = Tanh c; s = Add r t[]{0.5}; m = Div s six[]{6}" NEXT, 0},
+    {CONV "r = Tanh c; m = Add r t[]{0.5}; y = Conv m v[2,4,3,3] pads=1,1,1,1", 1},
+    {"s = Add x t[]{0.5}; y = Conv s w[4,2,1,1]", 1},
     {"c = Conv x w[4,2,1,1]; s = Add c t[4,1,1]*1; y = Mul s f[]{640}", 0},
     /* Along the width, from the other side, beside another reader, and a mask. */
     {CONV "m = Mul c f[4]" NEXT, 1},

@@ -122,6 +122,21 @@ def test_a_nearest_resize_of_many_channels_tiles_pixels_without_a_change_of_layo
     assert (operators["Tile"], operators["Resize"], operators["Transpose"]) == (1, 0, 2)
 
 
+@pytest.mark.parametrize("act_bits", [8, 5])
+def test_a_colour_input_gets_a_fourth_channel_and_a_gate_a_row_only_in_the_file(act_bits, tmp_path):
+    net = Net()
+    x = net.conv(net.input(3, 46, 46), 16, pads=[1] * 4)
+    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 1))
+    model = net.model(net.conv(net.op("Mul", x, gate), 2, 1, strides=[8, 8]))
+    for flags in ({"act_bits": act_bits}, {}):  # the second time from the export
+        path = quantize(net, model, tmp_path, verify_samples=4, **flags)
+        assert_exact(path, net.random_inputs(2))
+        model = onnx.load(path)
+        assert [16, 4, 3, 3] in [list(tensor.dims) for tensor in model.graph.initializer]
+        operators = optimized_operators(model)
+        assert (operators["Tile"], operators["Transpose"], operators["QuantizeLinear"]) == (1, 2, 1), operators
+
+
 def test_a_pad_with_another_constant_keeps_it(tmp_path):
     net, model = between_layers(op("Pad", PADS, 20.0))
     inputs = net.random_inputs(SAMPLES)

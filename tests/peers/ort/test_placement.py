@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from exactness import assert_exact, quantize
+from exactness import assert_exact, assert_near_float, quantize
 from libquench import Model
 from nets import Net, residual_net, transformer_block
 from program import quench
@@ -101,3 +101,24 @@ def test_narrow_layers_run_on_integer_kernels_with_the_same_bits(bits, tmp_path)
     net = Net()
     path = quantize(net, net.model(residual_net(net)), tmp_path, weight_bits=bits, act_bits=bits, steps=3)
     assert_exact(path, net.random_inputs(SAMPLES))
+
+
+@pytest.mark.parametrize("spelling", ["HardSwish", "HardSigmoid", "Clip"])
+def test_a_mobile_block_runs_wholly_on_codes(spelling, tmp_path):
+    net = Net()
+
+    def hard_swish(x):
+        if spelling == "HardSwish":
+            return net.op("HardSwish", x)
+        if spelling == "HardSigmoid":
+            return net.op("Mul", x, net.op("HardSigmoid", x, alpha=1 / 6))
+        return net.op("Div", net.op("Mul", x, net.op("Clip", net.op("Add", x, 3.0), 0.0, 6.0)), 6.0)
+
+    x = hard_swish(net.conv(net.input(3, 8, 8), 16))
+    gate = net.op("HardSigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 1))
+    scaled = net.op("Add", net.op("Mul", hard_swish(net.conv(net.op("Mul", x, gate), 8, 1)), 0.4), 0.3)
+    model, inputs = net.model(net.conv(scaled, 4, 1)), net.random_inputs(SAMPLES)
+    path = quantize(net, model, tmp_path)
+    operators = optimized_operators(onnx.load(path))
+    assert (operators["QuantizeLinear"], operators["DequantizeLinear"], operators["QLinearMul"]) == (1, 1, 3)
+    assert_near_float(assert_exact(path, inputs), model, inputs)
