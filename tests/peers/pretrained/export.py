@@ -20,6 +20,8 @@ MODELS = {
     "resnet18": Pretrained("timm/resnet18.a1_in1k"),
     "resnet50": Pretrained("timm/resnet50.a1_in1k"),
     "mobilenetv2": Pretrained("timm/mobilenetv2_100.ra_in1k"),
+    "mobilenetv3": Pretrained("timm/mobilenetv3_small_100.lamb_in1k"),
+    "efficientnet": Pretrained("timm/efficientnet_b0.ra_in1k"),
     "vit": Pretrained("google/vit-base-patch16-224", (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)),
 }
 

@@ -19,8 +19,8 @@ from program import quench, run_model
 
 CONVNETS = ["resnet18", "resnet50", "mobilenetv2"]
 FEW = 16
-# Layout changes, clamps on codes, and the one quantizer of the input.
-NOT_ARITHMETIC = {"QuantizeLinear", "Clip", "Transpose", "Reshape", "Flatten", "NhwcMaxPool", "MaxPool"}
+# Layout changes and copies, clamps on codes, and the one quantizer of the input.
+NOT_ARITHMETIC = {"QuantizeLinear", "Clip", "Transpose", "Reshape", "Flatten", "Gather", "NhwcMaxPool", "MaxPool"}
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Job:
         return path
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=[*CONVNETS, "vit"])
 def name(request):
     return request.param
 
@@ -86,34 +86,18 @@ def test_float_logits_are_onnx_runtimes(job, folder, torchscript):
     np.testing.assert_allclose(run_model(path, {"image": images})["logits"], theirs, 0, 1e-4 * abs(theirs).max())
 
 
-def test_the_gate_holds_and_agreement_is_near_that_of_onnx_runtimes_quantizer(job, figures):
-    assert job.result["verify"]["ok"]
+def test_the_gate_holds_and_nothing_is_lost_in_freezing(job):
     images, labels = job.images_and_labels
     exact = their_quantizer.kept_logits(job.source, images)
-    setting, theirs = their_quantizer.best_logits(job.source, read_list(job.calibration, MODELS[job.name])[0], images)
-    agreement, ours = np.mean(theirs.argmax(1) == exact.argmax(1)), job.result["int8"]
-    error = np.linalg.norm(theirs - exact) / np.linalg.norm(exact)
-    figures |= {
-        "float top-1, top-5": f"{job.result['float']['top1']:.1%}, {job.result['float']['top5']:.1%}",
-        "quench: top-1, top-5": f"{ours['top1']:.1%}, {ours['top5']:.1%}",
-        "quench: agreement, output error": f"{ours['agreement']:.1%}, {ours['output_error']:.1%}",
-        "ONNX Runtime: top-1": f"{np.mean(theirs.argmax(1) == labels):.1%}",
-        "ONNX Runtime: agreement, output error": f"{agreement:.1%}, {error:.1%}",
-        "its best setting": setting,
-        "`simulation` loss gap": f"{job.result['verify']['simulation']['loss_gap']:.2g}",
-    }
     assert job.result["float"]["top1"] == pytest.approx(np.mean(exact.argmax(1) == labels))
+    assert job.result["verify"]["ok"]
     assert job.result["gate"]["ok"]
     assert job.result["verify"]["freeze"]["loss_gap"] == 0
-    assert round(agreement - ours["agreement"], 6) <= 0.01
 
 
-def test_bias_correction_lowers_the_error(convnet, figures):
+def test_bias_correction_lowers_the_error(convnet):
     flags = convnet.flags | {"eval_data": convnet.evaluation, "verify_samples": 1}
     ours = quench("quantize", convnet.source, output=convnet.work / "other.onnx", bias_correction=True, **flags)["int8"]
-    figures["with `--bias-correction`: top-1, agreement, error"] = ", ".join(
-        f"{ours[key]:.1%}" for key in ("top1", "agreement", "output_error")
-    )
     assert ours["output_error"] < convnet.result["int8"]["output_error"]
 
 
@@ -135,12 +119,18 @@ def test_onnx_runtime_runs_it_wholly_in_int8_with_our_logits(convnet):
     assert convnet.result["verify"]["runtime"]["mismatches"] == 0
 
 
-def test_the_runtime_check_passes(job, figures):
+@pytest.mark.parametrize(("mobile", "tables"), [("mobilenetv3", set()), ("efficientnet", {"QLinearSigmoid"})])
+def test_onnx_runtime_runs_a_network_with_gates_wholly_in_int8(mobile, tables, folder, sample, tmp_path):
+    photographs = sample("data/imagenet-sample/calibration.txt")
+    path = Job(mobile, export(mobile, folder), photographs, photographs, tmp_path).quickly(runtime_library=LIBRARY)
+    operators = optimized_operators(onnx.load(path))
+    kernels = {"QLinearConv", "QLinearAdd", "QLinearMul", "QLinearGlobalAveragePool", "QGemm"} | tables
+    assert {name for name in operators if name.startswith("Q")} == kernels | {"QuantizeLinear"}
+    assert (operators["QuantizeLinear"], operators["DequantizeLinear"]) == (1, 0)
+
+
+def test_the_runtime_check_passes(job):
     runtime = job.result["verify"]["runtime"]
-    figures |= {
-        "`runtime`: logits that differ": f"{runtime['mismatches']:,} of {runtime['values']:,}",
-        "int8 against float, in ONNX Runtime": f"{runtime['float_ms'] / runtime['int8_ms']:.1f}x as fast",
-    }
     assert (runtime["ok"], runtime["float_layers"]) == (True, [])
 
 

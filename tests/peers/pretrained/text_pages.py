@@ -1,4 +1,4 @@
-"""Seeded pages of rendered text, as PaddleOCR's detector takes them."""
+"""Seeded pages and lines of rendered text, as PaddleOCR's detector and recognizer take them."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -6,6 +6,10 @@ from PIL import Image, ImageDraw, ImageFont
 TEXT = "The quick brown fox jumps over a lazy dog. Invoice 2041: total due 38.50 EUR, thank you! EXIT Open daily 9-17"
 SIZES = (14, 40)
 MARGIN = 8
+
+
+def as_input(image: Image.Image) -> np.ndarray:
+    return np.float32(image).transpose(2, 0, 1) / 127.5 - 1
 
 
 def render(random: np.random.Generator, side: int) -> Image.Image:
@@ -25,4 +29,22 @@ def render(random: np.random.Generator, side: int) -> Image.Image:
 def pages(seed: int, count: int, side: int) -> np.ndarray:
     """[count, 3, side, side], from -1 to 1."""
     random = np.random.default_rng(seed)
-    return np.stack([np.float32(render(random, side)).transpose(2, 0, 1) / 127.5 - 1 for _ in range(count)])
+    return np.stack([as_input(render(random, side)) for _ in range(count)])
+
+
+def render_line(random: np.random.Generator, height: int, width: int) -> tuple[Image.Image, str]:
+    """As many words as fit, dark on light."""
+    font, words = ImageFont.load_default(int(random.integers(height // 2, height * 3 // 4))), []
+    while font.getlength(" ".join(longer := [*words, random.choice(TEXT.split())])) < width - 2 * MARGIN:
+        words = longer
+    paper = random.uniform(170, 255, 3) + random.normal(0, 6, (height, width, 3))
+    line, ink = Image.fromarray(np.uint8(paper.clip(0, 255))), tuple(map(int, random.integers(0, 90, 3)))
+    ImageDraw.Draw(line).text((MARGIN, height // 2), " ".join(words), ink, font, anchor="lm")
+    return line, " ".join(words)
+
+
+def lines(seed: int, count: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """[count, 3, height, width], from -1 to 1, and the text of each."""
+    random = np.random.default_rng(seed)
+    images, texts = zip(*(render_line(random, height, width) for _ in range(count)), strict=True)
+    return np.stack([as_input(image) for image in images]), np.array(texts)
