@@ -27,7 +27,7 @@ static void close_file(const qn_seekable *self) { close(self->file); }
 qn_status qn_seekable_open(qn_seekable *out, const char *path) {
     const int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return qn_fail(QN_ERR_INVALID, "cannot open: %s", strerror(errno));
-    *out = (qn_seekable){read_file, close_file, NULL, file};
+    *out = (qn_seekable){read_file, close_file, file};
     return QN_OK;
 }
 
@@ -44,7 +44,7 @@ qn_status qn_seekable_open_scratch(qn_seekable *out, uint64_t bytes) {
     if (file < 0) return qn_fail(QN_ERR_SYSTEM, "cannot make a temporary file in %s: %s", folder, strerror(errno));
     unlink(path);
     fcntl(file, F_SETFD, FD_CLOEXEC);
-    *out = (qn_seekable){read_file, close_file, NULL, file};
+    *out = (qn_seekable){read_file, close_file, file};
     return QN_OK;
 }
 

@@ -9,7 +9,6 @@ typedef struct qn_seekable {
     /* Reads exactly `size` bytes. Several threads may call it at once. */
     qn_status (*read)(const struct qn_seekable *from, void *to, size_t size, uint64_t offset);
     void (*close)(const struct qn_seekable *self);
-    void *handle;
     int file;
 } qn_seekable;
 

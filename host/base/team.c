@@ -104,6 +104,36 @@ void qn_team_run(qn_team *team, int parts, qn_task *task, void *context) {
     wait_until(&team->seats[0], all_finished);
 }
 
+typedef struct items {
+    qn_item_task *task;
+    const void *context;
+    int count, run;
+    atomic_int next;
+    atomic_bool has_failed;
+} items;
+
+static qn_status do_items(const items *all, int first, int end, int part) {
+    for (int item = first; item < end; item++) QN_TRY(all->task(all->context, item, part));
+    return QN_OK;
+}
+
+static void take_runs(void *context, int part) {
+    items *all = context;
+    while (!atomic_load(&all->has_failed)) {
+        const int first = atomic_fetch_add(&all->next, all->run);
+        if (first >= all->count) return;
+        if (do_items(all, first, QN_MIN(first + all->run, all->count), part) != QN_OK)
+            atomic_store(&all->has_failed, true);
+    }
+}
+
+qn_status qn_team_for_each(qn_team *team, int parts, int count, qn_item_task *task, const void *context) {
+    enum { RUNS_A_PART = 8 };
+    items all = {.task = task, .context = context, .count = count, .run = QN_MAX(count / (parts * RUNS_A_PART), 1)};
+    if (parts > 1) qn_team_run(team, parts, take_runs, &all);
+    return parts > 1 && !atomic_load(&all.has_failed) ? QN_OK : do_items(&all, 0, count, 0);
+}
+
 /* Returns an error number. The program's signals stay with the program's own threads; faults cannot. */
 static int start_worker(seat *s) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};

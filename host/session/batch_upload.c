@@ -14,31 +14,7 @@ static bool suits_device(const qn_feed *feed, const qn_device *device, int batch
     return device->has_fast_form[QN_KERNEL_GATHER_BATCH] && batch > 0 && feed->kind == QN_FEEDS_BATCH &&
            input->shape.rank > 0 && input->shape.dim[0] == batch && sample_bytes > sizeof(int64_t) &&
            qn_value_bytes(input) == (size_t)batch * sample_bytes && input->type != QN_I32 && input->type != QN_I64 &&
-           !qn_may_hold_indices(input);
-}
-
-/* For samples that already have the input's type. */
-static qn_gather_batch_params plain_conversion(const qn_feed *feed, int batch) {
-    const bool reorders = qn_needs_reordering(feed->input, QN_PLAIN);
-    const int channels = reorders ? (int)feed->input->shape.dim[1] : 1;
-    return (qn_gather_batch_params){.picks = batch,
-                                    .channels = channels,
-                                    .area = (int)(feed->sample_elements / channels),
-                                    .y_channels_last = reorders,
-                                    .element_size = (int)qn_type_size(feed->input->type)};
-}
-
-/* Makes it one for bytes, unless the recipe's change of layout and the plan's do not add up to one. */
-static bool convert_from_bytes(qn_gather_batch_params *p, const qn_recipe *recipe, qn_pixel_layout layout) {
-    if (layout.channels > 1) {
-        if (p->y_channels_last && (recipe->channels_last || p->channels != layout.channels)) return false;
-        p->channels = layout.channels;
-        p->area = (int)layout.area;
-        p->x_channels_last = layout.channels_last;
-        p->y_channels_last |= recipe->channels_last;
-    }
-    p->tables = layout.channels;
-    return true;
+           !qn_may_hold_indices(input) && !qn_needs_reordering(input, QN_PLAIN);
 }
 
 static qn_status reserve_buffer(qn_buffer **buffer, qn_batch_upload *u, size_t bytes) {
@@ -54,10 +30,17 @@ static qn_status choose_conversion(qn_batch_upload *u) {
     double tables[QN_RGB * QN_PIXEL_LEVELS];
     qn_pixel_layout layout;
     const qn_recipe *recipe = qn_feed_recipe_for_bytes(&layout, u->feed);
-    u->conversion = plain_conversion(u->feed, u->batch);
-    if (!recipe || qn_recipe_tabulate(tables, recipe) != QN_OK || !convert_from_bytes(&u->conversion, recipe, layout))
-        return QN_OK;
-    const size_t bytes = (size_t)u->conversion.tables * QN_PIXEL_LEVELS * (size_t)u->conversion.element_size;
+    qn_gather_batch_params *p = &u->conversion;
+    *p = (qn_gather_batch_params){.picks = u->batch,
+                                  .channels = 1,
+                                  .area = (int)u->feed->sample_elements,
+                                  .element_size = (int)qn_type_size(u->feed->input->type)};
+    if (!recipe || qn_recipe_tabulate(tables, recipe) != QN_OK) return QN_OK;
+    p->tables = p->channels = layout.channels;
+    p->area = (int)layout.area;
+    p->x_channels_last = layout.channels_last;
+    p->y_channels_last = recipe->channels_last;
+    const size_t bytes = (size_t)p->tables * QN_PIXEL_LEVELS * (size_t)p->element_size;
     QN_TRY(reserve_buffer(&u->tables, u, bytes));
     return qn_mem_upload((qn_mem){u->tables, 0}, tables, bytes);
 }
@@ -72,9 +55,9 @@ static qn_status prepare_call(qn_batch_upload *u, const qn_resident *resident) {
     qn_call call = {.kernel = QN_KERNEL_GATHER_BATCH,
                     .params.gather_batch = u->conversion,
                     .arg = {[QN_GATHER_BATCH_Y] = qn_plan_memory(u->plan, u->feed->input),
-                            [QN_GATHER_BATCH_X] = {resident ? resident->samples : u->landing},
-                            [QN_GATHER_BATCH_INDICES] = {resident ? u->indices : NULL},
-                            [QN_GATHER_BATCH_TABLES] = {u->conversion.tables ? u->tables : NULL}}};
+                            [QN_GATHER_BATCH_X] = {resident ? resident->samples : u->landing, 0},
+                            [QN_GATHER_BATCH_INDICES] = {resident ? u->indices : NULL, 0},
+                            [QN_GATHER_BATCH_TABLES] = {u->conversion.tables ? u->tables : NULL, 0}}};
     call.params.gather_batch.samples = resident ? resident->capacity : u->batch;
     if (u->is_prepared && memcmp(call.arg, u->call.arg, sizeof call.arg) == 0 &&
         call.params.gather_batch.samples == u->call.params.gather_batch.samples)
@@ -88,7 +71,7 @@ static qn_status prepare_call(qn_batch_upload *u, const qn_resident *resident) {
 
 static size_t batch_bytes(const qn_batch_upload *u) { return (size_t)u->batch * u->gatherer.sample_bytes; }
 
-static bool lands_in_input(const qn_batch_upload *u) { return !u->conversion.tables && !u->conversion.y_channels_last; }
+static bool lands_in_input(const qn_batch_upload *u) { return !u->conversion.tables; }
 
 static qn_status prepare_to_stream(qn_batch_upload *u) {
     if (lands_in_input(u)) return QN_OK;
@@ -116,7 +99,7 @@ qn_status qn_batch_upload_prepare(qn_batch_upload *u, qn_feed *feed, qn_plan *pl
     u->batch = batch;
     u->converts_on_host = !suits_device(feed, device, batch);
     if (!u->converts_on_host) QN_TRY(choose_conversion(u));
-    if (!u->converts_on_host && !feed->source) u->converts_on_host = !u->conversion.tables;
+    if (!u->converts_on_host && !feed->source) u->converts_on_host = !u->conversion.tables; /* files give only bytes */
     u->may_be_resident = !u->converts_on_host && lasting && device->has_launcher && device->config.resident_share > 0;
     if (u->converts_on_host)
         return qn_reserve(&u->converted, &u->converted_capacity, qn_value_bytes(feed->input) + 1, 1);

@@ -1,9 +1,10 @@
 /* The way of a feed's batches into a plan's input.
  *
- * Samples are gathered by several threads, in the smallest form that they have: pixels stay bytes. They land in a
- * buffer of one batch or among the device's resident samples, from where a kernel picks them, normalizes them through a
- * table that the host has computed, and lays them out as the plan wants. What is small, or has values that must be
- * checked, is converted on the host instead; and so is everything for ref, which thus checks all of the above. */
+ * Samples are gathered by several threads, in the smallest form that they have: pixels stay bytes. They land among the
+ * device's resident samples, or as bytes in a buffer of one batch, or else in the input itself. From the first two a
+ * kernel picks them, and normalizes bytes through tables that the host has computed. What is small, or has values that
+ * must be checked, is converted on the host instead; and so is everything for ref, which thus checks all of the above.
+ */
 #ifndef QN_SESSION_BATCH_UPLOAD_H
 #define QN_SESSION_BATCH_UPLOAD_H
 

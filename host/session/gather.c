@@ -1,7 +1,6 @@
 #include "session/gather.h"
 
 #include <math.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/cores.h"
@@ -99,10 +98,21 @@ const qn_recipe *qn_feed_recipe_for_bytes(qn_pixel_layout *layout, const qn_feed
 
 static bool is_in_file(const qn_feed *feed) { return feed->source && !feed->source->tensor; }
 
-static int threads_worth_waking(const qn_gatherer *g, int samples) {
-    const size_t bytes = QN_MAX(g->sample_bytes, g->feed->source ? qn_array_row_bytes(g->feed->source) : 0);
-    const size_t worthwhile = QN_MAX((size_t)samples * bytes / LEAST_THREAD_BYTES, 1);
+static int threads_worth_waking(int samples, size_t sample_bytes) {
+    const size_t worthwhile = QN_MAX((size_t)samples * sample_bytes / LEAST_THREAD_BYTES, 1);
     return (int)QN_MIN(worthwhile, (size_t)QN_MIN(samples, MOST_THREADS));
+}
+
+qn_status qn_threads_to_gather(int *threads, qn_device *device, int samples, size_t sample_bytes) {
+    const int worthwhile = threads_worth_waking(samples, sample_bytes);
+    if (device->has_launcher && !device->team && worthwhile > 1)
+        QN_TRY(qn_team_create(&device->team, QN_MIN(qn_thread_count(device->config.threads), MOST_THREADS)));
+    *threads = QN_MIN(worthwhile, qn_team_size(device->team));
+    return QN_OK;
+}
+
+static size_t bytes_touched(const qn_gatherer *g) {
+    return QN_MAX(g->sample_bytes, g->feed->source ? qn_array_row_bytes(g->feed->source) : 0);
 }
 
 qn_status qn_gatherer_prepare(qn_gatherer *g, qn_device *device, qn_feed *feed, int batch, bool gives_bytes) {
@@ -110,10 +120,8 @@ qn_status qn_gatherer_prepare(qn_gatherer *g, qn_device *device, qn_feed *feed, 
     g->gives_bytes = gives_bytes;
     g->batch = batch;
     g->sample_bytes = (size_t)feed->sample_elements * (gives_bytes ? 1 : qn_type_size(feed->input->type));
-    if (!device->team && threads_worth_waking(g, batch) > 1)
-        QN_TRY(qn_team_create(&device->team, QN_MIN(qn_thread_count(device->config.threads), MOST_THREADS)));
+    QN_TRY(qn_threads_to_gather(&g->threads, device, batch, bytes_touched(g)));
     g->team = device->team;
-    g->threads = QN_MIN(threads_worth_waking(g, batch), qn_team_size(g->team));
     /* A row that a file holds just as it is needed is read straight into its place. */
     const qn_array_store *store = is_in_file(feed) ? feed->source->store : NULL;
     const bool needs_room = store && (store->layout.column_major || !keeps_row(feed, gives_bytes));
@@ -126,47 +134,24 @@ void qn_gatherer_release(qn_gatherer *g) {
     *g = (qn_gatherer){0};
 }
 
-/* The samples from `first` to `end` of a batch. Threads take runs of them in order, until one fails. */
+/* The samples of a batch from `first` on. */
 typedef struct piece {
     const qn_gatherer *gatherer;
     const int64_t *rows;
-    char *samples;
-    int first, end, run;
-    atomic_int next;
-    atomic_bool has_failed;
+    int first;
+    void *samples;
 } piece;
 
-static qn_status gather_run(const piece *p, int first, int end, int thread) {
+static qn_status gather_sample(const void *context, int index, int thread) {
+    const piece *p = context;
     const qn_gatherer *g = p->gatherer;
-    for (int i = first; i < end; i++) {
-        char *to = p->samples + (size_t)(i - p->first) * g->sample_bytes;
-        if (!g->feed->source) {
-            memcpy(to, qn_loader_pixels(g->feed->loader, (size_t)i), g->sample_bytes);
-            continue;
-        }
-        char *room = g->room_bytes ? g->rooms + (size_t)thread * g->room_bytes : is_in_file(g->feed) ? to : NULL;
-        QN_TRY(read_sample(to, g->feed, p->rows[i], (reading){true, g->gives_bytes, room}));
+    char *to = (char *)p->samples + (size_t)index * g->sample_bytes;
+    if (!g->feed->source) {
+        memcpy(to, qn_loader_pixels(g->feed->loader, (size_t)p->first + (size_t)index), g->sample_bytes);
+        return QN_OK;
     }
-    return QN_OK;
-}
-
-static void gather_runs(void *context, int thread) {
-    piece *p = context;
-    while (!atomic_load(&p->has_failed)) {
-        const int first = atomic_fetch_add(&p->next, p->run);
-        if (first >= p->end) return;
-        if (gather_run(p, first, QN_MIN(first + p->run, p->end), thread) != QN_OK) atomic_store(&p->has_failed, true);
-    }
-}
-
-/* A piece that failed is done again alone: the first fault in order is then the one reported, on this thread. */
-static qn_status gather_piece(piece *p) {
-    enum { RUNS_A_THREAD = 8 };
-    const int count = p->end - p->first;
-    const int threads = QN_MIN(p->gatherer->threads, threads_worth_waking(p->gatherer, count));
-    p->run = QN_MAX(count / (threads * RUNS_A_THREAD), 1);
-    if (threads > 1) qn_team_run(p->gatherer->team, threads, gather_runs, p);
-    return threads > 1 && !atomic_load(&p->has_failed) ? QN_OK : gather_run(p, p->first, p->end, 0);
+    char *room = g->room_bytes ? g->rooms + (size_t)thread * g->room_bytes : is_in_file(g->feed) ? to : NULL;
+    return read_sample(to, g->feed, p->rows[p->first + index], (reading){true, g->gives_bytes, room});
 }
 
 /* In equal pieces, and where possible in whole rounds of the threads. */
@@ -186,13 +171,13 @@ qn_status qn_gatherer_upload(qn_mem to, const qn_gatherer *g, const int64_t *row
     if (!feed->source) QN_TRY(name_source(qn_loader_decode(feed->loader, rows), feed));
     const int most = samples_in_piece(g, count);
     for (int first = 0; first < count; first += most) {
-        const int end = QN_MIN(first + most, count);
+        const int samples = QN_MIN(most, count - first);
+        const int threads = QN_MIN(g->threads, threads_worth_waking(samples, bytes_touched(g)));
         const qn_mem place = {to.buffer, to.offset + (size_t)first * g->sample_bytes};
-        const size_t bytes = (size_t)(end - first) * g->sample_bytes;
-        void *staged = NULL;
-        QN_TRY(qn_mem_stage(&staged, place, bytes));
-        piece p = {.gatherer = g, .rows = rows, .samples = staged, .first = first, .end = end, .next = first};
-        QN_TRY(name_source(gather_piece(&p), feed));
+        const size_t bytes = (size_t)samples * g->sample_bytes;
+        piece p = {g, rows, first, NULL};
+        QN_TRY(qn_mem_stage(&p.samples, place, bytes));
+        QN_TRY(name_source(qn_team_for_each(g->team, threads, samples, gather_sample, &p), feed));
         QN_TRY(qn_mem_send(place, bytes));
     }
     return QN_OK;

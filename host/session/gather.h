@@ -12,6 +12,10 @@ qn_status qn_feed_gather(void *batch, const qn_feed *feed, const int64_t *rows, 
 /* If a feed's samples are bytes until their last step, which normalizes them: how, and how the bytes lie. Else NULL. */
 const qn_recipe *qn_feed_recipe_for_bytes(qn_pixel_layout *layout, const qn_feed *feed);
 
+/* How many threads of the device's team to gather that many samples on. Starts the team of a GPU if it takes several.
+ */
+qn_status qn_threads_to_gather(int *threads, qn_device *device, int samples, size_t sample_bytes);
+
 /* Zero it first, and release it whatever happens. */
 typedef struct qn_gatherer {
     qn_feed *feed;

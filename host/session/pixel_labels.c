@@ -172,6 +172,13 @@ static qn_status resample(const qn_program *program, int slot, const stored_labe
     return QN_OK;
 }
 
+/* Several threads read at once, so a row of a file gets room of its own, which the caller frees. */
+static qn_status read_row(const void **values, void **room, const qn_named_array *array, int64_t row) {
+    if (array->tensor) return qn_array_row(values, array, row);
+    *values = *room = qn_alloc(qn_array_store_room_bytes(array->store), 1);
+    return *room ? qn_array_store_read_row_into(*room, array->store, row) : QN_ERR_NO_MEMORY;
+}
+
 static qn_status take_labels(const qn_program *program, int slot, stored_labels from) {
     const qn_label_form *form = &program->loss.form;
     const qn_named_array *mask = array_named(program, QN_LOSS_MASK);
@@ -179,9 +186,13 @@ static qn_status take_labels(const qn_program *program, int slot, stored_labels 
     qn_extent grid = extent_of(grid_of(&program->pixel_labels.output, form->class_axis));
     if (recipe && (int64_t)qn_extent_area(recipe->size) == program->pixel_labels.pixels) grid = recipe->size;
     if (form->is_one_hot) from.size = grid;
-    if (mask) QN_TRY(qn_array_row(&from.weights, mask, program->rows[slot] - program->chunk.first));
+    void *room = NULL;
     int *map = qn_alloc((size_t)grid.height + (size_t)grid.width, sizeof *map);
-    const qn_status status = map ? resample(program, slot, &from, grid, map) : QN_ERR_NO_MEMORY;
+    qn_status status = map ? QN_OK : QN_ERR_NO_MEMORY;
+    if (status == QN_OK && mask)
+        status = read_row(&from.weights, &room, mask, program->rows[slot] - program->chunk.first);
+    if (status == QN_OK) status = resample(program, slot, &from, grid, map);
+    qn_free(room);
     qn_free(map);
     return status;
 }
@@ -212,19 +223,29 @@ static qn_status take_sample(const qn_program *program, int slot) {
     stored_labels from = {.type = qn_array_type(array),
                           .size = extent_of(grid_of(qn_array_shape(array), QN_NO_CLASS_AXIS))};
     if (images && recipe_to_follow(program, &program->loss.form)) QN_TRY(check_size(from.size, images->file[row].path));
-    QN_TRY(qn_array_row(&from.values, array, row - program->chunk.first));
-    return take_labels(program, slot, from);
+    void *room = NULL;
+    qn_status status = read_row(&from.values, &room, array, row - program->chunk.first);
+    if (status == QN_OK) status = take_labels(program, slot, from);
+    qn_free(room);
+    return status;
+}
+
+static qn_status take_named_sample(const void *context, int slot, int thread) {
+    (void)thread;
+    const qn_program *program = context;
+    const qn_data *data = program->samples.data;
+    const qn_status status = take_sample(program, slot);
+    if (status == QN_OK) return QN_OK;
+    return qn_fail_in(status, "%s: %s", qn_data_name(data), qn_data_sample_name(data, program->rows[slot]).text);
 }
 
 qn_status qn_pixel_labels_gather(qn_program *program) {
-    const qn_data *data = program->samples.data;
-    for (int slot = 0; slot < program->batch; slot++) {
-        const qn_status status = take_sample(program, slot);
-        if (status != QN_OK)
-            return qn_fail_in(status, "%s: %s", qn_data_name(data),
-                              qn_data_sample_name(data, program->rows[slot]).text);
-    }
-    return QN_OK;
+    const qn_pixel_labels *labels = &program->pixel_labels;
+    qn_device *device = program->plans.device;
+    const size_t sample_bytes = (size_t)labels->pixels * (sizeof *labels->classes + sizeof *labels->weights);
+    int threads = 1;
+    QN_TRY(qn_threads_to_gather(&threads, device, program->batch, sample_bytes));
+    return qn_team_for_each(device->team, threads, program->batch, take_named_sample, program);
 }
 
 void qn_pixel_labels_release(qn_pixel_labels *labels) {

@@ -208,8 +208,9 @@ typedef void qn_listener(const qn_result *event, void *user);
 
 /* Lists the devices found, and why any back end has none. */
 QN_API qn_status qn_devices(qn_result **out);
-/* Options: "device", "threads", "distributed". `listener` may be NULL. With "distributed", the processes that mpirun
- * started share each qn_evaluate, qn_calibrate, qn_train and qn_quantize, and so all make the same calls. */
+/* Options: "device", "threads", "resident-share", "distributed". `listener` may be NULL. With "distributed", the
+ * processes that mpirun started share each qn_evaluate, qn_calibrate, qn_train and qn_quantize, and so all make the
+ * same calls. */
 QN_API qn_status qn_context_create(qn_context **out, const qn_options *options, qn_listener *listener, void *user);
 /* Makes the running job, or else the next, fail with QN_ERR_STOPPED after its current batch. Training saves its
  * "checkpoint" first. Any thread, a listener or a signal handler may call this. */

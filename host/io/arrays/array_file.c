@@ -30,7 +30,8 @@ bool qn_arrays_recognize(const uint8_t *start, uint64_t file_bytes) {
     return has_magic(start) || qn_data_bin_starts_so(start, file_bytes);
 }
 
-static qn_status open_in_place(qn_seekable *out, const qn_array_stream *stream) {
+static qn_status open_in_place(qn_seekable *out, uint64_t *start, const qn_array_stream *stream) {
+    *start = 0;
     return qn_seekable_open(out, stream->path);
 }
 

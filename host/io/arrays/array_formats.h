@@ -11,8 +11,8 @@ enum { QN_DEFLATE_MAX_RATIO = 1032 };
 typedef struct qn_array_stream {
     /* Reads up to `size` bytes, at most 2^30; fewer only at the end. */
     qn_status (*read)(size_t *got, void *handle, void *to, size_t size);
-    /* Opens the same bytes again, from their start, to be read at any offset. NULL if they are compressed. */
-    qn_status (*open_in_place)(qn_seekable *out, const struct qn_array_stream *stream);
+    /* Opens the same bytes again, to be read at any offset; they begin at *start. NULL if they are compressed. */
+    qn_status (*open_in_place)(qn_seekable *out, uint64_t *start, const struct qn_array_stream *stream);
     void *handle;
     const char *path;
     uint64_t member;    /* its index in the archive */

@@ -80,8 +80,9 @@ static qn_status leave_in_file(qn_array_store **out, qn_array_stream *stream, co
     const bool unpacks = !stream->open_in_place, uses_all = used == bytes_of(layout);
     if (unpacks && used > MOST_UNPACKED_BYTES)
         return qn_fail(QN_ERR_UNSUPPORTED, "it unpacks to %" PRIu64 " bytes, above the limit of 2^38", used);
-    store->start = unpacks ? 0 : stream->position;
-    QN_TRY(unpacks ? qn_seekable_open_scratch(&store->bytes, used) : stream->open_in_place(&store->bytes, stream));
+    QN_TRY(unpacks ? qn_seekable_open_scratch(&store->bytes, used)
+                   : stream->open_in_place(&store->bytes, &store->start, stream));
+    if (!unpacks) store->start += stream->position;
     if (unpacks || (stream->has_checksum && uses_all)) {
         QN_TRY(copy_values(unpacks ? &store->bytes : NULL, stream, used));
         if (uses_all) QN_TRY(expect_end(stream));

@@ -1,5 +1,5 @@
 /* NumPy's .npz: a zip archive with a member NAME.npy for each array. */
-#include <pthread.h>
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <zip.h>
@@ -43,39 +43,46 @@ static qn_status open_archive(zip_t **out, const char *path) {
     return status;
 }
 
-typedef struct stored_member {
-    zip_t *archive;
-    zip_file_t *file;
-    pthread_mutex_t lock;
-} stored_member;
+/* libzip does not say where a member lies, but leaves its file just after a byte that it has read. */
+static qn_status locate_byte(uint64_t *offset, zip_file_t *member, FILE *file, uint64_t index) {
+    uint8_t byte = 0;
+    if (zip_fseek(member, (zip_int64_t)index, SEEK_SET) != 0 || zip_fread(member, &byte, 1) != 1)
+        return fail_with(zip_file_get_error(member), "cannot seek");
+    *offset = (uint64_t)ftello(file) - 1;
+    return QN_OK;
+}
 
-static qn_status read_stored_member(const qn_seekable *from, void *to, size_t size, uint64_t offset) {
-    stored_member *member = from->handle;
-    pthread_mutex_lock(&member->lock);
-    const qn_status status =
-        zip_fseek(member->file, (zip_int64_t)offset, SEEK_SET) != 0
-            ? fail_with(zip_file_get_error(member->file), "cannot seek")
-            : qn_array_stream_read(&(qn_array_stream){.read = read_member_bytes, .handle = member->file}, to, size,
-                                   "the values");
-    pthread_mutex_unlock(&member->lock);
+/* Both ends are located, which would show it if libzip were to read ahead. */
+static qn_status locate_member(uint64_t *start, zip_t *archive, FILE *file, const qn_array_stream *stream) {
+    const uint64_t last = stream->position + stream->left - 1;
+    uint64_t end = 0;
+    zip_file_t *member = zip_fopen_index(archive, stream->member, 0);
+    if (!member) return fail_with(zip_get_error(archive), "cannot unpack");
+    qn_status status = locate_byte(start, member, file, 0);
+    if (status == QN_OK) status = locate_byte(&end, member, file, last);
+    zip_fclose(member);
+    if (status != QN_OK || end == *start + last) return status;
+    return qn_fail(QN_ERR_UNSUPPORTED, "libzip %s does not show where it lies; deflate it", zip_libzip_version());
+}
+
+/* Its bytes are then read from the archive's file itself, which several threads can do at once. */
+static qn_status open_stored_member(qn_seekable *out, uint64_t *start, const qn_array_stream *stream) {
+    QN_TRY(qn_seekable_open(out, stream->path));
+    FILE *file = fopen(stream->path, "rbe");
+    if (!file) return qn_fail(QN_ERR_INVALID, "cannot open: %s", strerror(errno));
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_filep_create(file, 0, -1, &error); /* which takes over the file */
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &error) : NULL;
+    const qn_status status = archive ? locate_member(start, archive, file, stream) : fail_with(&error, "cannot unpack");
+    if (archive)
+        zip_discard(archive);
+    else if (source)
+        zip_source_free(source);
+    else
+        fclose(file);
+    zip_error_fini(&error);
     return status;
-}
-
-static void close_stored_member(const qn_seekable *self) {
-    stored_member *member = self->handle;
-    if (member->file) zip_fclose(member->file);
-    if (member->archive) zip_discard(member->archive);
-    qn_free(member);
-}
-
-static qn_status open_stored_member(qn_seekable *out, const qn_array_stream *stream) {
-    stored_member *member = qn_alloc(1, sizeof *member);
-    if (!member) return QN_ERR_NO_MEMORY;
-    *member = (stored_member){.lock = PTHREAD_MUTEX_INITIALIZER};
-    *out = (qn_seekable){.read = read_stored_member, .close = close_stored_member, .handle = member};
-    QN_TRY(open_archive(&member->archive, stream->path));
-    member->file = zip_fopen_index(member->archive, stream->member, 0);
-    return member->file ? QN_OK : fail_with(zip_get_error(member->archive), "cannot unpack");
 }
 
 typedef struct archive_reader {

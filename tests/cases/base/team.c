@@ -1,4 +1,4 @@
-/* The threads of the cpu back end. */
+/* The team of threads. */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier): for the default attributes of threads */
 #include <pthread.h>
 #include <sched.h>

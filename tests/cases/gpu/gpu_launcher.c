@@ -64,6 +64,25 @@ GPU_TEST(GpuLauncher, UploadsMoreThanItsStagingHolds) {
     for (int i = 0; i < written; i++) CHECK_THAT(host[i] == QN_MIN(i / SHIFT + 1, UPLOADS), "byte %d is wrong", i);
 }
 
+/* The same for memory that the caller fills, in sizes that first need larger blocks, and then reuse them. */
+GPU_TEST(GpuLauncher, StagesMoreThanItsStagingHolds) {
+    enum { UPLOADS = 6, BYTES = 65 << 20, SHIFT = 5 };
+    qn_gpu *gpu = gpu_open(device_name);
+    const qn_mem memory = gpu_allocate(gpu, BYTES + UPLOADS * SHIFT);
+    for (int i = 0; i < UPLOADS; i++) {
+        const qn_mem to = {memory.buffer, (size_t)i * SHIFT};
+        const size_t bytes = i == 0 ? QN_STAGING_BYTES + 1 : BYTES;
+        void *staged = NULL;
+        CHECK_OK(qn_mem_stage(&staged, to, bytes));
+        memset(staged, i + 1, SHIFT);
+        CHECK_OK(qn_mem_send(to, bytes));
+    }
+    CHECK(gpu->large_uploads.count <= 3);
+    uint8_t seen[UPLOADS * SHIFT];
+    CHECK_OK(qn_mem_download(seen, memory, sizeof seen));
+    for (int i = 0; i < UPLOADS * SHIFT; i++) CHECK_THAT(seen[i] == i / SHIFT + 1, "byte %d is wrong", i);
+}
+
 /* The second upload crosses the bus on another stream, and yet must not reach the launch before it. */
 CUDA_TEST(GpuLauncher, RelaysLargeUploadsInOrder) {
     enum { COUNT = 1 << 17 };

@@ -4,6 +4,7 @@
 
 #include "harness/compiled.h"
 #include "harness/files.h"
+#include "jobs/inference.h"
 
 enum { THREADS = 3, SAMPLES = 7, BATCH = 3 };
 
@@ -142,6 +143,42 @@ QN_DEVICE_TEST(BatchUpload, ThreadsShareTheGathering) {
     check_both_ways(context, model, leave_in_file(stored_array(QN_I16, (qn_shape){2, {SAMPLES, 66000}}, "")), 264000);
 }
 
+/* 36 MiB, which is more than one piece. */
+QN_DEVICE_TEST(BatchUpload, ALargeBatchGoesInPieces) {
+    enum { LENGTH = 3 << 20 };
+    qn_context *context = threaded_context(device_name);
+    qn_tensor *x = NULL;
+    CHECK_OK(qn_tensor_zeros(&x, QN_F32, &(qn_shape){2, {BATCH, LENGTH}}));
+    float *values = qn_test_own_tensor(x)->values;
+    for (int i = 0; i < BATCH * LENGTH; i += 1021) values[i] = (float)i;
+    qn_data *data = qn_test_data("");
+    CHECK_OK(qn_data_add(data, "x", x));
+    context->device->config.resident_share = 0;
+    qn_program *program = plan(context, "input x[?,3145728]; y = Identity x", data, BATCH);
+    CHECK_OK(load(program, (int64_t[]){2, 0, 1}));
+    const float *loaded = qn_test_program_tensor(program, "x")->values;
+    for (int64_t i = 0; i < BATCH; i++)
+        CHECK(memcmp((const char *)(loaded + i * LENGTH), (const char *)(values + (i + 2) % BATCH * LENGTH),
+                     LENGTH * sizeof(float)) == 0);
+}
+
+QN_DEVICE_TEST(BatchUpload, ThreadsShareTheLabelsOfPixels) {
+    enum { PIXELS = 200 * 200 };
+    CHECK_OK(qn_data_save(qn_test_data("x[3,1,200,200] labels:uint8[3,200,200]{0,1,1,255,0,1,0}"),
+                          qn_test_temp_path("data.npz")));
+    qn_job job = {.context = threaded_context(device_name), .options = qn_test_options("")};
+    CHECK_OK(qn_samples_all(&job.samples, leave_in_file(load_data("data.npz", ""))));
+    qn_program *program = qn_test_program();
+    CHECK_OK(qn_inference_create_sharded(program, &job,
+                                         qn_test_model("input x[?,1,200,200]; y = Concat x x axis=1")->graph, BATCH));
+    CHECK_OK(load(program, (int64_t[]){2, 0, 1}));
+    for (int i = 0; i < BATCH * PIXELS; i++) {
+        const int phase = (i + 2 * PIXELS) % (BATCH * PIXELS) % 7;
+        CHECK(program->pixel_labels.classes[i] == (phase == 1 || phase == 2 || phase == 5));
+        CHECK(program->pixel_labels.weights[i] == (float)(phase != 3));
+    }
+}
+
 QN_DEVICE_TEST(BatchUpload, TheFirstNaNInOrderIsReportedEachTimeItIsMet) {
     const char *model = "input x[?,66000]; y = Relu x";
     const qn_data *data = stored_array(QN_F32, (qn_shape){2, {SAMPLES, 66000}}, "");
@@ -220,4 +257,24 @@ QN_DEVICE_TEST(BatchUpload, TrainingDoesNotDependOnTheWay) {
     CHECK_EQ(context->device->resident_bytes, 0);
     context->device->config.resident_share = 0;
     CHECK(qn_test_same_model(resident, qn_test_trained(NULL, context, model, data, "steps=7 batch=4")));
+}
+
+/* Each step sends 4 samples of 75 elements or their 4 indices, and 4 labels. */
+QN_DEVICE_TEST(BatchUpload, BenchSaysWhichWayItMeasured) {
+    qn_context *context = threaded_context(device_name);
+    if (context->device->is_simulated || strcmp(device_name, "ref") == 0) qn_test_skip("it has no way to measure");
+    const qn_model *model = qn_test_model(CONV(3, 5) "; g = GlobalAveragePool y; f = Flatten g");
+    for (int i = 0; i < 4; i++) {
+        const bool as_bytes = i % 2, keeps = i / 2 && context->device->has_launcher;
+        qn_result *result = NULL;
+        context->device->config.resident_share = i / 2 ? 0.25 : 0;
+        CHECK_OK(qn_bench(&result, context, model,
+                          qn_test_options(qn_test_format("mode=float steps=1 batch=4 samples=30 bytes=%s",
+                                                         as_bytes ? "true" : "false"))));
+        qn_test_own_result(result);
+        CHECK_TEXT(result, "loading.way", keeps ? "resident" : "streamed");
+        CHECK_NUMBER(result, "loading.samples", 30);
+        CHECK_NUMBER(result, "loading.as_bytes", as_bytes);
+        CHECK_NUMBER(result, "loading.bytes_per_step", 16 + (keeps ? 16 : as_bytes ? 300 : 1200));
+    }
 }
