@@ -3,7 +3,7 @@
 
 #include "jobs/jobs.h"
 
-/* Verification keeps every tensor of a batch, and training many of them. */
+/* Training keeps many tensors of a batch, and verification all of them if it is to dump a mismatch. */
 #define MOST_ACTIVATION_BYTES 0x1p31
 
 static qn_status fit_copy(qn_graph **copy, int *batch, const qn_job *job, const qn_graph *model) {

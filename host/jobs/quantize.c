@@ -11,7 +11,7 @@
 
 enum { LEAST_VERIFIED = 100 };
 
-/* Verification runs a model five times on each sample; this keeps it to minutes on a few cores. */
+/* Verification runs a model four times on each sample; this keeps it to minutes on a few cores. */
 #define VERIFY_MULTIPLY_BUDGET 4e11
 
 typedef struct quantization {
@@ -24,7 +24,7 @@ typedef struct quantization {
     qn_candidate chosen; /* by the search */
     qn_options *own;     /* the evaluation's, once its batch size has been changed */
     qn_delivery delivery;
-    json_t *result;
+    json_t *result, *verification;
 } quantization;
 
 /* A rehearsal, which only tries whether a smaller batch fits the device, has one batch of samples and holds none out.
@@ -103,16 +103,17 @@ static qn_status export_model(quantization *q) {
     return qn_delivery_stage(&q->from_file, &q->delivery, q->exported);
 }
 
-static qn_status verify(json_t **out, quantization *q) {
+/* `int8` may be NULL; see qn_baseline. */
+static qn_status verify(quantization *q, qn_score *int8) {
     const qn_options *options = q->evaluation.options;
-    const qn_baseline baseline = {&q->evaluation, q->model, &q->reference};
+    const qn_baseline baseline = {&q->evaluation, q->model, &q->reference, int8};
     const int64_t all = q->evaluation.samples.count;
     const int64_t asked =
         qn_option_is(options, "verify-samples", "all") ? all : qn_option_int(options, "verify-samples");
     qn_job job;
     QN_TRY(qn_job_within_budget(&job, &q->evaluation, q->from_file, VERIFY_MULTIPLY_BUDGET,
                                 asked ? asked : LEAST_VERIFIED, asked ? asked : all));
-    return qn_job_verify_against(out, &job, q->prepared, q->from_file, &baseline);
+    return qn_job_verify_against(&q->verification, &job, q->prepared, q->from_file, &baseline);
 }
 
 /* A report should show the layers that the search has left in float as they were when they did harm. */
@@ -140,9 +141,9 @@ static qn_status search(quantization *q) {
 
 static qn_status verify_and_deliver(json_t **out, void *state) {
     quantization *q = state;
-    json_t *verification = NULL;
-    QN_TRY(qn_record(q->result, "verify", &verification, verify(&verification, q)));
-    const bool has_passed = json_is_true(json_object_get(verification, "ok")) &&
+    if (!q->verification) QN_TRY(verify(q, NULL));
+    QN_TRY(qn_json_set(q->result, "verify", json_incref(q->verification)));
+    const bool has_passed = json_is_true(json_object_get(q->verification, "ok")) &&
                             !json_is_false(json_object_get(json_object_get(q->result, "gate"), "ok"));
     QN_TRY(qn_delivery_decide(&q->delivery, q->result, has_passed));
     QN_TRY(qn_report_quantization(q->result, &q->evaluation, q->model, q->prepared));
@@ -213,10 +214,12 @@ static qn_status evaluate_float(quantization *q) {
                      qn_describe_score(&score, q->evaluation.context->device, &q->reference.score, false));
 }
 
+/* Verification runs the model on the first of the same samples, so a rank that is alone tries to do both at once. */
 static qn_status evaluate_int8(quantization *q) {
     json_t *score = NULL, *gate = NULL;
-    qn_score int8;
-    QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
+    qn_score int8 = {0};
+    if (qn_rank_count(q->training.context->ranks) == 1) QN_TRY(verify(q, &int8));
+    if (int8.samples == 0) QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
     QN_TRY(qn_record(q->result, "int8", &score, qn_describe_score(&score, q->evaluation.context->device, &int8, true)));
     return qn_record(q->result, "gate", &gate, qn_describe_gate(&gate, &int8, &q->reference, q->evaluation.options));
 }
@@ -252,5 +255,6 @@ qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const
     qn_graph_destroy(q.exported);
     qn_graph_destroy(q.from_file);
     json_decref(q.result);
+    json_decref(q.verification);
     return status;
 }

@@ -61,18 +61,19 @@ void qn_reference_release(qn_reference *r) {
 }
 
 typedef struct comparing {
-    qn_program program;
+    qn_program *program;
     float *outputs;
     size_t capacity;
-    qn_runner *runner; /* may be NULL */
+    qn_runner *runner; /* one of these two at most */
+    qn_batch_step *step;
     void *state;
 } comparing;
 
 static qn_status run_model(comparing *c, int count) {
-    QN_TRY(qn_reserve(&c->outputs, &c->capacity, qn_output_count(&c->program) + 1, sizeof(float)));
-    if (c->runner) return c->runner(c->outputs, &c->program, count, c->state);
-    QN_TRY(qn_plan_run(c->program.plan));
-    return qn_read_outputs(c->outputs, &c->program);
+    QN_TRY(qn_reserve(&c->outputs, &c->capacity, qn_output_count(c->program) + 1, sizeof(float)));
+    if (c->runner) return c->runner(c->outputs, c->program, count, c->state);
+    QN_TRY(c->step ? c->step(count, c->state) : qn_plan_run(c->program->plan));
+    return qn_read_outputs(c->outputs, c->program);
 }
 
 static qn_status fail_to_pair(const qn_reference *r, bool has_same_samples) {
@@ -84,7 +85,7 @@ static qn_status fail_to_pair(const qn_reference *r, bool has_same_samples) {
 
 static qn_status compare(qn_score *out, qn_reference *r, comparing *c, const char *stage) {
     const qn_job *job = &r->job;
-    qn_program *program = &c->program;
+    qn_program *program = c->program;
     qn_tally tally;
     uint32_t fingerprint = 0;
     size_t place = 0;
@@ -114,15 +115,27 @@ static qn_status compare(qn_score *out, qn_reference *r, comparing *c, const cha
     return qn_tally_finish(out, &tally);
 }
 
+static qn_status note_and_compare(qn_score *out, qn_reference *r, const qn_graph *model, comparing c,
+                                  const char *stage) {
+    if (stage && !c.runner) qn_note_float_layers(&r->job, model, c.program->graph);
+    const qn_status status = compare(out, r, &c, stage);
+    qn_free(c.outputs);
+    return status;
+}
+
+qn_status qn_reference_compare_on(qn_score *out, qn_reference *r, const qn_graph *model, qn_program *program,
+                                  qn_batch_step *step, void *state, const char *stage) {
+    return note_and_compare(out, r, model, (comparing){.program = program, .step = step, .state = state}, stage);
+}
+
 qn_status qn_reference_compare_with(qn_score *out, qn_reference *r, const qn_graph *model, qn_runner *runner,
                                     void *state, const char *stage) {
-    comparing c = {.runner = runner, .state = state};
+    qn_program program = {0};
+    const comparing c = {.program = &program, .runner = runner, .state = state};
     *out = (qn_score){0};
-    qn_status status = qn_inference_create_sharded(&c.program, &r->job, model, r->batch);
-    if (status == QN_OK && stage && !runner) qn_note_float_layers(&r->job, model, c.program.graph);
-    if (status == QN_OK) status = compare(out, r, &c, stage);
-    qn_program_release(&c.program);
-    qn_free(c.outputs);
+    qn_status status = qn_inference_create_sharded(&program, &r->job, model, r->batch);
+    if (status == QN_OK) status = note_and_compare(out, r, model, c, stage);
+    qn_program_release(&program);
     return status;
 }
 

@@ -32,6 +32,13 @@ typedef qn_status qn_runner(float *outputs, const qn_program *program, int sampl
 qn_status qn_reference_compare_with(qn_score *out, qn_reference *reference, const qn_graph *model, qn_runner *runner,
                                     void *state, const char *stage);
 
+/* Leaves the program, which has a batch loaded, as qn_plan_run would. */
+typedef qn_status qn_batch_step(int samples, void *state);
+/* The same comparison on a program that the caller has made of the model, for the reference's samples and batch, and
+ * runs itself. */
+qn_status qn_reference_compare_on(qn_score *out, qn_reference *reference, const qn_graph *model, qn_program *program,
+                                  qn_batch_step *step, void *state, const char *stage);
+
 /* Tells the listener how far a pass has come, and its mean loss so far. */
 void qn_report_pass(qn_progress *progress, const qn_tally *tally);
 

@@ -2,7 +2,8 @@
 #include "ref/epilogue.h"
 #include "ref/indexing.h"
 
-/* The gradients sum this many neighbouring input channels at a time, which keeps their reads contiguous. */
+/* The gradients sum this many neighbouring input channels at a time, which keeps their reads contiguous. The integer
+ * form sums as many output channels, which share the work of finding each tap. */
 enum { CHANNEL_BLOCK = 64 };
 
 static int group_inputs(const qn_conv_params *p) { return p->in_channels / p->groups; }
@@ -120,21 +121,33 @@ void qn_ref_conv_grad_weight(const qn_conv_params *p, qn_conv_grad_weight_argume
     }
 }
 
-/* Padding holds the zero point, so it adds nothing. Unsigned sums are modulo 2^32, as the contract has them. */
-static uint32_t integer_window_sum(const qn_conv_params *p, const uint8_t *x, int32_t x_zero, const int8_t *w,
-                                   ref_pixel output, int channel) {
-    const int first = first_input(p, channel), depth = group_inputs(p);
+/* A code less its zero point fits 16 bits, in which compilers vectorize this. Unsigned sums are modulo 2^32, as the
+ * contract has them. */
+static uint32_t sum_products(const uint8_t *inputs, int16_t zero, const int8_t *weights, int count) {
     uint32_t sum = 0;
+    for (int c = 0; c < count; c++) sum += (uint32_t)((int16_t)(inputs[c] - zero) * weights[c]);
+    return sum;
+}
+
+/* Output channels `first` to `first + count - 1` of one pixel. Padding holds the zero point, so it adds nothing. */
+static void integer_window_sums(uint32_t *sums, const qn_conv_params *p, const qn_qconv_arguments *arg,
+                                ref_pixel output, int first, int count) {
+    const int depth = group_inputs(p), outputs = group_outputs(p);
+    const int64_t filter = weights_at(p, 1, 0, 0);
+    const int16_t zero = (int16_t)*arg->x_zero;
+    for (int k = 0; k < count; k++) sums[k] = (uint32_t)(arg->bias ? arg->bias[first + k] : 0);
     for (int i = 0; i < p->window.kernel_h; i++) {
         for (int j = 0; j < p->window.kernel_w; j++) {
             const int64_t pixel = ref_input_index(&p->window, ref_tap(&p->window, output, i, j));
             if (pixel < 0) continue;
-            const uint8_t *inputs = x + pixel * p->in_channels + first;
-            const int8_t *weights = w + weights_at(p, channel, i, j);
-            for (int c = 0; c < depth; c++) sum += (inputs[c] - (uint32_t)x_zero) * (uint32_t)weights[c];
+            const uint8_t *inputs = arg->x + pixel * p->in_channels + first_input(p, first);
+            const int8_t *weights = arg->w + weights_at(p, first, i, j);
+            for (int k = 0, left_in_group = outputs - first % outputs; k < count; k++) {
+                sums[k] += sum_products(inputs, zero, weights + k * filter, depth);
+                if (--left_in_group == 0) inputs += depth, left_in_group = outputs;
+            }
         }
     }
-    return sum;
 }
 
 static float requantize(int32_t sum, float unit, float output_scale) { return (float)sum * (unit / output_scale); }
@@ -142,7 +155,7 @@ static float requantize(int32_t sum, float unit, float output_scale) { return (f
 void qn_ref_qconv(const qn_qconv_params *p, qn_qconv_arguments arg) {
     const qn_conv_params *conv = &p->conv;
     const float x_scale = *arg.x_scale;
-    const int32_t x_zero = *arg.x_zero;
+    uint32_t sums[CHANNEL_BLOCK];
     const bool to_codes = arg.epilogue.scale != NULL;
     const ref_epilogue epilogue =
         to_codes ? qn_ref_epilogue_begin(arg.epilogue, p->bounds, QN_CODE_U8) : (ref_epilogue){0};
@@ -150,8 +163,10 @@ void qn_ref_qconv(const qn_qconv_params *p, qn_qconv_arguments arg) {
     for (int pixel = 0; pixel < ref_output_pixels(&conv->window); pixel++) {
         const ref_pixel output = ref_pixel_at(pixel, conv->window.out_h, conv->window.out_w);
         for (int channel = 0; channel < conv->out_channels; channel++, index++) {
-            const uint32_t products = integer_window_sum(conv, arg.x, x_zero, arg.w, output, channel);
-            const int32_t sum = (int32_t)(products + (uint32_t)(arg.bias ? arg.bias[channel] : 0));
+            if (channel % CHANNEL_BLOCK == 0)
+                integer_window_sums(sums, conv, &arg, output, channel,
+                                    QN_MIN(CHANNEL_BLOCK, conv->out_channels - channel));
+            const int32_t sum = (int32_t)sums[channel % CHANNEL_BLOCK];
             const float unit = x_scale * arg.w_scale[p->per_channel ? channel : 0];
             if (arg.sums) arg.sums[index] = sum;
             if (to_codes)

@@ -20,6 +20,7 @@ from growth import time_batches, time_graph_sizes  # noqa: E402
 from inference import compare_inference  # noqa: E402
 from locations import SAMPLE_MODELS, SAMPLES  # noqa: E402
 from training import compare_memory, compare_training  # noqa: E402
+from verification import time_verification  # noqa: E402
 from workloads import RESNETS, Bench  # noqa: E402
 
 ROWS = {
@@ -27,6 +28,7 @@ ROWS = {
     "memory": compare_memory,
     "inference": compare_inference,
     "calibration": compare_calibration,
+    "verification": time_verification,
     "batches": time_batches,
     "nodes": time_graph_sizes,
 }

@@ -30,7 +30,7 @@ qn_status qn_evidence_write(json_t *details, const qn_arrays *evidence, const ch
 typedef struct qn_verification {
     const qn_job *job;
     const qn_graph *prepared, *int8;
-    qn_program *deployed;        /* the int8 model on the job's device, at the job's batch */
+    qn_program *deployed;        /* the int8 model on the job's device, at its batch; it may have further samples */
     double tolerance;            /* for mean losses that need not be equal */
     const qn_baseline *baseline; /* may be NULL */
     const qn_runtime *runtime;
@@ -38,19 +38,41 @@ typedef struct qn_verification {
     const char *why_no_runtime; /* NULL if the model can be tried in it */
 } qn_verification;
 
-typedef qn_status qn_check(qn_finding *finding, json_t *details, const qn_verification *verification);
+/* A check at work. */
+typedef struct qn_checking {
+    const struct qn_check *check;
+    const qn_verification *verification;
+    qn_finding finding;
+    json_t *details;
+    void *state; /* zeroed at first */
+} qn_checking;
+
+/* Only `key` and `finish` are required. A check with `after_run` takes part in the pass through the samples. Its next
+ * three hooks are then called for each batch that the deployed program has loaded, with the number of samples. */
+typedef struct qn_check {
+    const char *key;
+    size_t state_size;
+    qn_status (*begin)(qn_checking *checking);
+    /* May run the deployed program on other codes than its own. */
+    qn_status (*before_run)(qn_checking *checking, int samples);
+    /* Makes the deployed program's own run. One check at most has this. */
+    qn_status (*run)(qn_checking *checking, int samples);
+    qn_status (*after_run)(qn_checking *checking, int samples);
+    qn_status (*finish)(qn_checking *checking);
+    void (*release)(void *state);
+} qn_check;
 
 /* Each bias scale is the input's scale times the weights', no int32 sum can overflow, and no pair of weights can
  * saturate. */
-qn_check qn_check_layers;
+extern const qn_check qn_check_layers;
 /* The int8 model is the prepared one. */
-qn_check qn_check_freeze;
+extern const qn_check qn_check_freeze;
 /* The device computes what ref does. */
-qn_check qn_check_kernels;
+extern const qn_check qn_check_kernels;
 /* The integer kernels compute what the file says. */
-qn_check qn_check_simulation;
+extern const qn_check qn_check_simulation;
 /* The target's runtime computes what quench does. */
-qn_check qn_check_runtime;
+extern const qn_check qn_check_runtime;
 
 /* Sets the runtime and its library, or else why the model cannot be tried there. */
 qn_status qn_load_runtime(qn_verification *verification);

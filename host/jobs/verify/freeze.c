@@ -1,6 +1,4 @@
 /* The prepared model, which quantizes its float weights on the device, against the codes in the int8 model. */
-#include <math.h>
-
 #include "jobs/verify/drift.h"
 #include "jobs/verify/lockstep.h"
 #include "quant/stage.h"
@@ -10,6 +8,8 @@ typedef struct freeze_check {
     qn_program inexact;  /* as it was trained, where that is not the deployed arithmetic */
     qn_graph *corrected; /* the prepared model after the bias correction that the int8 model records */
     qn_lockstep lockstep;
+    qn_drift drift;
+    qn_view batch;
 } freeze_check;
 
 static void compare_tensors(qn_finding *finding, const qn_node *layer, const char *name, const qn_tensor *implied,
@@ -60,18 +60,25 @@ static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn
     return QN_OK;
 }
 
-static qn_status run_alone(int *count, qn_program *program, int64_t first) {
-    QN_TRY(qn_program_load_from(program, first, count));
-    return qn_plan_run(program->plan);
+/* Where the two differ, the lockstep run overwrites the prepared model's tensor with the int8 model's. After such a
+ * mismatch the prepared model runs again alone, to give its own loss. */
+static qn_status run_both(qn_checking *c, int samples) {
+    freeze_check *check = c->state;
+    const qn_program *deployed = c->verification->deployed;
+    const int64_t mismatches = check->lockstep.mismatches;
+    if (!check->prepared.plan) return qn_plan_run(deployed->plan);
+    QN_TRY(qn_share_batch(&check->prepared, deployed, &check->batch));
+    QN_TRY(qn_lockstep_run(&check->lockstep, 1, samples));
+    return check->lockstep.mismatches > mismatches ? qn_plan_run(check->prepared.plan) : QN_OK;
 }
 
-/* Where the two differ, the lockstep run overwrites the int8 model's tensor with the prepared model's. After such a
- * mismatch the int8 model runs again alone, to give its own loss. */
-static qn_status run_batch(int *count, freeze_check *check, qn_program *deployed, int64_t first) {
-    const int64_t mismatches = check->lockstep.mismatches;
-    if (check->prepared.plan) QN_TRY(qn_lockstep_run_from(&check->lockstep, first, count));
-    if (!check->prepared.plan || check->lockstep.mismatches > mismatches) QN_TRY(run_alone(count, deployed, first));
-    return check->inexact.plan ? run_alone(count, &check->inexact, first) : QN_OK;
+static qn_status add_drift(qn_checking *c, int samples) {
+    freeze_check *check = c->state;
+    if (check->inexact.plan) {
+        QN_TRY(qn_share_batch(&check->inexact, c->verification->deployed, &check->batch));
+        QN_TRY(qn_plan_run(check->inexact.plan));
+    }
+    return qn_drift_add(&check->drift, samples);
 }
 
 static qn_status plan_prepared(qn_program *program, const qn_verification *v, const qn_graph *prepared,
@@ -82,7 +89,7 @@ static qn_status plan_prepared(qn_program *program, const qn_verification *v, co
                : qn_fail(QN_ERR_INVALID, "the two models have different fixed batch sizes");
 }
 
-static qn_status begin(qn_finding *finding, const qn_verification *v, freeze_check *check) {
+static qn_status plan_programs(qn_finding *finding, const qn_verification *v, freeze_check *check) {
     const qn_compile_config as_trained = qn_evaluation_config(v->prepared);
     if (qn_target_for(v->prepared)->freezing_rounds) {
         QN_TRY(qn_compare_with_refrozen(finding, &check->corrected, v));
@@ -92,37 +99,42 @@ static qn_status begin(qn_finding *finding, const qn_verification *v, freeze_che
     if (as_trained.simulated) QN_TRY(plan_prepared(&check->inexact, v, v->prepared, as_trained));
     QN_TRY(compare_constants(finding, &check->prepared, v->deployed));
     const qn_lockstep_rules rules = {
-        .floats_equal = true, .leader = "the prepared model", .follower = "the int8 model"};
+        .floats_equal = true, .subject = "the prepared model", .reference = "the int8 model"};
     return qn_lockstep_begin(&check->lockstep, &check->prepared, v->deployed, rules, finding);
 }
 
-static qn_status run_check(qn_finding *finding, json_t *details, const qn_verification *v, freeze_check *check) {
-    const qn_job *job = v->job;
-    qn_program *deployed = v->deployed;
-    QN_TRY(begin(finding, v, check));
-    qn_progress progress = qn_progress_begin(job->context, "verifying freeze", "samples", job->samples.count);
-    qn_drift drift;
-    QN_TRY(qn_drift_begin(&drift, deployed, check->inexact.plan ? &check->inexact : &check->prepared));
-    for (int64_t done = 0; done < job->samples.count;) {
-        int count = 0;
-        QN_TRY(run_batch(&count, check, deployed, done));
-        QN_TRY(qn_drift_add(&drift, count));
-        qn_progress_update(&progress, done += count, NAN);
-    }
+static qn_status begin(qn_checking *c) {
+    freeze_check *check = c->state;
+    QN_TRY(plan_programs(&c->finding, c->verification, check));
+    return qn_drift_begin(&check->drift, c->verification->deployed,
+                          check->inexact.plan ? &check->inexact : &check->prepared);
+}
+
+static qn_status finish(qn_checking *c) {
+    const qn_verification *v = c->verification;
+    freeze_check *check = c->state;
+    json_t *details = c->details;
     /* On the deployed arithmetic, the lockstep run has already failed any output that differs. */
-    QN_TRY(qn_drift_judge(finding, details, &drift, check->inexact.plan ? v->tolerance : 0));
-    QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(drift.worst_batch_gap)));
+    QN_TRY(qn_drift_judge(&c->finding, details, &check->drift, check->inexact.plan ? v->tolerance : 0));
+    QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(check->drift.worst_batch_gap)));
     QN_TRY(qn_json_set(details, "arithmetic", json_string(qn_is_simulated(v->prepared) ? "simulated" : "integer")));
     QN_TRY(qn_json_set(details, "values", json_integer(check->lockstep.values)));
     return qn_json_set(details, "mismatches", json_integer(check->lockstep.mismatches));
 }
 
-qn_status qn_check_freeze(qn_finding *finding, json_t *details, const qn_verification *v) {
-    freeze_check check = {0};
-    const qn_status status = run_check(finding, details, v, &check);
-    qn_lockstep_release(&check.lockstep);
-    qn_program_release(&check.prepared);
-    qn_program_release(&check.inexact);
-    qn_graph_destroy(check.corrected);
-    return status;
+static void release(void *state) {
+    freeze_check *check = state;
+    qn_lockstep_release(&check->lockstep);
+    qn_program_release(&check->prepared);
+    qn_program_release(&check->inexact);
+    qn_graph_destroy(check->corrected);
+    qn_free(check->batch.room);
 }
+
+const qn_check qn_check_freeze = {.key = "freeze",
+                                  .state_size = sizeof(freeze_check),
+                                  .begin = begin,
+                                  .run = run_both,
+                                  .after_run = add_drift,
+                                  .finish = finish,
+                                  .release = release};

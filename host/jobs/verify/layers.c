@@ -116,8 +116,10 @@ static qn_status check_pairs(qn_finding *finding, json_t *details, const qn_veri
     return QN_OK;
 }
 
-qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verification *v) {
-    json_t *each = json_array();
+static qn_status check_layers(qn_checking *c) {
+    const qn_verification *v = c->verification;
+    qn_finding *finding = &c->finding;
+    json_t *details = c->details, *each = json_array();
     double least = 31;
     int count = 0;
     QN_TRY(qn_json_set(details, "headroom", each));
@@ -141,3 +143,5 @@ qn_status qn_check_layers(qn_finding *finding, json_t *details, const qn_verific
     QN_TRY(qn_json_set(details, "count", json_integer(count)));
     return qn_json_set(details, "headroom_bits", qn_json_real(least));
 }
+
+const qn_check qn_check_layers = {.key = "layers", .finish = check_layers};

@@ -3,15 +3,18 @@
 #include <math.h>
 #include <string.h>
 
-/* Floats that are summed in another order may differ by this fraction of the tensor's largest magnitude. */
-#define FLOAT_TOLERANCE 1e-4
+enum { LEAST_BYTES_FOR_A_THREAD = 1 << 16 };
+
+/* Where the reference's tensor is, while the subject has yet to compute its own. */
+typedef enum whereabouts { NOWHERE, IN_PLAN, RECORDED } whereabouts;
 
 typedef struct qn_pair {
-    const qn_value *leading, *following;
+    const qn_value *value, *twin; /* the subject's, and the reference's */
     const qn_node *layer;
-    bool is_close_enough; /* floats that need not be equal */
-    bool per_sample;      /* its first axis counts samples */
-    char *recorded;       /* the leader's last result, in its own layout */
+    qn_closeness closeness;
+    bool per_sample; /* its first axis counts samples */
+    whereabouts waits;
+    char *record; /* of the twin, in the value's layout; NULL until one is needed */
 } qn_pair;
 
 static bool holds_codes(const qn_value *value) {
@@ -25,99 +28,75 @@ bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, i
     return qn_shape_equal(&expected, other);
 }
 
-static qn_status add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
-    const qn_value *twin = qn_graph_find(l->follower->graph, value->name);
-    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output) return QN_OK;
+static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
+    const qn_value *twin = qn_graph_find(l->reference->graph, value->name);
+    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output) return;
     /* A position in a flattened batch depends on its sample's place. What is gathered from there is compared. */
-    if (value->type == QN_I64 && !value->is_output && l->leader->batch != l->follower->batch) return QN_OK;
-    const bool per_sample = twin && qn_follows_batch(&value->shape, l->leader->batch, &twin->shape, l->follower->batch);
+    if (value->type == QN_I64 && !value->is_output && l->subject->batch != l->reference->batch) return;
+    const bool per_sample =
+        twin && qn_follows_batch(&value->shape, l->subject->batch, &twin->shape, l->reference->batch);
     if (!twin || twin->type != value->type || !(per_sample || qn_shape_equal(&value->shape, &twin->shape))) {
         if (value->is_output && !l->finding->failed)
-            qn_finding_set(l->finding, layer, "%s has no output '%s' of that type and shape", l->rules.follower,
+            qn_finding_set(l->finding, layer, "%s has no output '%s' of that type and shape", l->rules.reference,
                            value->name);
-        return QN_OK;
+        return;
     }
+    if (!twin->producer || qn_plan_is_constant(l->reference->plan, twin)) return; /* no run computes it */
     const bool is_exact =
         holds_codes(value) || l->rules.floats_equal || (l->rules.every_tensor && layer->op->flags & QN_OP_EXACT);
+    const qn_closeness closeness = {value->type, holds_codes(value), l->rules.allowance,
+                                    qn_type_is_float(value->type) && !is_exact};
     qn_pair *pair = &l->pairs[l->pair_count++];
-    *pair = (qn_pair){
-        value, twin, layer, qn_type_is_float(value->type) && !is_exact, per_sample, qn_alloc(qn_value_bytes(value), 1)};
-    l->of_leader[value->id] = l->of_follower[twin->id] = pair;
-    return pair->recorded ? QN_OK : QN_ERR_NO_MEMORY;
+    *pair = (qn_pair){.value = value, .twin = twin, .layer = layer, .closeness = closeness, .per_sample = per_sample};
+    l->of_subject[value->id] = l->of_reference[twin->id] = pair;
 }
 
-qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *leader, qn_program *follower, qn_lockstep_rules rules,
+qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *subject, qn_program *reference, qn_lockstep_rules rules,
                             qn_finding *finding) {
-    *l = (qn_lockstep){.leader = leader, .follower = follower, .rules = rules, .finding = finding};
-    l->pairs = qn_alloc((size_t)leader->graph->value_count, sizeof(qn_pair));
-    l->of_leader = qn_alloc((size_t)leader->graph->value_count, sizeof(qn_pair *));
-    l->of_follower = qn_alloc((size_t)follower->graph->value_count, sizeof(qn_pair *));
-    if (!l->pairs || !l->of_leader || !l->of_follower) return QN_ERR_NO_MEMORY;
-    for (size_t n = 0; n < qn_plan_node_count(leader->plan); n++) {
-        const qn_node *node = qn_plan_node(leader->plan, n);
+    *l = (qn_lockstep){.subject = subject, .reference = reference, .rules = rules, .finding = finding};
+    l->pairs = qn_alloc((size_t)subject->graph->value_count, sizeof(qn_pair));
+    l->of_subject = qn_alloc((size_t)subject->graph->value_count, sizeof(qn_pair *));
+    l->of_reference = qn_alloc((size_t)reference->graph->value_count, sizeof(qn_pair *));
+    l->gaps = qn_alloc((size_t)reference->batch, sizeof(qn_gap));
+    if (!l->pairs || !l->of_subject || !l->of_reference || !l->gaps) return QN_ERR_NO_MEMORY;
+    for (size_t n = 0; n < qn_plan_node_count(subject->plan); n++) {
+        const qn_node *node = qn_plan_node(subject->plan, n);
         for (int i = 0; i < node->output_count; i++)
-            if (node->out[i]) QN_TRY(add_pair(l, node, node->out[i]));
+            if (node->out[i]) add_pair(l, node, node->out[i]);
     }
     l->first_bad_pair = finding->failed ? 0 : l->pair_count; /* what an earlier look found stands */
     l->first_shown_pair = finding->wants_evidence ? l->pair_count : 0;
-    size_t largest = 0;
-    for (size_t i = 0; i < l->pair_count; i++) largest = QN_MAX(largest, qn_value_bytes(l->pairs[i].following));
-    l->scratch = qn_alloc(largest, 1);
-    return l->scratch ? QN_OK : QN_ERR_NO_MEMORY;
+    return QN_OK;
 }
 
 void qn_lockstep_release(qn_lockstep *l) {
-    for (size_t i = 0; i < l->pair_count; i++) qn_free(l->pairs[i].recorded);
+    for (size_t i = 0; i < l->pair_count; i++) qn_free(l->pairs[i].record);
     qn_free(l->pairs);
-    qn_free(l->of_leader);
-    qn_free(l->of_follower);
-    qn_free(l->scratch);
+    qn_free(l->of_subject);
+    qn_free(l->of_reference);
+    qn_free(l->gaps);
+    qn_free(l->subject_view.room);
+    qn_free(l->reference_view.room);
     *l = (qn_lockstep){0};
 }
 
-static double allowed_gap(const qn_lockstep *l, const qn_pair *pair, const void *led, int64_t length) {
-    if (!pair->is_close_enough) return holds_codes(pair->leading) ? l->rules.allowance : 0;
-    double largest = 1e-2; /* a tensor of small values may still be the difference of larger ones */
-    for (int64_t i = 0; i < length; i++) {
-        const double value = fabs(qn_element_get(pair->leading->type, led, i));
-        if (isfinite(value)) largest = fmax(largest, value);
-    }
-    return FLOAT_TOLERANCE * largest;
+/* Both tensors of a pair on the host, in parts: one for each sample, or else the whole. */
+typedef struct comparison {
+    const qn_lockstep *lockstep;
+    const qn_pair *pair;
+    char *values;
+    const char *reference;
+    int parts, threads;
+    int64_t length; /* of a part */
+    size_t bytes;
+} comparison;
+
+static int place_of(const comparison *c, int part) {
+    return c->lockstep->places && c->pair->per_sample ? c->lockstep->places[part] : part;
 }
 
-/* Floats that are close may still round to neighbouring values of a half type, as a model's outputs may have. */
-static double unit_of(qn_type type, double magnitude) {
-    if (type != QN_F16 && type != QN_BF16) return 0;
-    return isfinite(magnitude) ? ldexp(1, ilogb(magnitude) - (type == QN_F16 ? 10 : 7)) : 0;
-}
-
-static int largest_byte_gap(const uint8_t *a, const uint8_t *b, int64_t length) {
-    uint8_t largest = 0;
-    for (int64_t i = 0; i < length; i++) largest = QN_MAX(largest, (uint8_t)(QN_MAX(a[i], b[i]) - QN_MIN(a[i], b[i])));
-    return largest;
-}
-
-static void compare(qn_lockstep *l, const qn_pair *pair, const void *led, const void *followed, int64_t length,
-                    int64_t row) {
-    const qn_type type = pair->leading->type;
-    const double allowed = allowed_gap(l, pair, led, length);
-    if (type == QN_U8) {
-        const int gap = largest_byte_gap(led, followed, length);
-        l->largest_code_gap = fmax(l->largest_code_gap, gap);
-        if (gap <= allowed) return;
-    }
-    for (int64_t i = 0; i < length; i++) {
-        const double a = qn_element_get(type, led, i), b = qn_element_get(type, followed, i);
-        if (holds_codes(pair->leading)) l->largest_code_gap = fmax(l->largest_code_gap, fabs(a - b));
-        if (a == b || fabs(a - b) <= allowed || (isnan(a) && isnan(b))) continue;
-        if (pair->is_close_enough && fabs(a - b) <= allowed + unit_of(type, fmax(fabs(a), fabs(b)))) continue;
-        l->mismatches++;
-        if ((size_t)(pair - l->pairs) >= l->first_bad_pair) continue;
-        l->first_bad_pair = (size_t)(pair - l->pairs);
-        qn_finding_set(l->finding, pair->layer, "for sample %lld, '%s' holds %.9g in %s and %.9g in %s", (long long)row,
-                       pair->leading->name, a, l->rules.leader, b, l->rules.follower);
-    }
-}
+static char *values_of(const comparison *c, int part) { return c->values + (size_t)place_of(c, part) * c->bytes; }
+static const char *reference_of(const comparison *c, int part) { return c->reference + (size_t)part * c->bytes; }
 
 /* One sample's part of a value that lies on the host in the value's layout, in ONNX order. */
 static qn_status cut_sample(qn_tensor **out, const qn_value *value, int parts, const void *part) {
@@ -128,89 +107,163 @@ static qn_status cut_sample(qn_tensor **out, const qn_value *value, int parts, c
     return QN_OK;
 }
 
-/* Of the leader's operands, those that last the run are read, and the others taken from the record. */
-static qn_status show_operand(qn_lockstep *l, const qn_node *layer, int slot, int place) {
-    const qn_value *value = layer->in[slot];
-    const qn_pair *pair = l->of_leader[value->id];
-    const bool is_constant = qn_plan_is_constant(l->leader->plan, value);
-    if (!pair && value->producer && !is_constant) return QN_OK;
+/* Of the subject's operands, those that last the run are read. The others are those of the reference's record. */
+static qn_status show_operand(const comparison *c, int slot, int part) {
+    const qn_lockstep *l = c->lockstep;
+    const qn_value *value = c->pair->layer->in[slot];
+    const qn_pair *pair = l->of_subject[value->id];
+    if (!pair && value->producer && !qn_plan_is_constant(l->subject->plan, value)) return QN_OK;
     const bool per_sample = pair ? pair->per_sample : value->is_input;
-    const int parts = per_sample ? l->leader->batch : 1;
-    char *whole = pair ? NULL : qn_alloc(qn_value_bytes(value), 1);
+    const int parts = per_sample ? l->subject->batch : 1, index = pair ? part : place_of(c, part);
+    qn_view view = {.values = pair ? pair->record : NULL};
     qn_tensor *tensor = NULL;
-    qn_status status = pair || whole ? QN_OK : QN_ERR_NO_MEMORY;
-    if (whole) status = qn_plan_read(whole, l->leader->plan, value, value->layout);
-    const size_t offset = per_sample ? qn_value_bytes(value) / (size_t)parts * (size_t)place : 0;
-    if (status == QN_OK) status = cut_sample(&tensor, value, parts, (pair ? pair->recorded : whole) + offset);
-    if (status == QN_OK) status = qn_arrays_add(&l->finding->evidence, qn_operand_role(layer, slot), tensor);
+    qn_status status = pair ? QN_OK : qn_view_value(&view, l->subject, value, value->layout);
+    const size_t offset = per_sample ? qn_value_bytes(value) / (size_t)parts * (size_t)index : 0;
+    if (status == QN_OK) status = cut_sample(&tensor, value, parts, view.values + offset);
+    if (status == QN_OK) status = qn_arrays_add(&l->finding->evidence, qn_operand_role(c->pair->layer, slot), tensor);
     qn_tensor_destroy(tensor);
-    qn_free(whole);
+    qn_free(view.room);
     return status;
 }
 
-static qn_status show_mismatch(qn_lockstep *l, const qn_pair *pair, const void *led, const void *followed, int place,
-                               int64_t row) {
-    qn_arrays *evidence = &l->finding->evidence;
+static qn_status show_mismatch(const comparison *c, int part) {
+    const qn_pair *pair = c->pair;
+    qn_arrays *evidence = &c->lockstep->finding->evidence;
     qn_tensor *output = NULL, *reference = NULL;
-    const int parts = pair->per_sample ? l->leader->batch : 1;
-    l->first_shown_pair = (size_t)(pair - l->pairs);
+    const int parts = pair->per_sample ? c->lockstep->subject->batch : 1;
     qn_arrays_release(evidence);
-    qn_status status = cut_sample(&output, pair->leading, parts, led);
-    if (status == QN_OK) status = cut_sample(&reference, pair->leading, parts, followed);
+    qn_status status = cut_sample(&output, pair->value, parts, values_of(c, part));
+    if (status == QN_OK) status = cut_sample(&reference, pair->value, parts, reference_of(c, part));
     if (status == QN_OK) status = qn_evidence_compare(evidence, output, reference);
     qn_tensor_destroy(output);
     qn_tensor_destroy(reference);
     QN_TRY(status);
     for (int slot = 0; slot < QN_MIN(pair->layer->input_count, QN_INPUT_SLOTS); slot++)
-        if (pair->layer->in[slot]) QN_TRY(show_operand(l, pair->layer, slot, place));
-    return qn_evidence_add(evidence, "sample", QN_I64, &(qn_shape){0}, &row);
+        if (pair->layer->in[slot]) QN_TRY(show_operand(c, slot, part));
+    return qn_evidence_add(evidence, "sample", QN_I64, &(qn_shape){0}, &c->lockstep->reference->rows[part]);
 }
 
-static qn_status follow(qn_lockstep *l, const qn_pair *pair, const int *places, int count) {
-    const qn_layout layout = pair->leading->layout;
-    const int parts = pair->per_sample ? l->follower->batch : 1;
-    const size_t bytes = qn_value_bytes(pair->following) / (size_t)parts;
-    const int64_t length = qn_shape_count(&pair->following->shape) / parts;
-    bool differs = false;
-    QN_TRY(qn_plan_read(l->scratch, l->follower->plan, pair->following, layout));
-    for (int i = 0; i < QN_MIN(parts, count); i++) {
-        const int place = places && pair->per_sample ? places[i] : i;
-        const int64_t mismatches = l->mismatches;
-        const char *led = pair->recorded + (size_t)place * bytes;
-        char *followed = (char *)l->scratch + (size_t)i * bytes;
-        l->values += length;
-        if (memcmp(led, followed, bytes) == 0) continue;
-        /* A statistic of the whole batch is the leader's to say, where the two batches hold other samples. */
-        if (pair->per_sample || !places) compare(l, pair, led, followed, length, l->follower->rows[i]);
-        if (l->mismatches > mismatches && (size_t)(pair - l->pairs) < l->first_shown_pair)
-            QN_TRY(show_mismatch(l, pair, led, followed, place, l->follower->rows[i]));
-        memcpy(followed, led, bytes);
-        differs = true;
+static qn_status report_mismatch(qn_lockstep *l, const comparison *c, int part) {
+    const qn_value *value = c->pair->value;
+    const size_t index = (size_t)(c->pair - l->pairs);
+    const int64_t first = l->gaps[part].first;
+    l->mismatches += l->gaps[part].mismatches;
+    if (index < l->first_bad_pair)
+        qn_finding_set(l->finding, c->pair->layer, "for sample %lld, '%s' holds %.9g in %s and %.9g in %s",
+                       (long long)l->reference->rows[part], value->name,
+                       qn_element_get(value->type, values_of(c, part), first), l->rules.subject,
+                       qn_element_get(value->type, reference_of(c, part), first), l->rules.reference);
+    l->first_bad_pair = QN_MIN(l->first_bad_pair, index);
+    if (index < l->first_shown_pair) QN_TRY(show_mismatch(c, part));
+    l->first_shown_pair = QN_MIN(l->first_shown_pair, index);
+    return QN_OK;
+}
+
+/* A part that is close enough takes the reference's values at once, while they are in cache. */
+static void compare_slice(void *context, int thread) {
+    const comparison *c = context;
+    /* A statistic of the whole batch is the reference's to say, where the two batches hold other samples. */
+    const bool is_comparable = c->pair->per_sample || !c->lockstep->places;
+    for (int part = thread; part < c->parts; part += c->threads) {
+        qn_gap *gap = &c->lockstep->gaps[part];
+        *gap = is_comparable ? qn_measure_gap(c->pair->closeness, values_of(c, part), reference_of(c, part), c->length)
+                             : (qn_gap){.has_other_bits = true};
+        if (gap->has_other_bits && gap->mismatches == 0) memcpy(values_of(c, part), reference_of(c, part), c->bytes);
     }
-    return differs ? qn_plan_write(l->follower->plan, pair->following, l->scratch, layout) : QN_OK;
 }
 
-static qn_status run_side(qn_lockstep *l, bool leads, const int *places, int count) {
-    qn_plan *plan = leads ? l->leader->plan : l->follower->plan;
-    for (size_t n = 0; n < qn_plan_node_count(plan); n++) {
-        const qn_node *node = qn_plan_node(plan, n);
-        QN_TRY(qn_plan_run_node(plan, n));
+static qn_status compare(qn_lockstep *l, qn_pair *pair, int samples) {
+    const qn_layout layout = pair->value->layout;
+    const int all_parts = pair->per_sample ? l->reference->batch : 1;
+    qn_team *team = l->subject->plans.device->team;
+    if (pair->waits == IN_PLAN) QN_TRY(qn_view_value(&l->reference_view, l->reference, pair->twin, layout));
+    QN_TRY(qn_view_value(&l->subject_view, l->subject, pair->value, layout));
+    comparison c = {.lockstep = l,
+                    .pair = pair,
+                    .values = l->subject_view.values,
+                    .reference = pair->waits == IN_PLAN ? l->reference_view.values : pair->record,
+                    .parts = QN_MIN(all_parts, samples),
+                    .length = qn_shape_count(&pair->twin->shape) / all_parts,
+                    .bytes = qn_value_bytes(pair->twin) / (size_t)all_parts};
+    const size_t worthwhile = (size_t)c.parts * c.bytes / LEAST_BYTES_FOR_A_THREAD + 1;
+    c.threads = (int)QN_MIN((size_t)QN_MIN(qn_team_size(team), c.parts), worthwhile);
+    if (c.threads > 1)
+        qn_team_run(team, c.threads, compare_slice, &c);
+    else
+        compare_slice(&c, 0);
+    bool has_changed = false;
+    for (int part = 0; part < c.parts; part++) {
+        l->values += c.length;
+        l->largest_code_gap = fmax(l->largest_code_gap, l->gaps[part].largest_code_gap);
+        has_changed |= l->gaps[part].has_other_bits;
+        if (l->gaps[part].mismatches == 0) continue;
+        QN_TRY(report_mismatch(l, &c, part));
+        memcpy(values_of(&c, part), reference_of(&c, part), c.bytes);
+    }
+    pair->waits = NOWHERE;
+    return has_changed ? qn_view_write_back(&l->subject_view, l->subject, pair->value) : QN_OK;
+}
+
+static qn_pair *pair_of(qn_pair *const *by_id, const qn_node *node, int slot) {
+    return node->out[slot] ? by_id[node->out[slot]->id] : NULL;
+}
+
+static bool has_references(const qn_lockstep *l, const qn_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        const qn_pair *pair = pair_of(l->of_subject, node, i);
+        if (pair && pair->waits == NOWHERE) return false;
+    }
+    return true;
+}
+
+/* Runs the subject up to a node for which the reference has no result yet. */
+static qn_status advance(qn_lockstep *l, int samples) {
+    qn_plan *plan = l->subject->plan;
+    for (; l->next_node < qn_plan_node_count(plan); l->next_node++) {
+        const qn_node *node = qn_plan_node(plan, l->next_node);
+        if (!has_references(l, node)) break;
+        QN_TRY(qn_plan_run_node(plan, l->next_node));
         for (int i = 0; i < node->output_count; i++) {
-            const qn_pair *pair = node->out[i] ? (leads ? l->of_leader : l->of_follower)[node->out[i]->id] : NULL;
-            if (pair && leads) QN_TRY(qn_plan_read(pair->recorded, plan, pair->leading, pair->leading->layout));
-            if (pair && !leads) QN_TRY(follow(l, pair, places, count));
+            qn_pair *pair = pair_of(l->of_subject, node, i);
+            if (pair) QN_TRY(compare(l, pair, samples));
         }
     }
     return QN_OK;
 }
 
-qn_status qn_lockstep_run(qn_lockstep *l, const int *places, int count) {
-    QN_TRY(run_side(l, true, places, count));
-    return run_side(l, false, places, count);
+/* The reference's next node may overwrite what this one gave. */
+static qn_status record_waiting(const qn_lockstep *l, const qn_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        qn_pair *pair = pair_of(l->of_reference, node, i);
+        if (!pair || pair->waits != IN_PLAN) continue;
+        if (!pair->record) pair->record = qn_alloc(qn_value_bytes(pair->twin), 1);
+        if (!pair->record) return QN_ERR_NO_MEMORY;
+        QN_TRY(qn_plan_read(pair->record, l->reference->plan, pair->twin, pair->value->layout));
+        pair->waits = RECORDED;
+    }
+    return QN_OK;
 }
 
-qn_status qn_lockstep_run_from(qn_lockstep *l, int64_t first, int *count) {
-    QN_TRY(qn_program_load_from(l->leader, first, count));
-    QN_TRY(qn_program_load_from(l->follower, first, count));
-    return qn_lockstep_run(l, NULL, *count);
+/* After the reference has run that node. Evidence shows a layer's operands, so for it all results are recorded. */
+static qn_status follow(qn_lockstep *l, const qn_node *node, int samples) {
+    for (int i = 0; i < node->output_count; i++) {
+        qn_pair *pair = pair_of(l->of_reference, node, i);
+        if (pair) pair->waits = IN_PLAN;
+    }
+    if (l->finding->wants_evidence) QN_TRY(record_waiting(l, node));
+    QN_TRY(advance(l, samples));
+    return record_waiting(l, node);
+}
+
+qn_status qn_lockstep_run(qn_lockstep *locksteps, int count, int samples) {
+    qn_plan *plan = locksteps->reference->plan;
+    for (int k = 0; k < count; k++) {
+        locksteps[k].next_node = 0;
+        QN_TRY(advance(&locksteps[k], samples));
+    }
+    for (size_t n = 0; n < qn_plan_node_count(plan); n++) {
+        QN_TRY(qn_plan_run_node(plan, n));
+        for (int k = 0; k < count; k++) QN_TRY(follow(&locksteps[k], qn_plan_node(plan, n), samples));
+    }
+    return QN_OK;
 }

@@ -14,7 +14,9 @@ typedef struct runtime_check {
     const qn_verification *v;
     qn_runtime_model *int8, *in_float;
     float *ours, *theirs;
+    qn_tally tally;
     qn_score comparison;
+    bool has_given_up;    /* on a model that the runtime cannot run */
     int64_t layer_values; /* compared layer by layer */
 } runtime_check;
 
@@ -38,27 +40,15 @@ qn_status qn_check_runtime_library(const qn_target *target, const qn_options *op
 }
 
 /* The first batch that differs is also compared layer by layer. */
-static qn_status compare_outputs(qn_finding *finding, runtime_check *check) {
+static qn_status compare_outputs(qn_finding *finding, runtime_check *check, int samples) {
     const qn_verification *v = check->v;
-    qn_program *program = v->deployed;
-    qn_progress progress = qn_progress_begin(v->job->context, "verifying runtime", "samples", v->job->samples.count);
-    qn_tally tally;
-    bool has_differed = false;
-    QN_TRY(qn_tally_begin(&tally, (qn_observation){.program = program, .has_reference = true}));
-    for (int64_t first = 0; first < v->job->samples.count; first += program->batch) {
-        int count = 0;
-        QN_TRY(qn_program_load_from(program, first, &count));
-        QN_TRY(qn_plan_run(program->plan));
-        QN_TRY(qn_read_outputs(check->ours, program));
-        QN_TRY(qn_runtime_run_batch(check->theirs, v->runtime, check->int8, v->int8, program, count));
-        QN_TRY(qn_tally_add(&tally, check->theirs, check->ours, count));
-        check->comparison = qn_tally_score(&tally);
-        if (check->comparison.mismatches > 0 && !has_differed)
-            QN_TRY(qn_runtime_compare_layers(finding, &check->layer_values, v));
-        has_differed = check->comparison.mismatches > 0;
-        qn_progress_update(&progress, first + count, NAN);
-    }
-    return QN_OK;
+    const bool has_differed = check->comparison.mismatches > 0;
+    QN_TRY(qn_read_outputs(check->ours, v->deployed));
+    QN_TRY(qn_runtime_run_batch(check->theirs, v->runtime, check->int8, v->int8, v->deployed, samples));
+    QN_TRY(qn_tally_add(&check->tally, check->theirs, check->ours, samples));
+    check->comparison = qn_tally_score(&check->tally);
+    if (check->comparison.mismatches == 0 || has_differed) return QN_OK;
+    return qn_runtime_compare_layers(finding, &check->layer_values, v);
 }
 
 /* Whether nothing but quantizing the inputs and dequantizing the outputs is left to float rounding. */
@@ -137,11 +127,8 @@ static qn_status try_whole_model(const qn_verification *v) {
     return status;
 }
 
-static qn_status run_check(qn_finding *finding, json_t *details, runtime_check *check) {
+static qn_status conclude(qn_finding *finding, json_t *details, runtime_check *check) {
     const qn_verification *v = check->v;
-    QN_TRY(try_whole_model(v));
-    QN_TRY(v->runtime->open(&check->int8, v->library, v->int8));
-    QN_TRY(compare_outputs(finding, check));
     QN_TRY(qn_json_set(details, "values", json_integer(check->comparison.values)));
     QN_TRY(qn_json_set(details, "mismatches", json_integer(check->comparison.mismatches)));
     QN_TRY(qn_json_set(details, "agreement", qn_json_real(check->comparison.of[QN_METRIC_AGREEMENT].value)));
@@ -152,22 +139,57 @@ static qn_status run_check(qn_finding *finding, json_t *details, runtime_check *
     return add_times(details, check);
 }
 
-qn_status qn_check_runtime(qn_finding *finding, json_t *details, const qn_verification *v) {
+/* What the runtime refuses fails the check, and not the job. */
+static qn_status heed_refusal(qn_checking *c, qn_status status) {
+    runtime_check *check = c->state;
+    if (status != QN_ERR_UNSUPPORTED) return status;
+    check->has_given_up = true;
+    if (!c->finding.failed)
+        qn_finding_set(&c->finding, NULL, "%s cannot run it: %s", check->v->runtime->name, qn_last_error());
+    return QN_OK;
+}
+
+static qn_status begin(qn_checking *c) {
     static const char *const keys[] = {"values",       "mismatches", "agreement", "output_error", "layer_values",
                                        "float_layers", "gate",       "float_ms",  "int8_ms"};
+    runtime_check *check = c->state;
+    const qn_verification *v = check->v = c->verification;
+    json_t *details = c->details;
     QN_TRY(qn_json_set(details, "name", json_string(v->runtime->name)));
     QN_TRY(qn_json_set(details, "version", qn_json_text(v->runtime->version(v->library))));
     QN_TRY(qn_json_set(details, "batch", json_integer(v->deployed->batch)));
     for (int i = 0; i < QN_COUNTOF(keys); i++) QN_TRY(qn_json_set(details, keys[i], json_null()));
-    runtime_check check = {.v = v,
-                           .ours = qn_alloc(qn_output_count(v->deployed), sizeof(float)),
-                           .theirs = qn_alloc(qn_output_count(v->deployed), sizeof(float))};
-    const qn_status status = check.ours && check.theirs ? run_check(finding, details, &check) : QN_ERR_NO_MEMORY;
-    v->runtime->close(check.int8);
-    v->runtime->close(check.in_float);
-    qn_free(check.ours);
-    qn_free(check.theirs);
-    if (status != QN_ERR_UNSUPPORTED) return status;
-    if (!finding->failed) qn_finding_set(finding, NULL, "%s cannot run it: %s", v->runtime->name, qn_last_error());
-    return QN_OK;
+    check->ours = qn_alloc(qn_output_count(v->deployed), sizeof(float));
+    check->theirs = qn_alloc(qn_output_count(v->deployed), sizeof(float));
+    if (!check->ours || !check->theirs) return QN_ERR_NO_MEMORY;
+    QN_TRY(qn_tally_begin(&check->tally, (qn_observation){.program = v->deployed, .has_reference = true}));
+    qn_status status = try_whole_model(v);
+    if (status == QN_OK) status = v->runtime->open(&check->int8, v->library, v->int8);
+    return heed_refusal(c, status);
 }
+
+static qn_status compare_batch(qn_checking *c, int samples) {
+    runtime_check *check = c->state;
+    return check->has_given_up ? QN_OK : heed_refusal(c, compare_outputs(&c->finding, check, samples));
+}
+
+static qn_status finish(qn_checking *c) {
+    runtime_check *check = c->state;
+    return check->has_given_up ? QN_OK : heed_refusal(c, conclude(&c->finding, c->details, check));
+}
+
+static void release(void *state) {
+    runtime_check *check = state;
+    if (!check->v) return;
+    check->v->runtime->close(check->int8);
+    check->v->runtime->close(check->in_float);
+    qn_free(check->ours);
+    qn_free(check->theirs);
+}
+
+const qn_check qn_check_runtime = {.key = "runtime",
+                                   .state_size = sizeof(runtime_check),
+                                   .begin = begin,
+                                   .after_run = compare_batch,
+                                   .finish = finish,
+                                   .release = release};

@@ -1,4 +1,6 @@
-/* The int8 model on integer kernels against the same file simulated: dequantize, float operator, quantize. */
+/* The int8 model on integer kernels against the same file simulated: dequantize, float operator, quantize. The
+ * simulation runs once, on its own codes. The integer layers are first given those, and then run on their own, so that
+ * differences add up. */
 #include <math.h>
 
 #include "jobs/verify/drift.h"
@@ -8,38 +10,55 @@
 /* Over fewer samples the standard error is itself too uncertain to judge the drift by. */
 enum { LEAST_SAMPLES_FOR_DRIFT = 100 };
 
-static qn_status run_check(qn_finding *finding, json_t *details, const qn_verification *v, qn_program *simulated,
-                           qn_lockstep *lockstep) {
-    const qn_job *job = v->job;
+typedef struct simulation_check {
+    qn_program simulated;
+    qn_lockstep lockstep;
+    qn_drift drift;
+} simulation_check;
+
+static qn_status begin(qn_checking *c) {
+    const qn_verification *v = c->verification;
+    simulation_check *check = c->state;
     const qn_target *target = NULL;
     QN_TRY(qn_graph_blame(v->int8, qn_target_of(&target, v->int8)));
-    QN_TRY(qn_inference_create(simulated, job, job->context->device, v->int8, v->deployed->batch,
+    QN_TRY(qn_inference_create(&check->simulated, v->job, v->job->context->device, v->int8, v->deployed->batch,
                                (qn_compile_config){.simulated = true}));
     const qn_lockstep_rules rules = {
-        .allowance = target->allowance, .leader = "the integer run", .follower = "the simulated run"};
-    QN_TRY(qn_lockstep_begin(lockstep, v->deployed, simulated, rules, finding));
-
-    qn_progress progress = qn_progress_begin(job->context, "verifying simulation", "samples", job->samples.count);
-    qn_drift drift;
-    QN_TRY(qn_drift_begin(&drift, v->deployed, simulated));
-    for (int64_t done = 0; done < job->samples.count;) {
-        int count = 0;
-        QN_TRY(qn_lockstep_run_from(lockstep, done, &count));
-        QN_TRY(qn_plan_run(simulated->plan)); /* now on its own codes, so that differences add up */
-        QN_TRY(qn_drift_add(&drift, count));
-        qn_progress_update(&progress, done += count, NAN);
-    }
-    QN_TRY(qn_drift_judge(finding, details, &drift,
-                          job->samples.count < LEAST_SAMPLES_FOR_DRIFT ? INFINITY : v->tolerance));
-    QN_TRY(qn_json_set(details, "largest_code_gap", json_integer((json_int_t)lockstep->largest_code_gap)));
-    return qn_json_set(details, "values", json_integer(lockstep->values));
+        .allowance = target->allowance, .subject = "the integer run", .reference = "the simulated run"};
+    QN_TRY(qn_lockstep_begin(&check->lockstep, v->deployed, &check->simulated, rules, &c->finding));
+    return qn_drift_begin(&check->drift, v->deployed, &check->simulated);
 }
 
-qn_status qn_check_simulation(qn_finding *finding, json_t *details, const qn_verification *v) {
-    qn_program simulated = {0};
-    qn_lockstep lockstep = {0};
-    const qn_status status = run_check(finding, details, v, &simulated, &lockstep);
-    qn_lockstep_release(&lockstep);
-    qn_program_release(&simulated);
-    return status;
+static qn_status compare_layers(qn_checking *c, int samples) {
+    simulation_check *check = c->state;
+    QN_TRY(qn_share_batch(&check->simulated, c->verification->deployed, &check->lockstep.subject_view));
+    return qn_lockstep_run(&check->lockstep, 1, samples);
 }
+
+static qn_status add_drift(qn_checking *c, int samples) {
+    simulation_check *check = c->state;
+    return qn_drift_add(&check->drift, samples);
+}
+
+static qn_status finish(qn_checking *c) {
+    const qn_verification *v = c->verification;
+    simulation_check *check = c->state;
+    QN_TRY(qn_drift_judge(&c->finding, c->details, &check->drift,
+                          v->job->samples.count < LEAST_SAMPLES_FOR_DRIFT ? INFINITY : v->tolerance));
+    QN_TRY(qn_json_set(c->details, "largest_code_gap", json_integer((json_int_t)check->lockstep.largest_code_gap)));
+    return qn_json_set(c->details, "values", json_integer(check->lockstep.values));
+}
+
+static void release(void *state) {
+    simulation_check *check = state;
+    qn_lockstep_release(&check->lockstep);
+    qn_program_release(&check->simulated);
+}
+
+const qn_check qn_check_simulation = {.key = "simulation",
+                                      .state_size = sizeof(simulation_check),
+                                      .begin = begin,
+                                      .before_run = compare_layers,
+                                      .after_run = add_drift,
+                                      .finish = finish,
+                                      .release = release};

@@ -6,17 +6,12 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "jobs/verify/checks.h"
+#include "jobs/verify/pass.h"
 #include "jobs/verify/shapes.h"
 #include "quant/stage.h"
 
-static const struct {
-    const char *key;
-    qn_check *run;
-} checks[] = {
-    {"freeze", qn_check_freeze}, {"kernels", qn_check_kernels}, {"simulation", qn_check_simulation},
-    {"layers", qn_check_layers}, {"runtime", qn_check_runtime},
-};
+static const qn_check *const checks[] = {&qn_check_freeze, &qn_check_kernels, &qn_check_simulation, &qn_check_layers,
+                                         &qn_check_runtime};
 
 enum { CHECK_COUNT = QN_COUNTOF(checks) };
 
@@ -29,31 +24,83 @@ void qn_finding_set(qn_finding *finding, const qn_node *layer, const char *forma
     finding->failed = true;
 }
 
-static const char *first_difference(const qn_finding *findings, const qn_graph *deployed) {
+static const char *first_difference(const qn_checking *all, const qn_graph *deployed) {
     const char *unplaced = NULL; /* a layer that the int8 model lacks */
     QN_EACH_NODE (node, deployed)
-        for (int i = 0; i < CHECK_COUNT; i++)
-            if (findings[i].layer[0] && strcmp(findings[i].layer, qn_node_label(node)) == 0) return findings[i].layer;
+        for (const qn_checking *c = all; c < all + CHECK_COUNT; c++)
+            if (c->finding.layer[0] && strcmp(c->finding.layer, qn_node_label(node)) == 0) return c->finding.layer;
     for (int i = CHECK_COUNT - 1; i >= 0; i--)
-        if (findings[i].layer[0]) unplaced = findings[i].layer;
+        if (all[i].finding.layer[0]) unplaced = all[i].finding.layer;
     return unplaced;
 }
 
-static qn_status run_check(json_t *result, qn_finding *finding, int index, const qn_verification *v) {
-    qn_check *run = checks[index].run;
-    if ((run == qn_check_freeze && !v->prepared) || (run == qn_check_runtime && v->why_no_runtime))
-        return qn_json_set(result, checks[index].key, json_null());
-    json_t *details = json_pack("{s:b}", "ok", true);
-    QN_TRY(qn_json_set(result, checks[index].key, details));
-    const char *folder = qn_option_text(v->job->options, "dump");
-    finding->wants_evidence = folder != NULL;
-    qn_status status = run(finding, details, v);
-    if (status == QN_OK) status = qn_evidence_write(details, &finding->evidence, folder, checks[index].key);
-    qn_arrays_release(&finding->evidence);
-    QN_TRY(status);
-    QN_TRY(qn_json_set(details, "ok", json_boolean(!finding->failed)));
-    QN_TRY(qn_json_set(details, "layer", qn_json_text(finding->layer[0] ? finding->layer : NULL)));
-    return qn_json_set(details, "cause", qn_json_text(finding->failed ? finding->cause : NULL));
+/* Gives each check that applies its place in the result. The others are left without details. */
+static qn_status list_checks(qn_checking *all, json_t *result, const qn_verification *v) {
+    for (int i = 0; i < CHECK_COUNT; i++) {
+        const bool is_left_out =
+            (checks[i] == &qn_check_freeze && !v->prepared) || (checks[i] == &qn_check_runtime && v->why_no_runtime);
+        json_t *details = is_left_out ? json_null() : json_pack("{s:b}", "ok", true);
+        QN_TRY(qn_json_set(result, checks[i]->key, details));
+        all[i] = (qn_checking){.check = checks[i], .verification = v, .details = is_left_out ? NULL : details};
+    }
+    return QN_OK;
+}
+
+static void release_check(qn_checking *c) {
+    if (c->state && c->check->release) c->check->release(c->state);
+    qn_free(c->state);
+    c->state = NULL;
+    qn_arrays_release(&c->finding.evidence);
+}
+
+static qn_status begin_check(qn_checking *c) {
+    c->finding = (qn_finding){.wants_evidence = qn_option_text(c->verification->job->options, "dump") != NULL};
+    c->state = qn_alloc(1, c->check->state_size);
+    if (!c->state) return QN_ERR_NO_MEMORY;
+    return c->check->begin ? c->check->begin(c) : QN_OK;
+}
+
+static qn_status finish_check(qn_checking *c) {
+    const qn_finding *finding = &c->finding;
+    const char *folder = qn_option_text(c->verification->job->options, "dump");
+    QN_TRY(c->check->finish(c));
+    QN_TRY(qn_evidence_write(c->details, &finding->evidence, folder, c->check->key));
+    release_check(c);
+    QN_TRY(qn_json_set(c->details, "ok", json_boolean(!finding->failed)));
+    QN_TRY(qn_json_set(c->details, "layer", qn_json_text(finding->layer[0] ? finding->layer : NULL)));
+    return qn_json_set(c->details, "cause", qn_json_text(finding->failed ? finding->cause : NULL));
+}
+
+static qn_status make_pass(const qn_verification *v, qn_checking *const *begun, int count) {
+    QN_TRY(qn_verify_samples(v, begun, count));
+    for (int i = 0; i < count; i++) QN_TRY(finish_check(begun[i]));
+    return QN_OK;
+}
+
+/* The checks of samples share a pass, as far as a GPU has room for their plans together. */
+static qn_status run_checks(qn_checking *all, const qn_verification *v) {
+    const qn_context *context = v->job->context;
+    qn_checking *begun[CHECK_COUNT];
+    int count = 0;
+    for (qn_checking *c = all; c < all + CHECK_COUNT; c++) {
+        if (!c->details || !c->check->after_run) continue;
+        qn_status status = begin_check(c);
+        if (status == QN_ERR_NO_MEMORY && context->lacks_room && context->device->has_launcher && count > 0) {
+            release_check(c);
+            QN_TRY(make_pass(v, begun, count));
+            count = 0;
+            status = begin_check(c);
+        }
+        QN_TRY(status);
+        begun[count++] = c;
+    }
+    QN_TRY(make_pass(v, begun, count));
+    for (qn_checking *c = all; c < all + CHECK_COUNT; c++) {
+        if (!c->details || c->check->after_run) continue;
+        QN_TRY(begin_check(c));
+        QN_TRY(finish_check(c));
+    }
+    return QN_OK;
 }
 
 qn_status qn_make_dump_folder(const qn_options *options) {
@@ -64,11 +111,21 @@ qn_status qn_make_dump_folder(const qn_options *options) {
     if (stat(folder, &status) != 0 || !S_ISDIR(status.st_mode))
         return qn_fail(QN_ERR_INVALID, "%s: cannot make the folder: %s", folder, strerror(error));
     char path[QN_MESSAGE_SIZE];
-    snprintf(path, sizeof path, "%s/%s.npz", folder, checks[0].key);
+    snprintf(path, sizeof path, "%s/%s.npz", folder, checks[0]->key);
     return qn_file_check_writable(path);
 }
 
-static qn_status verify(json_t **out, const qn_verification *v) {
+/* A program that may also make the evaluation takes its samples, and no larger a batch. */
+static qn_status plan_deployed(const qn_verification *v) {
+    const qn_baseline *evaluation = v->baseline && v->baseline->int8 ? v->baseline : NULL;
+    int batch = 0;
+    QN_TRY(qn_job_choose_batch(&batch, v->job, v->int8));
+    if (evaluation) batch = QN_MIN(batch, evaluation->results->batch);
+    return qn_inference_create(v->deployed, evaluation ? evaluation->job : v->job, v->job->context->device, v->int8,
+                               batch, (qn_compile_config){0});
+}
+
+static qn_status verify(json_t **out, qn_checking *all, const qn_verification *v) {
     const qn_job *job = v->job;
     qn_device *device = job->context->device;
     const unsigned quantized = QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(MOBILE) | QN_STAGE_BIT(QDQ);
@@ -76,17 +133,14 @@ static qn_status verify(json_t **out, const qn_verification *v) {
         QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
     QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
     QN_TRY(qn_make_dump_folder(job->options));
-    int batch = 0;
-    QN_TRY(qn_job_choose_batch(&batch, job, v->int8));
-    QN_TRY(qn_inference_create(v->deployed, job, device, v->int8, batch, (qn_compile_config){0}));
+    QN_TRY(plan_deployed(v));
     QN_TRY(qn_json_give(out, json_pack("{s:b, s:s, s:I, s:n}", "ok", true, "device", device->name, "samples",
                                        (json_int_t)job->samples.count, "first_difference")));
-    qn_finding findings[CHECK_COUNT] = {{0}};
-    for (int i = 0; i < CHECK_COUNT; i++) {
-        QN_TRY(run_check(*out, &findings[i], i, v));
-        if (findings[i].failed) QN_TRY(qn_json_set(*out, "ok", json_false()));
-    }
-    QN_TRY(qn_json_set(*out, "first_difference", qn_json_text(first_difference(findings, v->deployed->graph))));
+    QN_TRY(list_checks(all, *out, v));
+    QN_TRY(run_checks(all, v));
+    for (int i = 0; i < CHECK_COUNT; i++)
+        if (all[i].finding.failed) QN_TRY(qn_json_set(*out, "ok", json_false()));
+    QN_TRY(qn_json_set(*out, "first_difference", qn_json_text(first_difference(all, v->deployed->graph))));
     QN_TRY(qn_json_set(*out, "runtime_not_tried", qn_json_text(v->why_no_runtime)));
     json_t *in_float = NULL;
     const qn_status status = qn_list_layers(&in_float, v->deployed->graph, true);
@@ -98,6 +152,7 @@ static qn_status verify(json_t **out, const qn_verification *v) {
 static qn_status verify_stored(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8,
                                const qn_baseline *baseline) {
     qn_program deployed = {0};
+    qn_checking all[CHECK_COUNT] = {{0}};
     qn_verification v = {.job = job,
                          .prepared = prepared,
                          .int8 = int8,
@@ -105,7 +160,8 @@ static qn_status verify_stored(json_t **out, const qn_job *job, const qn_graph *
                          .tolerance = qn_option_real(job->options, "tolerance"),
                          .baseline = baseline};
     qn_status status = qn_load_runtime(&v);
-    if (status == QN_OK) status = verify(out, &v);
+    if (status == QN_OK) status = verify(out, all, &v);
+    for (int i = 0; i < CHECK_COUNT; i++) release_check(&all[i]);
     qn_program_release(&deployed);
     if (v.library) v.runtime->unload(v.library);
     return status;
@@ -134,7 +190,9 @@ qn_status qn_job_verify_against(json_t **out, const qn_job *job, const qn_graph 
     if (!job->samples.data->ops->is_stream && !qn_data_is_grouped(job->samples.data))
         return verify_stored(out, job, prepared, int8, baseline);
     qn_shape_groups groups = {0};
-    const qn_status status = verify_each_shape(out, &groups, job, prepared, int8, baseline);
+    qn_baseline to_judge_by = baseline ? *baseline : (qn_baseline){0};
+    to_judge_by.int8 = NULL; /* the groups are not the evaluation's batches */
+    const qn_status status = verify_each_shape(out, &groups, job, prepared, int8, baseline ? &to_judge_by : NULL);
     qn_shape_groups_release(&groups);
     return status;
 }

@@ -10,6 +10,10 @@ typedef struct qn_baseline {
     const qn_job *job;
     const qn_graph *model;
     qn_reference *results; /* on those; if it is still zeroed, it is filled in when needed */
+    /* If this is a zeroed score, verification may leave there what comparing the int8 model with `results` gives, and
+     * so save its caller a pass. It then counts samples. The verified samples must be the first of the job's, and
+     * `results` be filled in. */
+    qn_score *int8;
 } qn_baseline;
 
 /* As qn_job_verify. With a baseline, the runtime's own outputs and speed are held against that. */

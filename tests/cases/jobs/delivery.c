@@ -83,7 +83,7 @@ QN_TEST(Delivery, GivesAFailedResultANameThatNothingHas) {
 
 static void stop_at_int8(const qn_result *event, void *context) {
     const char *stage = qn_result_text(event, "stage");
-    if (stage && strcmp(stage, "evaluating int8") == 0) qn_context_stop(context);
+    if (stage && strstr(stage, "int8")) qn_context_stop(context);
 }
 
 QN_TEST(Delivery, LeavesNothingAfterAStopOrALateError) {
