@@ -140,6 +140,12 @@ CUDA_TEST(Verify, NamesTheLayerOfAWrongCudaKernel) {
 /* A cpu device on which a fault strikes after each launch. */
 static const qn_device_ops *sound_ops;
 static void (*fault)(const qn_call *call);
+static float code_step; /* of the depthwise layer's result */
+
+static float step_after(const qn_node *node) {
+    while (strcmp(node->op_type, "QuantizeLinear") != 0) node = node->out[0]->uses->node;
+    return (float)qn_tensor_get(node->in[QN_IN_SCALE]->data, 0);
+}
 
 static qn_status launch_with_fault(qn_device *device, const qn_call *call, qn_mem workspace) {
     QN_TRY(sound_ops->launch(device, call, workspace));
@@ -156,6 +162,7 @@ static qn_result *verify_subject_with_fault(subject s, void (*chosen)(const qn_c
     faulty_ops.launch = launch_with_fault;
     faulty_ops.record = NULL; /* a replay would pass the fault by */
     fault = chosen;
+    code_step = step_after(qn_test_node(s.int8, "/depthwise"));
     s.context->device->ops = &faulty_ops;
     return qn_test_verify(s.context, s.prepared, s.int8, s.data, options);
 }
@@ -188,9 +195,8 @@ static void shift_float_depthwise(const qn_call *call, float shift) {
         ((float *)qn_mem_address(call->arg[QN_CONV_Y]))[i] += shift;
 }
 
-/* A step of that layer's codes is about 0.03. */
-static void shift_by_several_codes(const qn_call *call) { shift_float_depthwise(call, 0.1F); }
-static void shift_by_part_of_a_code(const qn_call *call) { shift_float_depthwise(call, 0.01F); }
+static void shift_by_several_codes(const qn_call *call) { shift_float_depthwise(call, 3 * code_step); }
+static void shift_by_part_of_a_code(const qn_call *call) { shift_float_depthwise(call, code_step / 3); }
 
 QN_TEST(Verify, NamesTheLayerWhoseKernelGetsTheLastCodeOfABatchWrong) {
     const qn_result *result = verify_with_fault(spoil_last_code, 40, "batch=32");
@@ -278,7 +284,7 @@ static void shift_at_random(const qn_call *call) {
     if (call->kernel != QN_KERNEL_CONV || call->params.conv.groups == 1) return;
     for (int i = 0; i < output_count(&call->params.conv); i++)
         ((float *)qn_mem_address(call->arg[QN_CONV_Y]))[i] +=
-            qn_random_bits(1, calls, (uint64_t)i) & 1 ? 0.004F : -0.004F;
+            qn_random_bits(1, calls, (uint64_t)i) & 1 ? code_step / 3 : -code_step / 3;
     calls++;
 }
 
