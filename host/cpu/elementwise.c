@@ -1,4 +1,4 @@
-/* copy, map, mask, lookup and optimizer. */
+/* copy, map, mask, lookup and its gradient, and optimizer. */
 #include "cpu/walk.h"
 #include "device/describe.h"
 
@@ -70,6 +70,19 @@ static void run_lookup(const qn_cpu_job *job) {
 }
 
 const qn_cpu_kernel qn_cpu_lookup = {.run = run_lookup};
+
+static void lookup_grad_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
+    (void)context;
+    const qn_lookup_grad_arguments *arg = &job->arg.lookup_grad;
+    const int first = slice.begin;
+    job->level->apply_slopes(arg->dx + first, arg->dy + first, arg->x + first, slice.end - first, arg->slopes);
+}
+
+static void run_lookup_grad(const qn_cpu_job *job) {
+    qn_cpu_run_elements(job, job->params->lookup.count, 1, lookup_grad_slice, NULL);
+}
+
+const qn_cpu_kernel qn_cpu_lookup_grad = {.run = run_lookup_grad};
 
 static void optimizer_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;

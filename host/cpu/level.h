@@ -129,6 +129,7 @@ typedef struct qn_cpu_level {
 
     void (*map)(float *y, const float *const operand[3], int count, const qn_map_params *params);
     void (*apply_mask)(float *y, const float *x, const uint8_t *mask, int count);
+    void (*apply_slopes)(float *dx, const float *dy, const uint8_t *x, int count, const float *slopes);
     void (*optimize)(float *w, float *m, float *v, const float *g, int count, const qn_optimizer_params *params,
                      const float *rates);
 

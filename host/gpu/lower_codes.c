@@ -82,6 +82,11 @@ void qn_gpu_lower_lookup(qn_script *script, const qn_call *call) {
                    call->params.lookup);
 }
 
+void qn_gpu_lower_lookup_grad(qn_script *script, const qn_call *call) {
+    QN_LAUNCH_CALL(script, lookup_grad, qn_groups_for_items(script, (size_t)call->params.lookup.count), call,
+                   call->params.lookup);
+}
+
 void qn_gpu_lower_qbinary(qn_script *script, const qn_call *call) {
     qn_qbinary_job job = {call->params.qbinary, qn_gpu_walk_count(&call->params.qbinary.walk)};
     job.qbinary.walk = qn_gpu_simplify_walk(&job.qbinary.walk, 2);

@@ -131,7 +131,8 @@ QN_FILE_OP(hard_swish) = {.name = "HardSwish",
 
 #define GRADIENT(map_op)                                                                                               \
     .domain = QN_DOMAIN, .min_inputs = 2, .max_inputs = 2, .max_outputs = 1, .attributes = "alpha:f beta:f",           \
-    .layout = QN_TAKES_ANY, .variant = (map_op), .infer = qn_infer_map, .lower = lower_activation
+    .flags = QN_OP_ELEMENTWISE, .layout = QN_TAKES_ANY, .variant = (map_op), .infer = qn_infer_map,                    \
+    .lower = lower_activation
 
 QN_FILE_OP(clip_grad) = {.name = "ClipGrad", GRADIENT(QN_MAP_CLIP_GRAD)};
 QN_FILE_OP(sigmoid_grad) = {.name = "SigmoidGrad", GRADIENT(QN_MAP_SIGMOID_GRAD)};

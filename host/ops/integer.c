@@ -143,3 +143,25 @@ const qn_op qn_op_lookup = {
     .infer = infer_lookup,
     .lower = lower_lookup,
 };
+
+static qn_status infer_lookup_grad(qn_node *node) {
+    qn_infer_set(node->out[0], QN_F32, node->in[0]->shape);
+    return QN_OK;
+}
+
+static qn_status lower_lookup_grad(qn_lowering *lowering, const qn_node *node) {
+    const qn_lookup_params params = {qn_value_count(node->out[0])};
+    qn_value *const *in = node->in;
+    QN_LOWER(lowering, LOOKUP_GRAD, .lookup = params, node->out[0], in[2], in[0], in[1])->may_overwrite = in[2];
+    return QN_OK;
+}
+
+/* (codes, 256 slopes, dy) */
+const qn_op qn_op_lookup_grad = {
+    .name = "LookupGrad",
+    .domain = QN_DOMAIN,
+    .max_outputs = 1,
+    .layout = QN_NEEDS_SAME,
+    .infer = infer_lookup_grad,
+    .lower = lower_lookup_grad,
+};

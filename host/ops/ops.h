@@ -27,7 +27,8 @@ extern const qn_op qn_op_add, qn_op_sub, qn_op_mul, qn_op_div, qn_op_sqrt, qn_op
 /* These exist only between compiling and planning, and so in no file. */
 extern const qn_op qn_op_relayout, qn_op_observe, qn_op_histogram, qn_op_update_range, qn_op_scale_grad,
     qn_op_optimizer, qn_op_qconv, qn_op_qgemm, qn_op_qmatmul, qn_op_qadd, qn_op_qmul, qn_op_qaverage_pool,
-    qn_op_qglobal_average_pool, qn_op_lookup, qn_op_requantize, qn_op_half_swish, qn_op_all_reduce, qn_op_unpack;
+    qn_op_qglobal_average_pool, qn_op_lookup, qn_op_lookup_grad, qn_op_requantize, qn_op_half_swish, qn_op_all_reduce,
+    qn_op_unpack;
 /* What ConvInteger and MatMulInteger are compiled to. */
 extern const qn_op qn_op_conv_sums, qn_op_matmul_sums;
 

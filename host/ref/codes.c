@@ -65,3 +65,10 @@ void qn_ref_dequantize(const qn_quantize_params *p, qn_dequantize_arguments arg)
 void qn_ref_lookup(const qn_lookup_params *p, qn_lookup_arguments arg) {
     for (int i = 0; i < p->count; i++) arg.y[i] = arg.table[arg.x[i]];
 }
+
+void qn_ref_lookup_grad(const qn_lookup_params *p, qn_lookup_grad_arguments arg) {
+    for (int i = 0; i < p->count; i++) {
+        const float slope = arg.slopes[arg.x[i]];
+        arg.dx[i] = slope == 0 ? 0 : arg.dy[i] * slope;
+    }
+}

@@ -166,6 +166,16 @@ static void apply_mask(float *y, const float *x, const uint8_t *mask, int count)
     EACH_VECTOR(count, store(y + i, v_keep(load_u8(mask + i, n) > 0, load(x + i, n)), n));
 }
 
+INLINE vfloat times_slopes(vfloat dy, const uint8_t *x, int n, const float *slopes) {
+    vfloat slope = {0};
+    UNROLLED for (int lane = 0; lane < n; lane++) slope[lane] = slopes[x[lane]];
+    return v_keep(slope != 0, dy * slope);
+}
+
+static void apply_slopes(float *dx, const float *dy, const uint8_t *x, int count, const float *slopes) {
+    EACH_VECTOR(count, store(dx + i, times_slopes(load(dy + i, n), x + i, n, slopes), n));
+}
+
 INLINE void sgd_vector(float *w, float *m, const float *g, int n, qn_optimizer_params p, float rate) {
     const vfloat weight = load(w, n), momentum = p.beta1 * load(m, n) + (load(g, n) + p.weight_decay * weight);
     store(m, momentum, n);

@@ -105,6 +105,18 @@ void qn_cases_of_lookup(qn_case_list *list) {
     }
 }
 
+void qn_cases_of_lookup_grad(qn_case_list *list) {
+    for (int i = 0; i < 2 * QN_COUNTOF(qn_case_counts); i++) {
+        const qn_case c = {.params.lookup = {qn_case_counts[i / 2]},
+                           .constant_args = QN_ARG_BIT(QN_LOOKUP_GRAD_SLOPES),
+                           .fill = {[QN_LOOKUP_GRAD_DY] = qn_mixed(qn_uniform(-1, 1), QN_MIX_ALL),
+                                    [QN_LOOKUP_GRAD_X] = qn_any_bits(),
+                                    [QN_LOOKUP_GRAD_SLOPES] = i % 3 ? qn_uniform(-2, 2) : qn_either(0, 1)},
+                           .in_place = i % 2 ? QN_LOOKUP_GRAD_DY : 0};
+        qn_cases_add(list, &c, "%d values", c.params.lookup.count);
+    }
+}
+
 void qn_cases_of_observe(qn_case_list *list) {
     const int not_finite = QN_MIX_ALL & ~QN_MIX_EXTREMES;
     const qn_fill others[] = {qn_uniform(1, 2), qn_uniform(-2, -1), qn_mixed(qn_always(NAN), not_finite),

@@ -56,6 +56,13 @@ typedef struct qn_lookup_params {
     IN(QN_LOOKUP_X, x, U8, p->count, REQUIRED) \
     IN(QN_LOOKUP_TABLE, table, U8, 256, REQUIRED)
 
+/* lookup_grad, exact: dx = dy * slopes[x], but 0 where that slope is 0. dx may be dy. */
+#define QN_ARGUMENTS_lookup_grad(OUT, IN, EPILOGUE) \
+    OUT(QN_LOOKUP_GRAD_DX, dx, F32, p->count, REQUIRED) \
+    IN(QN_LOOKUP_GRAD_DY, dy, F32, p->count, REQUIRED) \
+    IN(QN_LOOKUP_GRAD_X, x, U8, p->count, REQUIRED) \
+    IN(QN_LOOKUP_GRAD_SLOPES, slopes, F32, 256, REQUIRED)
+
 /* clang-format on */
 
 #endif

@@ -40,6 +40,7 @@
     X(QUANTIZE, quantize, quantize) \
     BORROWS(DEQUANTIZE, dequantize, quantize) \
     X(LOOKUP, lookup, lookup) \
+    BORROWS(LOOKUP_GRAD, lookup_grad, lookup) \
     X(OBSERVE, observe, observe) \
     X(HISTOGRAM, histogram, histogram) \
     X(SCALE_GRAD, scale_grad, scale_grad) \

@@ -17,6 +17,7 @@ typedef struct qn_qbinary_job {
 #define QN_ARGS_quantize_wide QN_ARGS_quantize
 #define QN_ARGS_dequantize(OUT, IN, LOCAL, PARAMS) QN_DECLARED(dequantize, OUT, IN) PARAMS(qn_quantize_params)
 #define QN_ARGS_lookup(OUT, IN, LOCAL, PARAMS) QN_DECLARED(lookup, OUT, IN) PARAMS(qn_lookup_params)
+#define QN_ARGS_lookup_grad(OUT, IN, LOCAL, PARAMS) QN_DECLARED(lookup_grad, OUT, IN) PARAMS(qn_lookup_params)
 #define QN_ARGS_qbinary(OUT, IN, LOCAL, PARAMS)                                                                        \
     QN_EPILOGUE_LIST(OUT, IN, LOCAL) QN_DECLARED(qbinary, OUT, IN) PARAMS(qn_qbinary_job)
 /* clang-format on */
@@ -82,6 +83,13 @@ QN_KERNEL(dequantize) {
 
 QN_KERNEL(lookup) {
     QN_FOR_EACH (i, p.count) y[i] = table[x[i]];
+}
+
+QN_KERNEL(lookup_grad) {
+    QN_FOR_EACH (i, p.count) {
+        const float slope = slopes[x[i]];
+        dx[i] = slope == 0.0F ? 0.0F : dy[i] * slope;
+    }
 }
 
 typedef struct qn_adder {

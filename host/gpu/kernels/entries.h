@@ -22,7 +22,7 @@
 /* clang-format off */
 #define QN_ENTRIES(X)                                                                                                  \
     X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
-    X(quantize) X(dequantize) X(lookup) X(qbinary)                                                                     \
+    X(quantize) X(dequantize) X(lookup) X(lookup_grad) X(qbinary)                                                      \
     X(observe) X(update_range) X(update_threshold) X(slide_window) X(weight_scale)                                     \
     QN_NNPI_ENTRIES(X)                                                                                                 \
     X(pool) X(pool_grad) X(qpool) X(pool_regions) X(pool_regions_grad)                                                 \

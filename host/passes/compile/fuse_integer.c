@@ -189,6 +189,7 @@ qn_status qn_fuse_integer(qn_graph *graph) {
             fuse_between_quantizers(node, sole_quantizer(node->out[0]));
         QN_TRY(graph->status);
     }
+    QN_TRY(qn_fuse_slopes(graph));
     qn_graph_drop_dead(graph);
     return graph->status;
 }

@@ -45,17 +45,29 @@ static qn_value *add_every_code(qn_cursor at) {
     return qn_graph_add_array(at.graph, at.stem, ".every_code", QN_U8, (qn_shape){1, {QN_COUNTOF(bytes)}}, bytes);
 }
 
-static qn_node *emit_chain(qn_cursor at, chain *c, const qn_node *quantize) {
+qn_value *qn_codes_behind(const qn_value *value) {
+    chain c = {0};
+    if (!collect(&c, value) || !c.codes || c.codes->data) return NULL;
+    return qn_shape_equal(&c.codes->shape, &value->shape) ? c.codes : NULL;
+}
+
+qn_value *qn_emit_for_every_code(qn_cursor at, const qn_value *value) {
+    chain c = {0};
     qn_value *every_code = add_every_code(at);
-    for (int i = 0; i < c->count; i++) {
-        const qn_node *node = c->node[i];
-        c->twin[i] = qn_emit_twin(at, node, node->op == &qn_op_dequantize ? every_code : node->in[0]);
+    if (!collect(&c, value)) return every_code; /* only if the graph has failed */
+    for (int i = 0; i < c.count; i++) {
+        const qn_node *node = c.node[i];
+        c.twin[i] = qn_emit_twin(at, node, node->op == &qn_op_dequantize ? every_code : node->in[0]);
         for (int slot = 0; slot < node->input_count; slot++) {
-            const int source = position_of(c, node->in[slot]);
-            if (source >= 0) qn_node_set_input(c->twin[i]->producer, slot, c->twin[source]);
+            const int source = position_of(&c, node->in[slot]);
+            if (source >= 0) qn_node_set_input(c.twin[i]->producer, slot, c.twin[source]);
         }
     }
-    qn_node *table = qn_emit_twin(at, quantize, c->twin[c->count - 1])->producer;
+    return c.twin[position_of(&c, value)];
+}
+
+static qn_node *emit_table(qn_cursor at, const qn_node *quantize) {
+    qn_node *table = qn_emit_twin(at, quantize, qn_emit_for_every_code(at, quantize->in[QN_IN_X]))->producer;
     const qn_own_kernels *own = qn_quantizer_get(quantize).formula->kernels;
     if (own) qn_set_text(table, "formula", own->for_tables->name);
     return table;
@@ -76,10 +88,10 @@ static void replace_by_lookups(qn_node *node, qn_node *table, qn_value *codes, c
 
 void qn_fuse_table(qn_node *quantize) {
     const qn_value *x = quantize->in[QN_IN_X];
-    chain c = {0};
-    if (!collect(&c, x) || !c.codes || c.codes->data || !qn_shape_equal(&c.codes->shape, &x->shape)) return;
+    qn_value *codes = qn_codes_behind(x);
+    if (!codes) return;
     const char *name = qn_node_label(x->producer->op == &qn_op_dequantize ? quantize : x->producer);
-    replace_by_lookups(quantize, emit_chain(qn_before(quantize), &c, quantize), c.codes, name);
+    replace_by_lookups(quantize, emit_table(qn_before(quantize), quantize), codes, name);
 }
 
 void qn_fuse_joined_tables(qn_node *join) {

@@ -24,10 +24,16 @@ void qn_split_weights(qn_node *fused, const qn_node *weights);
 
 /* Replaces a Quantize to uint8 by operators on codes, if its input is only moved from codes. Tells whether it did. */
 bool qn_fuse_movers(qn_node *quantize);
+/* The tensor of codes that `value` is an elementwise function of, or NULL. */
+qn_value *qn_codes_behind(const qn_value *value);
+/* That function's 256 results. */
+qn_value *qn_emit_for_every_code(qn_cursor at, const qn_value *value);
 /* Replaces a Quantize to uint8 by a Lookup, if its input is an elementwise function of one tensor of codes. */
 void qn_fuse_table(qn_node *quantize);
 /* Replaces an integer Add or Mul by a Lookup, if its operands are one tensor of codes and a table of it, or two tables.
  */
 void qn_fuse_joined_tables(qn_node *join);
+/* Replaces the gradient of each elementwise function of codes by a LookupGrad. */
+qn_status qn_fuse_slopes(qn_graph *graph);
 
 #endif

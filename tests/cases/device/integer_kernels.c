@@ -135,6 +135,13 @@ QN_DEVICE_TEST(IntegerKernels, TheTwoMeansRoundDifferently) {
     CHECK_VALUES(y, 1);
 }
 
+QN_DEVICE_TEST(IntegerKernels, LookupGrad) {
+    float dx[3] = {0}, slopes[256] = {[0] = -2, [255] = 0.5F};
+    qn_test_launch(qn_test_open_device(device_name), QN_KERNEL_LOOKUP_GRAD, (qn_params){.lookup = {3}},
+                   (qn_test_args){dx, FLOATS(3, 5, INFINITY), BYTES(255, 0, 128), slopes});
+    CHECK_VALUES(dx, 1.5, -10, 0);
+}
+
 QN_DEVICE_TEST(IntegerKernels, LookupAndObserve) {
     qn_device *device = qn_test_open_device(device_name);
     uint8_t y[3] = {0}, table[256] = {[0] = 9, [128] = 7, [255] = 200};

@@ -137,3 +137,35 @@ QN_DEVICE_TEST(Tables, AreMadeOfAnOperatorWithoutAKernel) {
     CHECK(qn_result_number(qn_test_evaluate(context, exported, data, ""), "loss") <
           0.8 * qn_result_number(qn_test_evaluate(context, model, data, ""), "loss"));
 }
+
+/* `chain` leads from a to b. Returns the operators of the fused step. */
+static const char *check_gradient_through(qn_context *context, const char *chain) {
+    const qn_model *model =
+        qn_test_model(qn_test_format("input x[?,6]; a = Gemm x u[40,6] transB=1; %s; y = Gemm b head[40,4]", chain));
+    const qn_model *calibrated = qn_test_calibrated(context, model, qn_test_data("x[4,6]"), "");
+    const qn_model *step = qn_test_apply(calibrated, "differentiate", "");
+    const qn_data *batch = qn_test_classes("x[16,6]", 4); /* exceeds the ranges, so that the masks count */
+    qn_program *fused = qn_test_run_program(context, step, batch, false),
+               *apart = qn_test_run_program(qn_test_context("ref"), step, batch, true);
+    const double gap =
+        qn_test_relative_gap(qn_test_program_tensor(fused, "u.grad"), qn_test_program_tensor(apart, "u.grad"));
+    CHECK_THAT(gap < 1e-5, "the gradient through %s differs by %g", chain, gap);
+    return qn_test_program_ops(fused);
+}
+
+QN_DEVICE_TEST(Tables, HaveATableOfSlopesForAGradient) {
+    static const char *const chains[] = {
+        "b = Gelu a",
+        "b = Gelu a approximate=tanh",
+        "b = Sigmoid a",
+        "b = Tanh a",
+        "b = Swish a",
+        "v = Div a root[]{1.41421356}; e = Erf v; p = Add e one[]{1}; m = Mul a p; b = Mul m half[]{0.5}",
+    };
+    qn_context *context = qn_test_context(device_name);
+    for (int i = 0; i < QN_COUNTOF(chains); i++) {
+        const char *ops = check_gradient_through(context, chains[i]), *first = strstr(ops, "LookupGrad");
+        CHECK_THAT(first && !strstr(first + 1, "LookupGrad") && strstr(first, "Mask") == first + strlen("LookupGrad "),
+                   "%s runs as %s", chains[i], ops);
+    }
+}
