@@ -16,12 +16,13 @@ typedef struct cpu_device {
 typedef struct call_state {
     qn_pool pool;
     void *plan;
+    const qn_cpu_flow *flow;
     bool can_lead;
 } call_state;
 
 typedef struct sequence_state {
     qn_pool pool;
-    qn_cpu_chain *led_by[]; /* each call */
+    qn_cpu_chain *chains[]; /* that each call begins, or NULL */
 } sequence_state;
 
 #define KERNEL_ROW(id, name, member) &qn_cpu_##name,
@@ -49,34 +50,34 @@ static qn_status prepare(qn_device *device, qn_call *call) {
         return qn_fail_in(status, "cpu: %s", qn_kernel_name(call->kernel));
     }
     state->plan = setup.plan;
+    state->flow = setup.flow;
     state->can_lead = setup.can_lead;
     call->workspace_bytes = setup.workspace_bytes;
     return QN_OK;
 }
 
-static void run(qn_device *device, const qn_call *call, qn_cpu_chain *chain, qn_mem workspace) {
+static qn_cpu_job job_of(qn_device *device, const qn_call *call, qn_mem workspace) {
     cpu_device *cpu = (cpu_device *)device;
     const call_state *state = call->state;
-    qn_cpu_job job = {
+    return (qn_cpu_job){
         .level = cpu->level,
         .threads = cpu->threads,
         .team = device->team,
         .params = &call->params,
         .arg = qn_call_addresses(call),
         .plan = state ? state->plan : NULL,
+        .flow = state ? state->flow : NULL,
         .workspace = qn_mem_address(workspace),
         .extremes = cpu->extremes,
-        .chain = chain,
     };
+}
+
+static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace) {
+    const qn_cpu_job job = job_of(device, call, workspace);
     if (device->has_fast_form[call->kernel])
         kernels[call->kernel]->run(&job);
     else
         qn_kernel_run_plain(call->kernel, job.params, &job.arg);
-    qn_cpu_end_chain(&job);
-}
-
-static qn_status launch(qn_device *device, const qn_call *call, qn_mem workspace) {
-    run(device, call, NULL, workspace);
     return QN_OK;
 }
 
@@ -88,18 +89,25 @@ static void forget(qn_device *device, qn_sequence *sequence) {
     sequence->state = NULL;
 }
 
+static qn_status plan_chain(qn_device *device, const qn_sequence *sequence, size_t first) {
+    sequence_state *state = sequence->state;
+    qn_cpu_link links[QN_CPU_LONGEST_CHAIN];
+    const int count = (int)QN_MIN(sequence->count - first, QN_CPU_LONGEST_CHAIN);
+    for (int i = 0; i < count; i++) {
+        const qn_call *call = sequence->calls[first + i];
+        const call_state *prepared = call->state;
+        links[i] = (qn_cpu_link){call, job_of(device, call, sequence->workspace), prepared && prepared->can_lead};
+    }
+    return qn_cpu_plan_chain(&state->chains[first], &state->pool, links, count);
+}
+
 static qn_status record(qn_device *device, qn_sequence *sequence) {
     sequence_state *state = sequence->state = qn_alloc(1, sizeof *state + sequence->count * sizeof(qn_cpu_chain *));
     if (!state) return QN_ERR_NO_MEMORY;
     qn_status status = QN_OK;
-    size_t fast_end = 0; /* of the calls from i on that have a fast form */
-    for (size_t i = 0; status == QN_OK && i < sequence->count; i += qn_cpu_chain_length(state->led_by[i])) {
-        const call_state *call = sequence->calls[i]->state;
+    for (size_t i = 0; status == QN_OK && i < sequence->count; i += qn_cpu_chain_length(state->chains[i])) {
         sequence->launches++;
-        if (!call || !call->can_lead) continue;
-        if (fast_end <= i) fast_end = i + qn_count_fast_calls(device, sequence->calls + i, sequence->count - i);
-        status = qn_cpu_plan_chain(&state->led_by[i], &state->pool, ((cpu_device *)device)->threads,
-                                   sequence->calls + i, fast_end - i);
+        status = plan_chain(device, sequence, i);
     }
     if (status != QN_OK) forget(device, sequence);
     return status;
@@ -107,8 +115,12 @@ static qn_status record(qn_device *device, qn_sequence *sequence) {
 
 static qn_status replay(qn_device *device, const qn_sequence *sequence) {
     const sequence_state *state = sequence->state;
-    for (size_t i = 0; i < sequence->count; i += qn_cpu_chain_length(state->led_by[i]))
-        run(device, sequence->calls[i], state->led_by[i], sequence->workspace);
+    for (size_t i = 0; i < sequence->count; i += qn_cpu_chain_length(state->chains[i])) {
+        if (state->chains[i])
+            qn_cpu_run_chain(state->chains[i], kernels[sequence->calls[i]->kernel]->run);
+        else
+            QN_TRY(launch(device, sequence->calls[i], sequence->workspace));
+    }
     return QN_OK;
 }
 

@@ -37,11 +37,14 @@ static void quantize_slice(const qn_cpu_job *job, const void *context, qn_cpu_sl
     }
 }
 
-static void run_quantize(const qn_cpu_job *job) {
-    qn_cpu_write_range(job, qn_cpu_run_elements(job, job->params->quantize.count, 0.8, quantize_slice, NULL));
+static qn_status prepare_quantize(qn_cpu_setup *setup) {
+    const uint32_t streamed = QN_ARG_BIT(QN_EPILOGUE_Y) | QN_ARG_BIT(QN_EPILOGUE_MASK) | QN_ARG_BIT(QN_QUANTIZE_X);
+    qn_cpu_flow flow = qn_cpu_element_flow(setup, quantize_slice, setup->call->params.quantize.count, 0.8, streamed);
+    flow.finish = qn_cpu_write_range;
+    return qn_cpu_plan_flow(setup, flow);
 }
 
-const qn_cpu_kernel qn_cpu_quantize = {.run = run_quantize};
+const qn_cpu_kernel qn_cpu_quantize = {prepare_quantize, qn_cpu_run_flow};
 
 static void dequantize_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;
@@ -62,29 +65,13 @@ static void dequantize_slice(const qn_cpu_job *job, const void *context, qn_cpu_
     }
 }
 
-static void run_dequantize(const qn_cpu_job *job) {
-    qn_cpu_run_elements(job, job->params->quantize.count, 0.4, dequantize_slice, NULL);
+static qn_status prepare_dequantize(qn_cpu_setup *setup) {
+    const uint32_t streamed = QN_ARG_BIT(QN_DEQUANTIZE_Y) | QN_ARG_BIT(QN_DEQUANTIZE_X);
+    const int count = setup->call->params.quantize.count;
+    return qn_cpu_plan_flow(setup, qn_cpu_element_flow(setup, dequantize_slice, count, 0.4, streamed));
 }
 
-const qn_cpu_kernel qn_cpu_dequantize = {.run = run_dequantize};
-
-typedef struct binary_context {
-    qn_cpu_route a, b;
-    qn_cpu_binary binary;
-} binary_context;
-
-static void binary_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
-    enum { PIECE = 8192 };
-    const binary_context *c = context;
-    const qn_cpu_epilogue epilogue = qn_cpu_epilogue_of(job, job->params->qbinary.bounds, slice);
-    _Alignas(QN_CPU_CACHE_LINE) uint8_t buffers[2][PIECE];
-    for (int first = slice.begin, count = 0; first < slice.end; first += count) {
-        count = QN_MIN(PIECE, slice.end - first);
-        const uint8_t *a = qn_cpu_gather(&c->a, buffers[0], job->arg.qbinary.a, 1, first, count);
-        const uint8_t *b = qn_cpu_gather(&c->b, buffers[1], job->arg.qbinary.b, 1, first, count);
-        job->level->combine_codes(&epilogue, first, count, a, b, &c->binary);
-    }
-}
+const qn_cpu_kernel qn_cpu_dequantize = {prepare_dequantize, qn_cpu_run_flow};
 
 static qn_cpu_binary binary_of(const qn_cpu_job *job) {
     const float a_scale = *job->arg.qbinary.a_scale, b_scale = *job->arg.qbinary.b_scale;
@@ -101,11 +88,32 @@ static qn_cpu_binary binary_of(const qn_cpu_job *job) {
     return binary;
 }
 
-static void run_qbinary(const qn_cpu_job *job) {
-    const qn_walk *walk = &job->params->qbinary.walk;
-    const binary_context c = {qn_cpu_route_of(walk, 0, QN_CPU_DENSE), qn_cpu_route_of(walk, 1, QN_CPU_DENSE),
-                              binary_of(job)};
-    qn_cpu_write_range(job, qn_cpu_run_elements(job, c.a.count, 0.7, binary_slice, &c));
+static void binary_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
+    enum { PIECE = 8192 };
+    (void)context;
+    const qn_cpu_route *routes = job->plan;
+    const qn_cpu_binary binary = binary_of(job);
+    const qn_cpu_epilogue epilogue = qn_cpu_epilogue_of(job, job->params->qbinary.bounds, slice);
+    _Alignas(QN_CPU_CACHE_LINE) uint8_t buffers[2][PIECE];
+    for (int first = slice.begin, count = 0; first < slice.end; first += count) {
+        count = QN_MIN(PIECE, slice.end - first);
+        const uint8_t *a = qn_cpu_gather(&routes[0], buffers[0], job->arg.qbinary.a, 1, first, count);
+        const uint8_t *b = qn_cpu_gather(&routes[1], buffers[1], job->arg.qbinary.b, 1, first, count);
+        job->level->combine_codes(&epilogue, first, count, a, b, &binary);
+    }
 }
 
-const qn_cpu_kernel qn_cpu_qbinary = {.run = run_qbinary};
+static qn_status prepare_qbinary(qn_cpu_setup *setup) {
+    qn_cpu_route *routes = setup->plan = qn_pool_alloc(setup->pool, 2, sizeof *routes);
+    if (!routes) return QN_ERR_NO_MEMORY;
+    uint32_t streamed = QN_ARG_BIT(QN_EPILOGUE_Y) | QN_ARG_BIT(QN_EPILOGUE_MASK);
+    for (int k = 0; k < 2; k++) {
+        routes[k] = qn_cpu_route_of(&setup->call->params.qbinary.walk, k, QN_CPU_DENSE);
+        if (qn_cpu_reads_densely(&routes[k])) streamed |= QN_ARG_BIT(k == 0 ? QN_QBINARY_A : QN_QBINARY_B);
+    }
+    qn_cpu_flow flow = qn_cpu_element_flow(setup, binary_slice, routes[0].count, 0.7, streamed);
+    flow.finish = qn_cpu_write_range;
+    return qn_cpu_plan_flow(setup, flow);
+}
+
+const qn_cpu_kernel qn_cpu_qbinary = {prepare_qbinary, qn_cpu_run_flow};

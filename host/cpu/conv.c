@@ -3,6 +3,7 @@
 
 #include "cpu/chain.h"
 #include "cpu/convolver.h"
+#include "cpu/transpose.h"
 #include "cpu/winograd.h"
 
 typedef struct conv_plan {
@@ -31,7 +32,7 @@ static void pack_filters(const qn_cpu_job *job, void *packed, const qn_cpu_panel
     const int steps = conv->window.kernel_h * conv->window.kernel_w * (conv->in_channels / conv->groups);
     const float *filters = job->arg.conv.w + (ptrdiff_t)panel->first * steps;
     if (panel->width < panel->padded) memset(packed, 0, sizeof(float) * steps * panel->padded);
-    job->level->conv->transpose(packed, panel->padded, filters, (qn_cpu_matrix){panel->width, steps, steps});
+    qn_cpu_transpose(packed, panel->padded, filters, (qn_cpu_matrix){panel->width, steps, steps});
 }
 
 static void pack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {

@@ -4,13 +4,16 @@
  * Threads form teams. Each team takes some blocks and sums them into its own copy of dw; its members divide the
  * panels. The copies are added in order at the end. */
 #include "cpu/convolver.h"
+#include "cpu/large_gemm.h"
+#include "cpu/transpose.h"
 #include "cpu/winograd.h"
 
 /* A run's panel of dy, and the lines of x that a tile reads, stay in the first-level cache. */
 enum { BLOCK_PIXELS = 256, RUN_PIXELS = 128 };
 
 typedef struct grad_weight_plan {
-    qn_cpu_winograd_gradient *winograd; /* or else the rest */
+    qn_cpu_winograd_gradient *winograd;
+    qn_cpu_large_gemm *gemm; /* one of these two, or else the rest */
     qn_conv_params conv;
     qn_cpu_patches patches;
     qn_cpu_panels panels;
@@ -37,11 +40,26 @@ static void form_teams(grad_weight_plan *plan, int threads) {
     plan->teams = (qn_cpu_split){blocks, 1, QN_MIN(threads / members, blocks)};
 }
 
+static bool is_pointwise(const qn_conv_params *conv) {
+    const qn_window *w = &conv->window;
+    return conv->groups == 1 && w->kernel_h * w->kernel_w == 1 && w->stride_h == 1 && w->stride_w == 1 &&
+           w->in_h == w->out_h && w->in_w == w->out_w;
+}
+
+/* dw = transposed dy times x. */
+static qn_gemm_params pointwise_product(const qn_conv_params *conv) {
+    const int pixels = conv->window.batch * conv->window.in_h * conv->window.in_w;
+    return (qn_gemm_params){conv->out_channels, conv->in_channels, pixels, .transpose_a = true, .alpha = 1};
+}
+
 static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
     grad_weight_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
         return qn_cpu_plan_winograd_gradient(&plan->winograd, setup);
+    const qn_gemm_params product = pointwise_product(&setup->call->params.conv);
+    if (is_pointwise(&setup->call->params.conv) && qn_cpu_suits_paired(setup->level, &product))
+        return qn_cpu_plan_large_gemm(&plan->gemm, setup, &product, QN_CONV_GRAD_WEIGHT_X, true);
     plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     const qn_window *w = &plan->conv.window;
     const bool on_codes = setup->call->arg[QN_CONV_GRAD_WEIGHT_X_SCALE].buffer != NULL;
@@ -137,7 +155,7 @@ static void gather_panel(const qn_cpu_job *job, const qn_cpu_panel *panel) {
         const float *part = team_panel(job, team, panel);
         for (ptrdiff_t i = 0; i < size * padded; i++) total[i] += part[i];
     }
-    job->level->conv->transpose(dw, size, total, (qn_cpu_matrix){plan->filter_size, panel->width, padded});
+    qn_cpu_transpose(dw, size, total, (qn_cpu_matrix){plan->filter_size, panel->width, padded});
     float *dbias = job->arg.conv_grad_weight.dbias;
     for (int c = panel->first; dbias && c < panel->first + panel->width; c++) {
         double sum = 0;
@@ -160,6 +178,13 @@ static void run_grad_weight(const qn_cpu_job *job) {
     const qn_cpu_input input = {job->arg.conv_grad_weight.x, scale ? *scale : 1, zero ? *zero : 0};
     if (plan->winograd) {
         qn_cpu_run_winograd_gradient(job, plan->winograd, input);
+        return;
+    }
+    if (plan->gemm) {
+        const qn_conv_grad_weight_arguments *arg = &job->arg.conv_grad_weight;
+        const qn_cpu_gemm_operands operands = {arg->dw, arg->dy, .b = input, .b_has_codes = scale,
+                                               .row_sums = arg->dbias};
+        qn_cpu_run_large_gemm(job, plan->gemm, operands);
         return;
     }
     const int threads = plan->teams.slices * plan->members.slices;

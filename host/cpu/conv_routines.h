@@ -63,8 +63,6 @@ typedef struct qn_cpu_conv_routines {
     void (*collect_filters)(float *taps, const float *planes, ptrdiff_t plane_words, int words, float factor);
 
     qn_cpu_filter_survey (*survey_filter)(const int8_t *w, int count);
-    /* Words: row i of `from` becomes column i of `to`. */
-    void (*transpose)(void *to, ptrdiff_t to_stride, const void *from, qn_cpu_matrix matrix);
 
     /* The rest is NULL where the level has nothing to gain by it, as is Winograd on codes. */
 

@@ -1,48 +1,89 @@
 /* copy, map, mask, lookup and its gradient, and optimizer. */
 #include "cpu/walk.h"
-#include "device/describe.h"
 
-static void copy_slice(const qn_cpu_job *job, const void *route, qn_cpu_slice slice) {
+static void copy_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     static const int64_t zero = 0;
+    (void)context;
     const qn_copy_params *p = &job->params->copy;
     const char *x = job->arg.copy.x;
-    qn_cpu_copy_along(route, job->arg.copy.y, -qn_walk_origin(&p->walk, 1),
+    qn_cpu_copy_along(job->plan, job->arg.copy.y, -qn_walk_origin(&p->walk, 1),
                       x ? x + (ptrdiff_t)qn_walk_origin(&p->walk, 0) * p->element_size : (const char *)&zero,
                       p->element_size, slice.begin, slice.end - slice.begin);
 }
 
-static void run_copy(const qn_cpu_job *job) {
-    qn_walk walk = job->params->copy.walk;
-    for (int d = 0; !job->arg.copy.x && d < walk.rank; d++) walk.stride[0][d] = 0;
-    const qn_cpu_route route = qn_cpu_route_of(&walk, 0, 1);
-    qn_cpu_run_elements(job, route.count, 0.5, copy_slice, &route);
+/* A copy that gathers whole runs into a dense result has a flow. One that transposes is faster in large pieces. */
+static qn_status prepare_copy(qn_cpu_setup *setup) {
+    const qn_copy_params *p = &setup->call->params.copy;
+    qn_cpu_route *route = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *route);
+    if (!route) return QN_ERR_NO_MEMORY;
+    qn_walk walk = p->walk;
+    for (int d = 0; !setup->call->arg[QN_COPY_X].buffer && d < walk.rank; d++) walk.stride[0][d] = 0;
+    *route = qn_cpu_route_of(&walk, 0, 1);
+    const qn_cpu_route result = qn_cpu_route_of(&walk, 1, QN_CPU_DENSE);
+    if (!qn_cpu_reads_densely(&result) || route->from[route->rank - 1] != 1 || p->element_size > 4) return QN_OK;
+    return qn_cpu_plan_flow(setup, qn_cpu_element_flow(setup, copy_slice, route->count, 0.5, QN_ARG_BIT(QN_COPY_Y)));
 }
 
-const qn_cpu_kernel qn_cpu_copy = {.run = run_copy};
+static void run_copy(const qn_cpu_job *job) {
+    qn_cpu_run_elements(job, ((const qn_cpu_route *)job->plan)->count, 0.5, copy_slice, NULL);
+}
 
-/* Broadcast and strided operands are laid out densely, a piece at a time, so that one loop serves every walk. */
+const qn_cpu_kernel qn_cpu_copy = {prepare_copy, run_copy};
+
+/* How many positions in a row read one element; 0 if they are too few to be worth a call of their own. */
+static int repeats_of(const qn_cpu_route *route) {
+    enum { FEWEST = 64 };
+    const int width = route->dim[route->rank - 1];
+    return route->from[route->rank - 1] == 0 && width >= FEWEST ? width : 0;
+}
+
+/* Other broadcast and strided operands are laid out densely, a piece at a time, so that one loop serves every walk. */
 static void map_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     enum { PIECE = 2048 };
-    const qn_cpu_route *routes = context;
+    (void)context;
+    const qn_cpu_route *routes = job->plan;
     _Alignas(QN_CPU_CACHE_LINE) float buffers[3][PIECE];
     for (int first = slice.begin, count = 0; first < slice.end; first += count) {
         count = QN_MIN(PIECE, slice.end - first);
-        const float *operands[3] = {NULL};
+        qn_cpu_operand operands[3] = {{0}};
         for (int k = 0; k < 3; k++) {
             const float *x = job->arg.slot[QN_MAP_A + k];
-            if (x) operands[k] = qn_cpu_gather(&routes[k], buffers[k], x, sizeof(float), first, count);
+            const int repeats = x ? repeats_of(&routes[k]) : 0;
+            if (!repeats) continue;
+            const float value = x[qn_cpu_source_offset(&routes[k], first)];
+            for (int lane = 0; lane < QN_CPU_MAX_LANES; lane++) buffers[k][lane] = value;
+            operands[k] = (qn_cpu_operand){buffers[k], true};
+            count = QN_MIN(count, repeats - first % repeats);
+        }
+        for (int k = 0; k < 3; k++) {
+            const float *x = job->arg.slot[QN_MAP_A + k];
+            if (x && !operands[k].x) operands[k].x = qn_cpu_gather(&routes[k], buffers[k], x, sizeof *x, first, count);
         }
         job->level->map(job->arg.map.y + first, operands, count, &job->params->map);
     }
 }
 
-static void run_map(const qn_cpu_job *job) {
-    qn_cpu_route routes[3];
-    for (int k = 0; k < 3; k++) routes[k] = qn_cpu_route_of(&job->params->map.walk, k, QN_CPU_DENSE);
-    qn_cpu_run_elements(job, routes[0].count, 0.5, map_slice, routes);
+/* Whether each element of the operand serves one row of the result. */
+static bool goes_by_rows(const qn_cpu_route *route) {
+    return route->rank == 2 && route->dim[0] > 1 && route->from[0] == 1 && route->from[1] == 0 &&
+           route->dim[1] <= QN_CPU_LONGEST_PART;
 }
 
-const qn_cpu_kernel qn_cpu_map = {.run = run_map};
+static qn_status prepare_map(qn_cpu_setup *setup) {
+    qn_cpu_route *routes = setup->plan = qn_pool_alloc(setup->pool, 3, sizeof *routes);
+    if (!routes) return QN_ERR_NO_MEMORY;
+    for (int k = 0; k < 3; k++) routes[k] = qn_cpu_route_of(&setup->call->params.map.walk, k, QN_CPU_DENSE);
+    qn_cpu_flow flow = qn_cpu_element_flow(setup, map_slice, routes[0].count, 0.5, QN_ARG_BIT(QN_MAP_Y));
+    for (int k = 0; k < 3; k++) {
+        if (!setup->call->arg[QN_MAP_A + k].buffer) continue;
+        const bool sets_parts = goes_by_rows(&routes[k]) && flow.parts == routes[k].count;
+        if (sets_parts) flow.parts = routes[k].dim[0];
+        if (sets_parts || qn_cpu_reads_densely(&routes[k])) flow.streamed |= QN_ARG_BIT(QN_MAP_A + k);
+    }
+    return qn_cpu_plan_flow(setup, flow);
+}
+
+const qn_cpu_kernel qn_cpu_map = {prepare_map, qn_cpu_run_flow};
 
 static void mask_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;
@@ -52,11 +93,13 @@ static void mask_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
     job->level->apply_mask(y + slice.begin, x + slice.begin, mask + slice.begin, slice.end - slice.begin);
 }
 
-static void run_mask(const qn_cpu_job *job) {
-    qn_cpu_run_elements(job, job->params->mask.count, 0.4, mask_slice, NULL);
+static qn_status prepare_mask(qn_cpu_setup *setup) {
+    const uint32_t streamed = QN_ARG_BIT(QN_MASK_Y) | QN_ARG_BIT(QN_MASK_X) | QN_ARG_BIT(QN_MASK_MASK);
+    const int count = setup->call->params.mask.count;
+    return qn_cpu_plan_flow(setup, qn_cpu_element_flow(setup, mask_slice, count, 0.4, streamed));
 }
 
-const qn_cpu_kernel qn_cpu_mask = {.run = run_mask};
+const qn_cpu_kernel qn_cpu_mask = {prepare_mask, qn_cpu_run_flow};
 
 static void lookup_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;
@@ -65,11 +108,13 @@ static void lookup_slice(const qn_cpu_job *job, const void *context, qn_cpu_slic
     job->level->lookup(y + slice.begin, x + slice.begin, slice.end - slice.begin, job->arg.lookup.table);
 }
 
-static void run_lookup(const qn_cpu_job *job) {
-    qn_cpu_run_elements(job, job->params->lookup.count, 0.5, lookup_slice, NULL);
+static qn_status prepare_lookup(qn_cpu_setup *setup) {
+    const uint32_t streamed = QN_ARG_BIT(QN_LOOKUP_Y) | QN_ARG_BIT(QN_LOOKUP_X);
+    const int count = setup->call->params.lookup.count;
+    return qn_cpu_plan_flow(setup, qn_cpu_element_flow(setup, lookup_slice, count, 0.5, streamed));
 }
 
-const qn_cpu_kernel qn_cpu_lookup = {.run = run_lookup};
+const qn_cpu_kernel qn_cpu_lookup = {prepare_lookup, qn_cpu_run_flow};
 
 static void lookup_grad_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;
@@ -78,11 +123,14 @@ static void lookup_grad_slice(const qn_cpu_job *job, const void *context, qn_cpu
     job->level->apply_slopes(arg->dx + first, arg->dy + first, arg->x + first, slice.end - first, arg->slopes);
 }
 
-static void run_lookup_grad(const qn_cpu_job *job) {
-    qn_cpu_run_elements(job, job->params->lookup.count, 1, lookup_grad_slice, NULL);
+static qn_status prepare_lookup_grad(qn_cpu_setup *setup) {
+    const uint32_t streamed =
+        QN_ARG_BIT(QN_LOOKUP_GRAD_DX) | QN_ARG_BIT(QN_LOOKUP_GRAD_DY) | QN_ARG_BIT(QN_LOOKUP_GRAD_X);
+    const int count = setup->call->params.lookup.count;
+    return qn_cpu_plan_flow(setup, qn_cpu_element_flow(setup, lookup_grad_slice, count, 1, streamed));
 }
 
-const qn_cpu_kernel qn_cpu_lookup_grad = {.run = run_lookup_grad};
+const qn_cpu_kernel qn_cpu_lookup_grad = {prepare_lookup_grad, qn_cpu_run_flow};
 
 static void optimizer_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
     (void)context;

@@ -56,7 +56,10 @@ static qn_status prepare_gemm(qn_cpu_setup *setup) {
     const qn_gemm_params *p = &setup->call->params.gemm;
     QN_TRY(prepare_shape(setup, p));
     gemm_plan *plan = setup->plan;
-    QN_TRY(qn_cpu_plan_large_gemm(&plan->large, setup));
+    /* A forward pass may need small results to all their digits, as before a logarithm. */
+    const bool is_gradient = setup->call->precision == QN_PRECISION_BF16 && !setup->call->arg[QN_GEMM_BIAS].buffer;
+    QN_TRY(
+        qn_cpu_plan_large_gemm(&plan->large, setup, p, QN_GEMM_B, is_gradient && qn_cpu_suits_paired(setup->level, p)));
     if (plan->large) return QN_OK;
     plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, BLOCK_ROWS) * plan->panels.count, 1,
                                 (double)QN_MIN(BLOCK_ROWS, p->m) * p->k);
@@ -88,7 +91,8 @@ static void gemm_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
 static void run_gemm(const qn_cpu_job *job) {
     gemm_plan *plan = job->plan;
     if (plan->large) {
-        qn_cpu_run_large_gemm(job, plan->large);
+        const qn_gemm_arguments *arg = &job->arg.gemm;
+        qn_cpu_run_large_gemm(job, plan->large, (qn_cpu_gemm_operands){arg->y, arg->a, arg->bias, .b.x = arg->b});
         return;
     }
     qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_slice);

@@ -4,9 +4,11 @@
 
 #include "base/memory.h"
 #include "cpu/level.h"
-#include "device/device.h"
+#include "device/describe.h"
 
 enum { QN_CPU_CACHE_LINE = 64 };
+
+typedef struct qn_cpu_flow qn_cpu_flow;
 
 /* A call while it is being prepared. */
 typedef struct qn_cpu_setup {
@@ -16,6 +18,7 @@ typedef struct qn_cpu_setup {
     qn_pool *pool;          /* lives as long as the call */
     void *plan;             /* set by the kernel, and handed to each launch */
     size_t workspace_bytes; /* so far */
+    qn_cpu_flow *flow;      /* set by qn_cpu_plan_flow */
     bool can_lead;          /* set by a kernel that calls qn_cpu_follow */
 } qn_cpu_setup;
 
@@ -29,6 +32,7 @@ typedef struct qn_cpu_job {
     const qn_params *params;
     qn_arguments arg;
     void *plan;
+    const qn_cpu_flow *flow; /* or NULL */
     char *workspace;
     qn_cpu_extremes *extremes; /* one for each thread */
     qn_cpu_chain *chain;       /* that it leads, or NULL */
@@ -80,10 +84,43 @@ qn_cpu_slice qn_cpu_slice_of(qn_cpu_split split, int index);
 /* Returns when every slice is done, with their extremes merged. */
 qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_work *work, const void *context);
 
+static inline qn_cpu_extremes qn_cpu_join_extremes(qn_cpu_extremes a, qn_cpu_extremes b) {
+    return (qn_cpu_extremes){QN_MIN(b.least, a.least), QN_MAX(b.greatest, a.greatest)};
+}
+
 /* For elementwise work: the slices of any tensor start on a cache line. */
+static inline qn_cpu_split qn_cpu_divide_elements(int threads, int count, double cycles) {
+    return qn_cpu_divide(threads, count, QN_CPU_CACHE_LINE, cycles);
+}
+
 static inline qn_cpu_extremes qn_cpu_run_elements(const qn_cpu_job *job, int count, double cycles, qn_cpu_work *work,
                                                   const void *context) {
-    return qn_cpu_run(job, qn_cpu_divide(job->threads, count, QN_CPU_CACHE_LINE, cycles), work, context);
+    return qn_cpu_run(job, qn_cpu_divide_elements(job->threads, count, cycles), work, context);
+}
+
+/* The work of a call whose items may be done in any slices, without a workspace, and so in a chain (cpu/chain.h).
+ * The items fall into equal parts. Part i touches only part i of each streamed argument, whose elements take four bytes
+ * at most; it may read all of any other. */
+struct qn_cpu_flow {
+    qn_cpu_work *work; /* is given no context */
+    qn_cpu_split split;
+    int parts;
+    uint32_t streamed; /* a bit for each argument */
+    /* Writes an observed range, from the extremes of all slices. May be NULL. */
+    void (*finish)(const qn_cpu_job *job, qn_cpu_extremes seen);
+};
+
+/* A chain takes no part that has more elements. */
+enum { QN_CPU_LONGEST_PART = 16384 };
+
+qn_status qn_cpu_plan_flow(qn_cpu_setup *setup, qn_cpu_flow flow);
+/* The `run` of a kernel that is nothing but its flow. */
+void qn_cpu_run_flow(const qn_cpu_job *job);
+
+/* A flow in which each element is an item and a part. */
+static inline qn_cpu_flow qn_cpu_element_flow(const qn_cpu_setup *setup, qn_cpu_work *work, int count, double cycles,
+                                              uint32_t streamed) {
+    return (qn_cpu_flow){work, qn_cpu_divide_elements(setup->threads, count, cycles), count, streamed, NULL};
 }
 
 #endif

@@ -4,20 +4,28 @@
 
 #include <string.h>
 
-#include "cpu/conv_routines.h"
+#include "cpu/paired.h"
 #include "cpu/panels.h"
+#include "cpu/transpose.h"
 
 enum {
     MOST_ROWS = 4 * QN_CPU_TILE_MULTIPLE,
     MOST_STEPS = 384,
     STRIP_ROWS = 6,
+    PANELS_AT_ONCE = 8, /* of b, while it is packed */
+    STEPS_AHEAD = 8,
     LINE_FLOATS = QN_CPU_CACHE_LINE / sizeof(float)
 };
 
 struct qn_cpu_large_gemm {
+    qn_gemm_params shape;
+    const qn_cpu_paired_routines *paired; /* or NULL */
     qn_cpu_panels panels;
     qn_cpu_packed b; /* [stretch][panel][step] */
     int rows, steps; /* of a full piece */
+    int panel_steps; /* the room for a stretch of a panel */
+    int strip_rows;  /* a piece is made of strips, [step][row] */
+    int strip_pitch; /* leaves a line between them, so that they fall in different cache sets */
     int row_at[MOST_ROWS], step_at[MOST_STEPS];
     qn_cpu_split split; /* of (block of rows, panel) pairs */
     qn_cpu_scratch piece;
@@ -29,112 +37,219 @@ static int equal_parts(int count, int most, int granule) {
     return QN_MAX(qn_cpu_ceil_div(size, granule) * granule, granule);
 }
 
-qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup) {
-    const qn_gemm_params *p = &setup->call->params.gemm;
+static bool is_large(const qn_cpu_level *level, const qn_gemm_params *p) {
+    return p->m >= 2 * QN_CPU_TILE_MULTIPLE && p->n >= 128 && p->k >= 128 && p->n % level->lanes == 0 && p->alpha == 1;
+}
+
+bool qn_cpu_suits_paired(const qn_cpu_level *level, const qn_gemm_params *shape) {
+    return level->paired && is_large(level, shape) && shape->n % QN_CPU_PAIRED_COLUMNS == 0;
+}
+
+qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup, const qn_gemm_params *shape, int b_slot,
+                                 bool paired) {
     *out = NULL;
-    if (p->m < 2 * QN_CPU_TILE_MULTIPLE || p->n < 128 || p->k < 128 || p->n % setup->level->lanes) return QN_OK;
+    if (!is_large(setup->level, shape)) return QN_OK;
     qn_cpu_large_gemm *plan = *out = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
-    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = p->n}));
-    plan->rows = equal_parts(p->m, MOST_ROWS, STRIP_ROWS);
-    plan->steps = equal_parts(p->k, MOST_STEPS, 1);
-    /* A transposed a is staged in strips of a tile's rows, and any other row by row, a line apart. */
+    QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = shape->n}));
+    plan->shape = *shape;
+    plan->paired = paired ? setup->level->paired : NULL;
+    plan->rows = equal_parts(shape->m, MOST_ROWS, paired ? QN_CPU_PAIRED_ROWS : STRIP_ROWS);
+    plan->steps = equal_parts(shape->k, MOST_STEPS, paired ? QN_CPU_PAIRED_GROUP : 1);
+    plan->panel_steps = plan->steps + (paired ? QN_CPU_PAIRED_EXTRA_STEPS : 0);
+    plan->strip_rows = paired ? QN_CPU_PAIRED_ROWS : shape->transpose_a ? STRIP_ROWS : 1;
+    plan->strip_pitch = plan->strip_rows * plan->steps + LINE_FLOATS;
     for (int i = 0; i < plan->rows; i++)
-        plan->row_at[i] = p->transpose_a ? i / STRIP_ROWS * STRIP_ROWS * plan->steps + i % STRIP_ROWS
-                                         : i * (plan->steps + LINE_FLOATS);
-    for (int k = 0; k < plan->steps; k++) plan->step_at[k] = p->transpose_a ? k * STRIP_ROWS : k;
-    plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, plan->rows) * plan->panels.count, 1,
-                                (double)plan->rows * p->k);
-    plan->piece = qn_cpu_reserve(setup, plan->split.slices, sizeof(float) * plan->rows * (plan->steps + LINE_FLOATS));
-    return qn_cpu_reserve_packed(&plan->b, setup, QN_GEMM_B, (size_t)p->n * p->k);
+        plan->row_at[i] = i / plan->strip_rows * plan->strip_pitch + i % plan->strip_rows;
+    for (int k = 0; k < plan->steps; k++) plan->step_at[k] = k * plan->strip_rows;
+    plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(shape->m, plan->rows) * plan->panels.count, 1,
+                                (double)plan->rows * shape->k);
+    plan->piece =
+        qn_cpu_reserve(setup, plan->split.slices, sizeof(float) * (plan->rows / plan->strip_rows) * plan->strip_pitch);
+    const size_t stretches = (size_t)qn_cpu_ceil_div(shape->k, plan->steps);
+    return qn_cpu_reserve_packed(&plan->b, setup, b_slot, stretches * plan->panel_steps * shape->n);
 }
+
+typedef struct launch {
+    const qn_cpu_large_gemm *plan;
+    qn_cpu_gemm_operands operands;
+} launch;
 
 typedef struct stretch {
     ptrdiff_t first;
-    int steps;
+    int steps, padded; /* the paired product takes whole groups of steps */
 } stretch;
 
-static stretch stretch_at(const qn_cpu_job *job, const qn_cpu_large_gemm *plan, ptrdiff_t first) {
-    return (stretch){first, (int)QN_MIN(plan->steps, job->params->gemm.k - first)};
+static stretch stretch_at(const qn_cpu_large_gemm *plan, ptrdiff_t first) {
+    const int steps = (int)QN_MIN(plan->steps, plan->shape.k - first);
+    return (stretch){first, steps, plan->paired ? (int)qn_round_up((size_t)steps, QN_CPU_PAIRED_GROUP) : steps};
 }
+
+#define EACH_STRETCH(s, plan)                                                                                          \
+    for (stretch s = stretch_at(plan, 0); (s).steps > 0; (s) = stretch_at(plan, (s).first + (s).steps))
 
 static float *packed_stretch(const qn_cpu_job *job, const qn_cpu_large_gemm *plan, const qn_cpu_panel *panel,
                              stretch s) {
-    return qn_cpu_packed_words(job, &plan->b,
-                               (size_t)(s.first * job->params->gemm.n + (ptrdiff_t)panel->first * s.steps));
+    const size_t columns_before = (size_t)(s.first / plan->steps * plan->shape.n + panel->first);
+    return qn_cpu_packed_words(job, &plan->b, columns_before * plan->panel_steps);
+}
+
+static void finish_strip(const qn_cpu_large_gemm *plan, float *strip, stretch s, int lines) {
+    if (!plan->paired) return;
+    memset(strip + (ptrdiff_t)s.steps * lines, 0, sizeof *strip * (s.padded - s.steps) * lines);
+    plan->paired->balance(strip, s.padded, lines);
+}
+
+/* A processor does not foresee reads that jump from row to row. */
+static void fetch(const void *row, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += QN_CPU_CACHE_LINE) __builtin_prefetch((const char *)row + at);
+}
+
+/* Deals `count` floats out to strips of `lines` each. */
+static inline void deal_lines(float *strip, ptrdiff_t pitch, const float *from, int count, int lines) {
+    for (; count >= lines; count -= lines, strip += pitch, from += lines) memcpy(strip, from, sizeof *from * lines);
+    if (count > 0) memcpy(strip, from, sizeof *from * count);
+}
+
+static void deal(float *strip, ptrdiff_t pitch, const float *from, int count, int lines) {
+    switch (lines) { /* a constant size makes each copy a few moves */
+    case QN_CPU_PAIRED_ROWS: deal_lines(strip, pitch, from, count, QN_CPU_PAIRED_ROWS); break;
+    case STRIP_ROWS: deal_lines(strip, pitch, from, count, STRIP_ROWS); break;
+    case QN_CPU_PAIRED_COLUMNS: deal_lines(strip, pitch, from, count, QN_CPU_PAIRED_COLUMNS); break;
+    default: deal_lines(strip, pitch, from, count, lines); break;
+    }
+}
+
+/* Some panels of one width, from a b that is not transposed. */
+static void pack_by_rows(const qn_cpu_job *job, const launch *l, const qn_cpu_panel *panel, int panels, stretch s) {
+    const ptrdiff_t size = l->operands.b_has_codes ? 1 : sizeof(float), stride = l->plan->shape.n * size;
+    const qn_cpu_input *b = &l->operands.b;
+    const char *row = (const char *)b->x + s.first * stride + panel->first * size;
+    const int width = panel->width, columns = panels * width;
+    float *packed = packed_stretch(job, l->plan, panel, s), values[PANELS_AT_ONCE * 2 * QN_CPU_MAX_LANES];
+    for (int k = 0; k < s.steps; k++, packed += width) {
+        const char *from = row + k * stride;
+        if (k + STEPS_AHEAD < s.steps) fetch(from + STEPS_AHEAD * stride, (size_t)(columns * size));
+        if (l->operands.b_has_codes) job->level->dequantize(values, from, QN_CODE_U8, columns, b->scale, b->zero);
+        deal(packed, (ptrdiff_t)width * l->plan->panel_steps, l->operands.b_has_codes ? values : (const float *)from,
+             columns, width);
+    }
 }
 
 static void pack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
-    const qn_cpu_large_gemm *plan = context;
-    const qn_gemm_params *p = &job->params->gemm;
-    const float *b = job->arg.gemm.b;
-    for (stretch s = stretch_at(job, plan, 0); s.steps > 0; s = stretch_at(job, plan, s.first + s.steps)) {
-        for (const qn_cpu_panel *panel = plan->panels.at + slice.begin; panel < plan->panels.at + slice.end; panel++) {
-            float *packed = packed_stretch(job, plan, panel, s);
-            const qn_cpu_strided from = p->transpose_b
-                                            ? (qn_cpu_strided){b + (ptrdiff_t)panel->first * p->k + s.first, 1, p->k}
-                                            : (qn_cpu_strided){b + s.first * p->n + panel->first, p->n, 1};
-            if (p->transpose_b && p->alpha == 1)
-                job->level->conv->transpose(packed, panel->width, from.first,
-                                            (qn_cpu_matrix){panel->width, s.steps, p->k});
+    const launch *l = context;
+    const qn_cpu_large_gemm *plan = l->plan;
+    const ptrdiff_t k = plan->shape.k;
+    EACH_STRETCH(s, plan) {
+        for (int i = slice.begin, count = 0; i < slice.end; i += count) {
+            const qn_cpu_panel *panel = plan->panels.at + i;
+            count = plan->shape.transpose_b ? 1 : QN_MIN(PANELS_AT_ONCE, slice.end - i);
+            if (panel[count - 1].width != panel->width) count--;
+            if (plan->shape.transpose_b)
+                qn_cpu_transpose(packed_stretch(job, plan, panel, s), panel->width,
+                                 (const float *)l->operands.b.x + panel->first * k + s.first,
+                                 (qn_cpu_matrix){panel->width, s.steps, k});
             else
-                qn_cpu_pack_floats(packed, panel, s.steps, from, p->alpha);
+                pack_by_rows(job, l, panel, count, s);
+            for (int j = 0; j < count; j++)
+                finish_strip(plan, packed_stretch(job, plan, panel + j, s), s, panel->width);
         }
     }
 }
 
-static void stage_piece(const qn_cpu_job *job, const qn_cpu_large_gemm *plan, float *piece, ptrdiff_t row, int rows,
-                        stretch s) {
-    const qn_gemm_params *p = &job->params->gemm;
-    const float *a = job->arg.gemm.a;
-    if (!p->transpose_a) {
-        for (int i = 0; i < rows; i++)
-            memcpy(piece + plan->row_at[i], a + (row + i) * p->k + s.first, sizeof *a * s.steps);
-        return;
+static void stage_piece(const launch *l, float *piece, ptrdiff_t row, int rows, stretch s) {
+    const qn_cpu_large_gemm *plan = l->plan;
+    const ptrdiff_t m = plan->shape.m, k = plan->shape.k;
+    const int lines = plan->strip_rows;
+    if (rows % lines) memset(piece + plan->row_at[rows - rows % lines], 0, sizeof *piece * s.steps * lines);
+    for (ptrdiff_t step = 0; plan->shape.transpose_a && step < s.steps; step++) {
+        const float *from = l->operands.a + (s.first + step) * m + row;
+        if (step + STEPS_AHEAD < s.steps) fetch(from + STEPS_AHEAD * m, sizeof *from * rows);
+        deal(piece + step * lines, plan->strip_pitch, from, rows, lines);
     }
-    const int whole = rows - rows % STRIP_ROWS;
-    for (ptrdiff_t k = 0; k < s.steps; k++) {
-        const float *from = a + (s.first + k) * p->m + row;
-        for (int i = 0; i < whole; i += STRIP_ROWS)
-            memcpy(piece + plan->row_at[i] + k * STRIP_ROWS, from + i, sizeof *a * STRIP_ROWS);
-        for (int i = whole; i < rows; i++) piece[plan->row_at[i] + k * STRIP_ROWS] = from[i];
+    for (int i = 0; i < rows; i += lines) {
+        float *strip = piece + plan->row_at[i];
+        if (!plan->shape.transpose_a) {
+            const float *from = l->operands.a + (row + i) * k + s.first;
+            if (lines == 1)
+                memcpy(strip, from, sizeof *from * s.steps);
+            else
+                qn_cpu_transpose(strip, lines, from, (qn_cpu_matrix){QN_MIN(lines, rows - i), s.steps, k});
+        }
+        finish_strip(plan, strip, s, lines);
     }
+}
+
+static void add_row_sums(const qn_cpu_job *job, const launch *l, ptrdiff_t row, int rows, stretch s) {
+    const ptrdiff_t m = l->plan->shape.m;
+    float sums[MOST_ROWS], *totals = l->operands.row_sums + row;
+    job->level->sum_columns(sums, l->operands.a + s.first * m + row, (qn_cpu_matrix){s.steps, rows, m});
+    for (int i = 0; i < rows; i++) totals[i] = s.first == 0 ? sums[i] : totals[i] + sums[i];
+}
+
+/* The rows of y from `y` on, in one panel. */
+typedef struct block {
+    float *y;
+    const float *piece;
+    const qn_cpu_panel *panel, *next;
+    int rows;
+} block;
+
+static void multiply_block(const qn_cpu_job *job, const launch *l, block b, stretch s) {
+    const qn_cpu_large_gemm *plan = l->plan;
+    const float *bias = l->operands.bias, *packed = packed_stretch(job, plan, b.panel, s);
+    if (plan->paired)
+        plan->paired->multiply(&(qn_cpu_paired_product){
+            .a = b.piece,
+            .b = packed,
+            .next_b = packed_stretch(job, plan, b.next, s),
+            .c = b.y + b.panel->first,
+            .strip_pitch = plan->strip_pitch,
+            .c_stride = plan->shape.n,
+            .rows = b.rows,
+            .steps = s.padded,
+            .accumulate = s.first > 0,
+        });
+    else
+        job->level->multiply_floats(&(qn_cpu_product){
+            .a = b.piece,
+            .b = packed,
+            .row_at = plan->row_at,
+            .step_at = plan->step_at,
+            .initial = bias && s.first == 0 ? bias + b.panel->first : NULL,
+            .c = b.y + b.panel->first,
+            .c_stride = plan->shape.n,
+            .rows = b.rows,
+            .steps = s.steps,
+            .width = b.panel->width,
+            .accumulate = s.first > 0,
+        });
 }
 
 static void multiply_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
-    const qn_cpu_large_gemm *plan = context;
-    const qn_gemm_params *p = &job->params->gemm;
-    const float *bias = job->arg.gemm.bias;
+    const launch *l = context;
+    const qn_cpu_large_gemm *plan = l->plan;
     float *piece = qn_cpu_slot(job, plan->piece, slice.index);
     for (int i = slice.begin, count = 0; i < slice.end; i += count) {
-        const qn_cpu_panel *first_panel = plan->panels.at + i % plan->panels.count;
+        const qn_cpu_panel *first = plan->panels.at + i % plan->panels.count;
         const ptrdiff_t row = (ptrdiff_t)(i / plan->panels.count) * plan->rows;
-        const int rows = (int)QN_MIN(plan->rows, p->m - row);
+        const int rows = (int)QN_MIN(plan->rows, plan->shape.m - row);
+        float *y = l->operands.y + row * plan->shape.n;
         count = QN_MIN(plan->panels.count - i % plan->panels.count, slice.end - i);
-        for (stretch s = stretch_at(job, plan, 0); s.steps > 0; s = stretch_at(job, plan, s.first + s.steps)) {
-            stage_piece(job, plan, piece, row, rows, s);
-            for (const qn_cpu_panel *panel = first_panel; panel < first_panel + count; panel++)
-                job->level->multiply_floats(&(qn_cpu_product){
-                    .a = piece,
-                    .b = packed_stretch(job, plan, panel, s),
-                    .row_at = plan->row_at,
-                    .step_at = plan->step_at,
-                    .initial = bias && s.first == 0 ? bias + panel->first : NULL,
-                    .c = job->arg.gemm.y + row * p->n + panel->first,
-                    .c_stride = p->n,
-                    .rows = rows,
-                    .steps = s.steps,
-                    .width = panel->width,
-                    .accumulate = s.first > 0,
-                });
+        EACH_STRETCH(s, plan) {
+            stage_piece(l, piece, row, rows, s);
+            if (l->operands.row_sums && first == plan->panels.at) add_row_sums(job, l, row, rows, s);
+            for (int j = 0; j < count; j++)
+                multiply_block(job, l, (block){y, piece, first + j, first + QN_MIN(j + 1, count - 1), rows}, s);
         }
     }
 }
 
-void qn_cpu_run_large_gemm(const qn_cpu_job *job, qn_cpu_large_gemm *plan) {
-    const double panel_cycles = (double)job->params->gemm.k * plan->panels.at[0].width;
+void qn_cpu_run_large_gemm(const qn_cpu_job *job, qn_cpu_large_gemm *plan, qn_cpu_gemm_operands operands) {
+    const launch l = {plan, operands};
+    const double panel_cycles = (double)plan->shape.k * plan->panels.at[0].width;
     if (!plan->b.ready)
-        qn_cpu_run(job, qn_cpu_divide(job->threads, plan->panels.count, 1, panel_cycles), pack_slice, plan);
+        qn_cpu_run(job, qn_cpu_divide(job->threads, plan->panels.count, 1, panel_cycles), pack_slice, &l);
     plan->b.ready = plan->b.kept != NULL;
-    qn_cpu_run(job, plan->split, multiply_slice, plan);
+    qn_cpu_run(job, plan->split, multiply_slice, &l);
 }

@@ -21,12 +21,14 @@ static void forward_slice(const qn_cpu_job *job, const void *context, qn_cpu_sli
     }
 }
 
-static void run_forward(const qn_cpu_job *job) {
-    const qn_layer_norm_params *p = &job->params->layer_norm;
-    qn_cpu_run(job, qn_cpu_divide(job->threads, p->rows, 1, p->length), forward_slice, NULL);
+static qn_status prepare_forward(qn_cpu_setup *setup) {
+    const qn_layer_norm_params *p = &setup->call->params.layer_norm;
+    const qn_cpu_split rows = qn_cpu_divide(setup->threads, p->rows, 1, p->length);
+    const uint32_t streamed = ~(QN_ARG_BIT(QN_LAYER_NORM_GAMMA) | QN_ARG_BIT(QN_LAYER_NORM_BETA));
+    return qn_cpu_plan_flow(setup, (qn_cpu_flow){forward_slice, rows, p->rows, streamed, NULL});
 }
 
-const qn_cpu_kernel qn_cpu_layer_norm = {.run = run_forward};
+const qn_cpu_kernel qn_cpu_layer_norm = {prepare_forward, qn_cpu_run_flow};
 
 typedef struct gradient_plan {
     qn_cpu_split split;

@@ -53,6 +53,12 @@ typedef struct qn_cpu_cycle {
     int period;
 } qn_cpu_cycle;
 
+/* The operand of a map. If it `repeats`, one value stands for all, and x holds a vector of copies of it. */
+typedef struct qn_cpu_operand {
+    const float *x; /* NULL if there is none */
+    bool repeats;
+} qn_cpu_operand;
+
 /* add: t = fma(a, a_ratio, fma(b, b_ratio, offset)).  mul: t = (a - a_zero) * (b - b_zero) * ratio + z. */
 typedef struct qn_cpu_binary {
     int op;
@@ -127,7 +133,7 @@ typedef struct qn_cpu_level {
     float (*sum_slopes)(const float *dy, const uint8_t *codes, const uint8_t *mask, int count, int32_t zero,
                         const qn_scale_grad_params *params);
 
-    void (*map)(float *y, const float *const operand[3], int count, const qn_map_params *params);
+    void (*map)(float *y, const qn_cpu_operand operand[3], int count, const qn_map_params *params);
     void (*apply_mask)(float *y, const float *x, const uint8_t *mask, int count);
     void (*apply_slopes)(float *dx, const float *dy, const uint8_t *x, int count, const float *slopes);
     void (*optimize)(float *w, float *m, float *v, const float *g, int count, const qn_optimizer_params *params,
@@ -158,10 +164,11 @@ typedef struct qn_cpu_level {
     void (*route_max)(float *dx, const float *dy, const void *x, const qn_cpu_taps *taps, bool on_codes);
 
     const struct qn_cpu_conv_routines *conv;
+    const struct qn_cpu_paired_routines *paired; /* NULL where that would not pay */
 } qn_cpu_level;
 
 extern const qn_cpu_level qn_cpu_portable;
 /* These exist in x86-64 builds. */
-extern const qn_cpu_level qn_cpu_avx2, qn_cpu_avx_vnni, qn_cpu_avx512_vnni;
+extern const qn_cpu_level qn_cpu_avx2, qn_cpu_avx2_zen3, qn_cpu_avx_vnni, qn_cpu_avx512_vnni;
 
 #endif

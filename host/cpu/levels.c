@@ -20,6 +20,13 @@ static cpuid_leaf read_cpuid(unsigned leaf, unsigned subleaf) {
 /* The built-in also asks whether the operating system saves the wider registers. */
 static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }
 
+/* From this family on, AMD's cores start two additions beside two fused multiply-adds in every cycle. */
+static bool has_avx2_zen3(void) {
+    enum { ZEN_3 = 0x19 };
+    const unsigned signature = read_cpuid(1, 0).eax, family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+    return has_avx2() && __builtin_cpu_is("amd") && family >= ZEN_3;
+}
+
 static bool has_avx_vnni(void) {
     enum { AVX_VNNI_BIT = 4 };
     return has_avx2() && read_cpuid(7, 0).eax >= 1 && (read_cpuid(7, 1).eax >> AVX_VNNI_BIT & 1);
@@ -49,6 +56,7 @@ void qn_cpu_name(char *name, size_t size) {
 #include <sys/utsname.h>
 
 static bool has_avx2(void) { return false; }
+static bool has_avx2_zen3(void) { return false; }
 static bool has_avx_vnni(void) { return false; }
 static bool has_avx512_vnni(void) { return false; }
 
@@ -78,6 +86,12 @@ static const struct {
      .routines = &qn_cpu_avx_vnni
 #endif
     },
+    {.name = "avx2-zen3",
+     .cpu_has_it = has_avx2_zen3,
+#ifdef QN_CPU_HAS_AVX2
+     .routines = &qn_cpu_avx2_zen3
+#endif
+    },
     {.name = "avx2",
      .cpu_has_it = has_avx2,
 #ifdef QN_CPU_HAS_AVX2
@@ -99,5 +113,6 @@ qn_status qn_cpu_find_level(const qn_cpu_level **out, const char *name) {
         if (!any)
             return qn_fail(QN_ERR_DEVICE, "this %s lacks %s", levels[i].cpu_has_it() ? "build" : "CPU", levels[i].name);
     }
-    return qn_fail(QN_ERR_INVALID, "unknown level '%s': use portable, avx2, avx-vnni or avx512-vnni", any ? "" : name);
+    return qn_fail(QN_ERR_INVALID, "unknown level '%s': use portable, avx2, avx2-zen3, avx-vnni or avx512-vnni",
+                   any ? "" : name);
 }

@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "cpu/transpose.h"
+
 qn_status qn_cpu_cut_panels(qn_cpu_panels *panels, qn_cpu_setup *setup, qn_cpu_groups groups) {
     const int lanes = setup->level->lanes;
     const int count = groups.depthwise ? 1 : groups.count, columns = groups.depthwise ? groups.count : groups.columns;
@@ -35,6 +37,10 @@ void qn_cpu_pack_floats(float *restrict packed, const qn_cpu_panel *panel, int s
         for (ptrdiff_t k = 0; k < steps; k++)
             for (ptrdiff_t j = 0; j < width; j++)
                 packed[k * padded + j] = factor * from.first[k * from.step_stride + j];
+        return;
+    }
+    if (from.step_stride == 1 && factor == 1) {
+        qn_cpu_transpose(packed, padded, from.first, (qn_cpu_matrix){panel->width, steps, from.column_stride});
         return;
     }
     for (ptrdiff_t first = 0; first < steps; first += QN_CPU_PACK_STRIP) {

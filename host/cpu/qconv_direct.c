@@ -7,6 +7,7 @@
 
 #include "base/random.h"
 #include "cpu/epilogue.h"
+#include "cpu/transpose.h"
 
 struct qn_cpu_direct {
     qn_cpu_convolver convolver;
@@ -76,8 +77,7 @@ static void make_words(uint32_t *restrict words, const int8_t *restrict w, ptrdi
 }
 
 /* The same run of each filter of the panel. */
-static void pack_run(const qn_cpu_level *level, uint32_t *packed, const qn_cpu_panel *panel, const int8_t *w,
-                     qn_cpu_filter_layout layout) {
+static void pack_run(uint32_t *packed, const qn_cpu_panel *panel, const int8_t *w, qn_cpu_filter_layout layout) {
     const ptrdiff_t filter_size = (ptrdiff_t)layout.runs * layout.length, padded = panel->padded;
     const ptrdiff_t whole = layout.length / layout.per_step, rest = layout.length % layout.per_step;
     uint32_t strip[QN_CPU_PANEL_VECTORS * QN_CPU_MAX_LANES][QN_CPU_PACK_STRIP];
@@ -86,8 +86,8 @@ static void pack_run(const qn_cpu_level *level, uint32_t *packed, const qn_cpu_p
         const int count = (int)QN_MIN(QN_CPU_PACK_STRIP, whole - first);
         for (ptrdiff_t j = 0; j < panel->width; j++)
             make_words(strip[j], w + j * filter_size + first * layout.per_step, count, layout.per_step);
-        level->conv->transpose(packed + first * padded, padded, strip,
-                               (qn_cpu_matrix){panel->width, count, QN_CPU_PACK_STRIP});
+        qn_cpu_transpose(packed + first * padded, padded, strip,
+                         (qn_cpu_matrix){panel->width, count, QN_CPU_PACK_STRIP});
     }
     for (ptrdiff_t j = 0; rest > 0 && j < panel->width; j++) {
         int8_t last[4] = {0};
@@ -99,8 +99,8 @@ static void pack_run(const qn_cpu_level *level, uint32_t *packed, const qn_cpu_p
 void qn_cpu_pack_filters(const qn_cpu_job *job, void *packed, const qn_cpu_panel *panel, qn_cpu_filter_layout layout) {
     const int8_t *filters = job->arg.qconv.w + (ptrdiff_t)panel->first * layout.runs * layout.length;
     for (ptrdiff_t run = 0; run < layout.runs; run++)
-        pack_run(job->level, (uint32_t *)packed + run * layout.run_steps * panel->padded, panel,
-                 filters + run * layout.length, layout);
+        pack_run((uint32_t *)packed + run * layout.run_steps * panel->padded, panel, filters + run * layout.length,
+                 layout);
 }
 
 static void pack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {

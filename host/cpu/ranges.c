@@ -8,14 +8,19 @@ static void observe_slice(const qn_cpu_job *job, const void *context, qn_cpu_sli
     job->level->observe(slice.extremes, job->arg.observe.x + slice.begin, slice.end - slice.begin);
 }
 
-static void run_observe(const qn_cpu_job *job) {
-    const qn_cpu_extremes seen = qn_cpu_run_elements(job, job->params->observe.count, 0.3, observe_slice, NULL);
-    float *range = job->arg.observe.range;
-    range[0] = seen.least;
-    range[1] = seen.greatest;
+static void write_observed(const qn_cpu_job *job, qn_cpu_extremes seen) {
+    job->arg.observe.range[0] = seen.least;
+    job->arg.observe.range[1] = seen.greatest;
 }
 
-const qn_cpu_kernel qn_cpu_observe = {.run = run_observe};
+static qn_status prepare_observe(qn_cpu_setup *setup) {
+    const uint32_t streamed = QN_ARG_BIT(QN_OBSERVE_X);
+    qn_cpu_flow flow = qn_cpu_element_flow(setup, observe_slice, setup->call->params.observe.count, 0.3, streamed);
+    flow.finish = write_observed;
+    return qn_cpu_plan_flow(setup, flow);
+}
+
+const qn_cpu_kernel qn_cpu_observe = {prepare_observe, qn_cpu_run_flow};
 
 static void run_update_range(const qn_cpu_job *job) {
     const qn_bounds b = job->params->update_range.bounds;

@@ -10,19 +10,6 @@ typedef struct reduce_plan {
     qn_cpu_scratch partial;
 } reduce_plan;
 
-static qn_status prepare_reduce(qn_cpu_setup *setup) {
-    reduce_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
-    if (!plan) return QN_ERR_NO_MEMORY;
-    plan->kept = qn_cpu_route_of(&setup->call->params.reduce.kept, 0, QN_CPU_DENSE);
-    plan->summed = qn_cpu_route_of(&setup->call->params.reduce.summed, 0, QN_CPU_DENSE);
-    const int outputs = plan->kept.count, terms = plan->summed.count;
-    plan->splits_sums = outputs <= FEW_OUTPUTS && terms >= 16 * outputs;
-    plan->split = plan->splits_sums ? qn_cpu_divide(setup->threads, terms, 1, 0.3 * outputs)
-                                    : qn_cpu_divide(setup->threads, outputs, QN_CPU_MAX_LANES, 0.3 * terms);
-    if (plan->splits_sums) plan->partial = qn_cpu_reserve(setup, plan->split.slices, (size_t)outputs * sizeof(double));
-    return QN_OK;
-}
-
 static bool finds_abs_max(const qn_cpu_job *job) { return job->params->reduce.op == QN_REDUCE_ABS_MAX; }
 
 static double combine(const qn_cpu_job *job, double total, double more) {
@@ -80,6 +67,27 @@ static void reduce_slice(const qn_cpu_job *job, const void *context, qn_cpu_slic
         reduce_terms(job, totals, x, columns, 0, plan->summed.count);
         for (int j = 0; j < columns; j++) y[output + j] = result_of(job, totals[j]);
     }
+}
+
+static bool sums_rows(const reduce_plan *plan) {
+    const qn_cpu_route *kept = &plan->kept;
+    return qn_cpu_reads_densely(&plan->summed) && kept->dim[kept->rank - 1] == kept->count &&
+           kept->from[kept->rank - 1] == plan->summed.count;
+}
+
+static qn_status prepare_reduce(qn_cpu_setup *setup) {
+    reduce_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
+    if (!plan) return QN_ERR_NO_MEMORY;
+    plan->kept = qn_cpu_route_of(&setup->call->params.reduce.kept, 0, QN_CPU_DENSE);
+    plan->summed = qn_cpu_route_of(&setup->call->params.reduce.summed, 0, QN_CPU_DENSE);
+    const int outputs = plan->kept.count, terms = plan->summed.count;
+    plan->splits_sums = outputs <= FEW_OUTPUTS && terms >= 16 * outputs;
+    plan->split = plan->splits_sums ? qn_cpu_divide(setup->threads, terms, 1, 0.3 * outputs)
+                                    : qn_cpu_divide(setup->threads, outputs, QN_CPU_MAX_LANES, 0.3 * terms);
+    if (plan->splits_sums) plan->partial = qn_cpu_reserve(setup, plan->split.slices, (size_t)outputs * sizeof(double));
+    if (plan->splits_sums || !sums_rows(plan)) return QN_OK;
+    const uint32_t streamed = QN_ARG_BIT(QN_REDUCE_Y) | QN_ARG_BIT(QN_REDUCE_X);
+    return qn_cpu_plan_flow(setup, (qn_cpu_flow){reduce_slice, plan->split, outputs, streamed, NULL});
 }
 
 static void run_reduce(const qn_cpu_job *job) {

@@ -44,13 +44,14 @@ static void softmax_slice(const qn_cpu_job *job, const void *context, qn_cpu_sli
     }
 }
 
-static void run_softmax(const qn_cpu_job *job) {
-    const qn_softmax_params *p = &job->params->softmax;
-    qn_cpu_run(job, qn_cpu_divide(job->threads, p->outer * p->inner, 1, (double)p->length * EXP_CYCLES), softmax_slice,
-               NULL);
+static qn_status prepare_softmax(qn_cpu_setup *setup) {
+    const qn_softmax_params *p = &setup->call->params.softmax;
+    const qn_cpu_split lines = qn_cpu_divide(setup->threads, p->outer * p->inner, 1, (double)p->length * EXP_CYCLES);
+    const uint32_t streamed = QN_ARG_BIT(QN_SOFTMAX_Y) | QN_ARG_BIT(QN_SOFTMAX_X);
+    return qn_cpu_plan_flow(setup, (qn_cpu_flow){softmax_slice, lines, p->outer, streamed, NULL});
 }
 
-const qn_cpu_kernel qn_cpu_softmax = {.run = run_softmax};
+const qn_cpu_kernel qn_cpu_softmax = {prepare_softmax, qn_cpu_run_flow};
 
 static int32_t rank_of(const float *scores, int classes, int label) {
     if (isnan(scores[label])) return classes;

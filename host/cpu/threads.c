@@ -42,9 +42,18 @@ qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_wor
     else
         qn_team_run(job->team, split.slices, run_slice, &divided);
     qn_cpu_extremes all = {0, 0};
-    for (int i = 0; i < split.slices; i++) {
-        all.least = QN_MIN(job->extremes[i].least, all.least);
-        all.greatest = QN_MAX(job->extremes[i].greatest, all.greatest);
-    }
+    for (int i = 0; i < split.slices; i++) all = qn_cpu_join_extremes(all, job->extremes[i]);
     return all;
+}
+
+qn_status qn_cpu_plan_flow(qn_cpu_setup *setup, qn_cpu_flow flow) {
+    setup->flow = qn_pool_alloc(setup->pool, 1, sizeof flow);
+    if (!setup->flow) return QN_ERR_NO_MEMORY;
+    *setup->flow = flow;
+    return QN_OK;
+}
+
+void qn_cpu_run_flow(const qn_cpu_job *job) {
+    const qn_cpu_extremes seen = qn_cpu_run(job, job->flow->split, job->flow->work, NULL);
+    if (job->flow->finish) job->flow->finish(job, seen);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "cpu/transpose.h"
+
 qn_cpu_route qn_cpu_route_of(const qn_walk *walk, int from, int to) {
     /* Built from the innermost axis outward, at the end of these arrays. */
     qn_cpu_route merged = {.count = 1};
@@ -73,6 +75,8 @@ static void copy_rows(rectangle r, int size) {
             memcpy(r.y + i * r.y_row, r.x + i * r.x_row, (size_t)size);
             repeat_bytes(r.y + i * r.y_row, size, r.columns * size);
         }
+    } else if (size == sizeof(float) && r.y_column == size && r.x_row == size) {
+        qn_cpu_transpose(r.y, r.y_row / size, r.x, (qn_cpu_matrix){(int)r.columns, (int)r.rows, r.x_column / size});
     } else {
         switch (size) { /* a constant size makes each memcpy one move */
         case 1: copy_elements(r, 1); break;

@@ -16,6 +16,11 @@ enum { QN_CPU_DENSE = -1 };
 
 /* From operand `from` of the walk to operand `to`, which may be QN_CPU_DENSE. */
 qn_cpu_route qn_cpu_route_of(const qn_walk *walk, int from, int to);
+/* Whether the source's elements lie side by side, in the route's order. */
+static inline bool qn_cpu_reads_densely(const qn_cpu_route *route) {
+    return route->dim[route->rank - 1] == route->count && route->from[route->rank - 1] == 1;
+}
+
 /* Where position `index` is in the source. */
 ptrdiff_t qn_cpu_source_offset(const qn_cpu_route *route, int index);
 

@@ -1,6 +1,7 @@
 /* conv_grad_weight by Winograd's method: in each plane, the product of the spread inputs and the spread dy, summed over
  * the tiles. A task is one slab over one team's blocks. There are several teams where the slabs are too few for the
  * threads, or where one long sum would round too much. Each has its own copy of dw; they are added in order. */
+#include "cpu/transpose.h"
 #include "cpu/winograd.h"
 
 enum { MOST_TEAM_PIXELS = 1 << 17, MOST_TILES = 96, MOST_COLUMNS = 128, SLAB_WEIGHTS = 256 * MOST_COLUMNS };
@@ -109,8 +110,8 @@ static void collect_slab(const qn_cpu_job *job, const task *k) {
     for (ptrdiff_t column = 0; column < qn_cpu_slab_columns(t, k->slab); column += t->panel) {
         job->level->conv->collect_filters(taps, products + column * channels, plan->product_plane, channels * t->panel,
                                           k->input.scale);
-        job->level->conv->transpose(dw + column * filter_size, filter_size, taps,
-                                    (qn_cpu_matrix){filter_size, t->panel, t->panel});
+        qn_cpu_transpose(dw + column * filter_size, filter_size, taps,
+                         (qn_cpu_matrix){filter_size, t->panel, t->panel});
     }
 }
 

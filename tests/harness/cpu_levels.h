@@ -6,7 +6,7 @@
 #include "cpu/level.h"
 #include "device/device.h"
 
-/* X(identifier, name), for one test case per level. */
+/* X(identifier, name), for one test case per level. avx2-zen3 has tests of its own for what it adds to avx2. */
 #define QN_TEST_CPU_LEVELS(X)                                                                                          \
     X(portable, "portable") X(avx2, "avx2") X(avx_vnni, "avx-vnni") X(avx512_vnni, "avx512-vnni")
 

@@ -26,39 +26,6 @@ static qn_cpu_filter_survey survey_filter(const int8_t *w, int count) {
     return survey;
 }
 
-typedef uint32_t quad __attribute__((vector_size(16)));
-
-#ifdef __clang__
-#define SHUFFLE_QUADS(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE_QUADS(a, b, ...) __builtin_shuffle(a, b, (quad){__VA_ARGS__})
-#endif
-
-INLINE void transpose_four(uint32_t *to, ptrdiff_t to_stride, const uint32_t *from, ptrdiff_t stride) {
-    quad r[4];
-    UNROLLED for (ptrdiff_t i = 0; i < 4; i++) memcpy(&r[i], from + i * stride, sizeof(quad));
-    const quad low[] = {SHUFFLE_QUADS(r[0], r[1], 0, 4, 1, 5), SHUFFLE_QUADS(r[2], r[3], 0, 4, 1, 5)};
-    const quad high[] = {SHUFFLE_QUADS(r[0], r[1], 2, 6, 3, 7), SHUFFLE_QUADS(r[2], r[3], 2, 6, 3, 7)};
-    const quad columns[] = {SHUFFLE_QUADS(low[0], low[1], 0, 1, 4, 5), SHUFFLE_QUADS(low[0], low[1], 2, 3, 6, 7),
-                            SHUFFLE_QUADS(high[0], high[1], 0, 1, 4, 5), SHUFFLE_QUADS(high[0], high[1], 2, 3, 6, 7)};
-    UNROLLED for (ptrdiff_t i = 0; i < 4; i++) memcpy(to + i * to_stride, &columns[i], sizeof(quad));
-}
-
-/* A cache line's worth of rows at a time, so that the lines of `to` are written whole. */
-static void transpose(void *to_words, ptrdiff_t to_stride, const void *from_words, qn_cpu_matrix m) {
-    enum { STRIP = 16 };
-    uint32_t *to = to_words;
-    const uint32_t *from = from_words;
-    const ptrdiff_t rows = m.rows - m.rows % 4, columns = m.columns - m.columns % 4;
-    for (ptrdiff_t first = 0; first < rows; first += STRIP)
-        for (ptrdiff_t j = 0; j < columns; j += 4)
-            for (ptrdiff_t i = first; i < QN_MIN(first + STRIP, rows); i += 4)
-                transpose_four(to + j * to_stride + i, to_stride, from + i * m.stride + j, m.stride);
-    for (ptrdiff_t i = columns < m.columns ? 0 : rows; i < m.rows; i++)
-        for (ptrdiff_t j = i < rows ? columns : 0; j < m.columns; j++)
-            memcpy(to + j * to_stride + i, from + i * m.stride + j, sizeof *to);
-}
-
 static const qn_cpu_conv_routines conv_routines = {
     .spread_floats = spread_floats,
     .spread_codes_as_floats = spread_codes_as_floats,
@@ -67,7 +34,6 @@ static const qn_cpu_conv_routines conv_routines = {
     .collect_floats = collect_floats,
     .collect_filters = collect_filters,
     .survey_filter = survey_filter,
-    .transpose = transpose,
 #if CODES_PER_WORD == 2
     .spread_codes = spread_codes,
     .spread_code_filters = spread_code_filters,

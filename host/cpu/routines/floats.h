@@ -92,14 +92,16 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
 }
 
 /* Operands that the operation does not take are read from a, and the compiler drops those reads. */
-INLINE void map_vectors(int op, float *y, const float *const operand[3], int count, const qn_map_params *params) {
-    const float *a = operand[0], *b = operand[1] ? operand[1] : a, *c = operand[2] ? operand[2] : a;
+INLINE void map_vectors(int op, float *y, const qn_cpu_operand operand[3], int count, const qn_map_params *params) {
+    const qn_cpu_operand a = operand[0], b = operand[1].x ? operand[1] : a, c = operand[2].x ? operand[2] : a;
     const vfloat alpha = v_splat(params->alpha), beta = v_splat(params->beta);
-    for (int i = 0; i < count; i += LANES)
-        v_store(y + i, map_vector(op, v_load(a + i), v_load(b + i), v_load(c + i), alpha, beta));
+    const ptrdiff_t a_step = a.repeats ? 0 : LANES, b_step = b.repeats ? 0 : LANES, c_step = c.repeats ? 0 : LANES;
+    const float *const end = y + count;
+    for (const float *x0 = a.x, *x1 = b.x, *x2 = c.x; y < end; y += LANES, x0 += a_step, x1 += b_step, x2 += c_step)
+        v_store(y, map_vector(op, v_load(x0), v_load(x1), v_load(x2), alpha, beta));
 }
 
-static void map_whole_vectors(float *y, const float *const operand[3], int count, const qn_map_params *params) {
+static void map_whole_vectors(float *y, const qn_cpu_operand operand[3], int count, const qn_map_params *params) {
 #define MAP_CASE(op)                                                                                                   \
     case QN_MAP_##op: map_vectors(QN_MAP_##op, y, operand, count, params); break
     switch (params->op) {
@@ -151,14 +153,14 @@ static void map_whole_vectors(float *y, const float *const operand[3], int count
     _Static_assert(QN_MAP_COUNT == 42, "each operation needs a case here and in map_vector");
 }
 
-static void map(float *y, const float *const operand[3], int count, const qn_map_params *params) {
+static void map(float *y, const qn_cpu_operand operand[3], int count, const qn_map_params *params) {
     const int rest = count % LANES, whole = count - rest;
     map_whole_vectors(y, operand, whole, params);
     if (rest == 0) return;
     float last[3][LANES] = {{0}};
     for (int k = 0; k < 3; k++)
-        if (operand[k]) v_store(last[k], v_load_part(operand[k] + whole, rest));
-    map_whole_vectors(last[0], (const float *const[]){last[0], last[1], last[2]}, LANES, params);
+        if (operand[k].x) v_store(last[k], v_load_part(operand[k].x + (operand[k].repeats ? 0 : whole), rest));
+    map_whole_vectors(last[0], (qn_cpu_operand[]){{.x = last[0]}, {.x = last[1]}, {.x = last[2]}}, LANES, params);
     v_store_part(y + whole, v_load(last[0]), rest);
 }
 

@@ -22,24 +22,58 @@ QN_TEST(CpuChain, TakesActivationsAndResiduals) {
 }
 
 QN_TEST(CpuChain, LeavesWhatWouldOverwriteTheLeadersInput) {
-    CHECK_EQ(check_chains(PADDED_CONV(a, x) PADDED_CONV(b, a) "s = Add a b; t = Mul s b; y = GlobalAveragePool t"), 0);
+    CHECK_EQ(check_chains(PADDED_CONV(a, x) PADDED_CONV(b, a) "s = Add a b; y = GlobalAveragePool s"), 0);
 }
 
-QN_TEST(CpuChain, LeavesBroadcasts) {
-    CHECK_EQ(check_chains(PADDED_CONV(a, x) "s = Mul a gains[8,1,1]; y = GlobalAveragePool s"), 0);
+QN_TEST(CpuChain, TakesBroadcasts) {
+    CHECK_EQ(check_chains("a = Tanh x; s = Mul a gains[8,1,1]; y = Add s shifts[20]"), 2);
+}
+
+QN_TEST(CpuChain, TakesRowsWithTheirNeighbours) {
+    CHECK_EQ(check_chains("a = Mul x half[]{0.5}; s = Softmax a; p = Mul s x; t = ReduceSum p last:int64[1]{-1}; "
+                          "d = Sub x t; n = LayerNormalization d gamma[20]; y = Mul n s"),
+             6);
+}
+
+QN_TEST(CpuChain, EndsWhereAnElementNeedsOthers) {
+    CHECK_EQ(check_chains("a = Sigmoid x; t = Transpose a perm=0,2,1,3; y = Tanh t"), 1);
+    CHECK_EQ(check_chains("a = Sigmoid x; t = ReduceSum a first:int64[1]{0}; y = Sub a t"), 0);
+}
+
+QN_TEST(CpuChain, HasMoreValuesThanBuffers) {
+    CHECK(check_chains("a = Exp x; b = Tanh a; c = Erf b; d = Sqrt c; e = Sigmoid d; f = Neg e; g = Mul f f; "
+                       "h = Add g a; i = Add h b; j = Add i c; k = Add j d; l = Add k e; y = Add l f") >= 11);
+}
+
+static qn_context *context_without_chains(void) {
+    qn_context *context = qn_test_context("cpu");
+    static qn_device_ops unrecorded;
+    unrecorded = *context->device->ops;
+    unrecorded.record = NULL;
+    context->device->ops = &unrecorded;
+    return context;
+}
+
+QN_TEST(CpuChain, TrainsABlockOfATransformerAsSeparateCallsDo) {
+    const qn_model *model = qn_test_model(
+        "input x[?,37,24]; n = LayerNormalization x gamma[24] beta[24]; q = MatMul n wq[24,24]; "
+        "k = MatMul n wk[24,24]; kt = Transpose k perm=0,2,1; s = MatMul q kt; scaled = Mul s root[]{0.2}; "
+        "p = Softmax scaled; o = MatMul p n; r = Add x o; m = LayerNormalization r gamma2[24]; "
+        "u = MatMul m up[24,64]; g = Gelu u; d = MatMul g down[64,24]; z = Add r d; f = Flatten z; "
+        "y = Gemm f head[888,4]");
+    const qn_data *data = qn_test_classes("x[32,37,24]", 4);
+    qn_context *chained = qn_test_context("cpu"), *separate = context_without_chains();
+    const qn_model *forms[] = {model, qn_test_calibrated(chained, model, data, "calibrator=minmax")};
+    for (int i = 0; i < QN_COUNTOF(forms); i++)
+        CHECK(qn_test_same_model(qn_test_trained(NULL, chained, forms[i], data, "steps=2 batch=32"),
+                                 qn_test_trained(NULL, separate, forms[i], data, "steps=2 batch=32")));
 }
 
 QN_TEST(CpuChain, CalibratesAsSeparateCallsDo) {
-    qn_context *chained = qn_test_context("cpu"), *separate = qn_test_context("cpu");
-    qn_device_ops *unrecorded = qn_test_alloc(1, sizeof *unrecorded);
-    *unrecorded = *separate->device->ops;
-    unrecorded->record = NULL;
-    const qn_device_ops *own = separate->device->ops;
+    qn_context *chained = qn_test_context("cpu"), *separate = context_without_chains();
     const qn_model *model = qn_test_model("input x[?,8,20,20]; " PADDED_CONV(a, x) "r = Relu a; " PADDED_CONV(b, r)
                                               PADDED_CONV(c, b) "s = Add c r; t = Relu s; y = GlobalAveragePool t");
     const qn_data *data = qn_test_data("x[12,8,20,20]");
-    separate->device->ops = unrecorded;
     const qn_model *expected = qn_test_calibrated(separate, model, data, "batch=4 calibrator=minmax");
-    separate->device->ops = own;
     CHECK(qn_test_same_model(qn_test_calibrated(chained, model, data, "batch=4 calibrator=minmax"), expected));
 }
