@@ -7,7 +7,7 @@
 #include "device/modules.h"
 
 /* Raise the number with any change to this file. */
-#define QN_RANKS_INTERFACE QN_GPU_INTERFACE " (ranks 1)"
+#define QN_RANKS_INTERFACE QN_GPU_INTERFACE " (ranks 2)"
 
 typedef enum qn_reduction { QN_SUM_F32, QN_MAX_F32, QN_SUM_F64, QN_SUM_I64, QN_MAX_I64 } qn_reduction;
 
@@ -40,17 +40,20 @@ typedef struct qn_nccl_id {
     char bytes[128];
 } qn_nccl_id;
 
+/* No call waits for another rank. `join` and `reduce` may go on in the background, and until `poll` says that they are
+ * done, only `abandon` may be called. */
 typedef struct qn_nccl_module {
     qn_module_header header;
     const char *(*make_id)(qn_nccl_id *id);
-    /* Waits for all ranks. */
     const char *(*join)(qn_nccl *nccl, struct qn_gpu_session *session, const qn_nccl_id *id, qn_rank_place place);
     /* Gives up whatever is still queued, for good. It must come last, however `join` went, and may be repeated. */
     void (*abandon)(qn_nccl *nccl);
-    /* Queues a reduction of floats, in place, behind the session's launches. */
+    /* Queues a reduction of floats, in place, behind the session's launches so far. Later ones run beside it. */
     const char *(*reduce)(qn_nccl *nccl, qn_mem values, size_t count, qn_reduction how);
-    /* Why queued work has been given up, if it has. What the device has computed since then is wrong. */
-    const char *(*failure)(qn_nccl *nccl);
+    /* Makes the session's later launches wait for all reductions so far. */
+    const char *(*await)(qn_nccl *nccl);
+    /* Gives why queued work has been given up, if it has. What the device has computed since then is wrong. */
+    const char *(*poll)(qn_nccl *nccl, bool *is_busy);
 } qn_nccl_module;
 
 #define QN_MPI_SYMBOL "quench_mpi_module"

@@ -1,5 +1,5 @@
 /* Values that the ranks of a data-parallel run combine. These operators only fill and read buckets: whoever runs the
- * plan reduces an AllReduce's output across the ranks, in place, before the next node. */
+ * plan reduces an AllReduce's output across the ranks, in place, before the first node that reads it. */
 #include "ops/all_reduce.h"
 
 #include "ops/rules.h"

@@ -1,12 +1,15 @@
 #include "runtime/plan.h"
 
+#include <stdio.h>
+
 #include "ops/loss.h"
 #include "ops/ops.h"
 #include "runtime/schedule.h"
 
-/* The nodes of a run up to one that needs the host, or to the end. */
+/* The nodes of a run between two calls of the host. */
 typedef struct part {
     size_t first_node, end_node;
+    bool awaits;          /* after it, the all-reduces so far must have ended */
     qn_sequence sequence; /* runs them, if it has a state */
 } part;
 
@@ -22,8 +25,7 @@ struct qn_plan {
     bool lacks_room;
     part *parts;
     size_t part_count;
-    qn_host_step *host_step;
-    void *host_step_user;
+    qn_plan_host host;
     char *reordered; /* room for any input that the host gives in the other layout */
     size_t reordered_bytes;
 };
@@ -93,22 +95,46 @@ static qn_status record_part(qn_plan *plan, part *p) {
 
 static bool needs_host(const qn_node *node) { return node->op == &qn_op_all_reduce || node->op == &qn_op_host_loss; }
 
-static bool ends_part(const qn_plan *plan, size_t node) {
-    return needs_host(qn_plan_node(plan, node)) || node + 1 == qn_plan_node_count(plan);
+static const qn_node *last_node_of(const qn_plan *plan, const part *p) { return qn_plan_node(plan, p->end_node - 1); }
+
+/* Whether it reads an all-reduce that ends one of the parts from `first` on. */
+static bool reads_reduction(const qn_plan *plan, const qn_node *node, const part *first) {
+    for (int i = 0; i < node->input_count; i++) {
+        const qn_node *producer = node->in[i] ? node->in[i]->producer : NULL;
+        if (!producer || producer->op != &qn_op_all_reduce) continue;
+        for (const part *p = first; p < plan->parts + plan->part_count; p++)
+            if (last_node_of(plan, p) == producer) return true;
+    }
+    return false;
+}
+
+/* A part ends at a node that needs the host, before one that must wait for an all-reduce, and at the end. */
+static void divide_run(qn_plan *plan) {
+    const part *unawaited = plan->parts;
+    bool is_reducing = false;
+    for (size_t index = 0, count = qn_plan_node_count(plan), first = 0; index < count; index++) {
+        const qn_node *node = qn_plan_node(plan, index);
+        const bool is_last = index + 1 == count;
+        part *p = &plan->parts[plan->part_count++];
+        *p = (part){.first_node = first, .end_node = index + 1};
+        is_reducing |= node->op == &qn_op_all_reduce;
+        p->awaits = is_reducing && (is_last || reads_reduction(plan, qn_plan_node(plan, index + 1), unawaited));
+        if (p->awaits) unawaited = p + 1, is_reducing = false;
+        if (p->awaits || needs_host(node) || is_last)
+            first = p->end_node;
+        else
+            plan->part_count--; /* it goes on */
+    }
 }
 
 static qn_status record_run(qn_plan *plan) {
-    size_t parts = 0;
-    for (size_t node = 0; node < qn_plan_node_count(plan); node++) parts += ends_part(plan, node);
-    plan->parts = qn_alloc(parts, sizeof *plan->parts);
+    size_t most_parts = 1;
+    for (size_t node = 0; node < qn_plan_node_count(plan); node++)
+        most_parts += needs_host(qn_plan_node(plan, node)) ? 2 : 0;
+    plan->parts = qn_alloc(most_parts, sizeof *plan->parts);
     if (!plan->parts) return QN_ERR_NO_MEMORY;
-    for (size_t node = 0, first = 0; node < qn_plan_node_count(plan); node++) {
-        if (!ends_part(plan, node)) continue;
-        part *p = &plan->parts[plan->part_count++];
-        *p = (part){.first_node = first, .end_node = node + 1};
-        first = p->end_node;
-        QN_TRY(record_part(plan, p));
-    }
+    divide_run(plan);
+    for (size_t i = 0; i < plan->part_count; i++) QN_TRY(record_part(plan, &plan->parts[i]));
     return QN_OK;
 }
 
@@ -195,19 +221,17 @@ size_t qn_plan_node_count(const qn_plan *plan) { return plan->schedule.node_coun
 
 const qn_node *qn_plan_node(const qn_plan *plan, size_t index) { return node_of_run(plan, index)->node; }
 
-void qn_plan_set_host_step(qn_plan *plan, qn_host_step *step, void *user) {
-    plan->host_step = step;
-    plan->host_step_user = user;
-}
+void qn_plan_set_host(qn_plan *plan, qn_plan_host host) { plan->host = host; }
 
 static qn_status call_host_after(qn_plan *plan, size_t index) {
     const qn_node *node = qn_plan_node(plan, index);
-    return needs_host(node) ? plan->host_step(node, memory_of(plan, node->out[0]), plan->host_step_user) : QN_OK;
+    return needs_host(node) ? plan->host.step(node, memory_of(plan, node->out[0]), plan->host.user) : QN_OK;
 }
 
 qn_status qn_plan_run_node(qn_plan *plan, size_t index) {
     QN_TRY(launch_node(plan, node_of_run(plan, index)));
-    return call_host_after(plan, index);
+    QN_TRY(call_host_after(plan, index));
+    return qn_plan_node(plan, index)->op == &qn_op_all_reduce ? plan->host.await(plan->host.user) : QN_OK;
 }
 
 size_t qn_plan_call_count(const qn_plan *plan, size_t node) {
@@ -222,12 +246,27 @@ qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index) {
     return launch_step(plan, node_of_run(plan, node), node_of_run(plan, node)->first_step + index);
 }
 
+static qn_status run_part(qn_plan *plan, const part *p) {
+    if (p->sequence.state) QN_TRY(plan->device->ops->replay(plan->device, &p->sequence));
+    for (size_t i = p->first_node; !p->sequence.state && i < p->end_node; i++)
+        QN_TRY(launch_node(plan, node_of_run(plan, i)));
+    return call_host_after(plan, p->end_node - 1);
+}
+
+/* The plan's memory may be freed next, which waits only for the device's own queue. The first message stands. */
+static qn_status await_after_failure(qn_plan *plan, qn_status status) {
+    char message[QN_MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s", qn_last_error());
+    return plan->host.await(plan->host.user) == QN_OK ? status : qn_fail(status, "%s", message);
+}
+
 qn_status qn_plan_run(qn_plan *plan) {
+    bool is_reducing = false;
     for (const part *p = plan->parts; p < plan->parts + plan->part_count; p++) {
-        if (p->sequence.state) QN_TRY(plan->device->ops->replay(plan->device, &p->sequence));
-        for (size_t i = p->first_node; !p->sequence.state && i < p->end_node; i++)
-            QN_TRY(launch_node(plan, node_of_run(plan, i)));
-        QN_TRY(call_host_after(plan, p->end_node - 1));
+        const qn_status status = run_part(plan, p);
+        if (status != QN_OK) return is_reducing ? await_after_failure(plan, status) : status;
+        if (p->awaits) QN_TRY(plan->host.await(plan->host.user));
+        is_reducing = !p->awaits && (is_reducing || last_node_of(plan, p)->op == &qn_op_all_reduce);
     }
     return QN_OK;
 }

@@ -19,12 +19,19 @@ qn_status qn_plan_create_on(qn_plan **out, size_t *needed, qn_device *device, co
                             const qn_store *store);
 void qn_plan_destroy(qn_plan *plan);
 
-/* Does what the device cannot, in the middle of a run: it is called after each all-reduce node and each HostLoss has
- * been queued, with the memory of that node's output. A graph that has such a node needs one. */
-typedef qn_status qn_host_step(const qn_node *node, qn_mem output, void *user);
-void qn_plan_set_host_step(qn_plan *plan, qn_host_step *step, void *user);
+/* Does what the device cannot, in the middle of a run. A graph with an all-reduce or a HostLoss needs one. */
+typedef struct qn_plan_host {
+    /* Called after each such node has been queued, with the memory of its output. An all-reduce need only be started.
+     */
+    qn_status (*step)(const qn_node *node, qn_mem output, void *user);
+    /* Makes later work wait for the all-reduces that were started. Called before the first node that reads one of them,
+     * and before a run returns, even one that has failed. */
+    qn_status (*await)(void *user);
+    void *user;
+} qn_plan_host;
+void qn_plan_set_host(qn_plan *plan, qn_plan_host host);
 
-/* Queues one run. Where the device has recorded sequences it is one of those, or one up to each host step. */
+/* Queues one run. Where the device has recorded sequences it is one of those, or one between two host calls. */
 qn_status qn_plan_run(qn_plan *plan);
 /* A run can also go node by node, from 0 to the count. Nodes that compute constants are not among these. */
 size_t qn_plan_node_count(const qn_plan *plan);

@@ -108,9 +108,11 @@ qn_status qn_program_add_loss(qn_program *program, qn_loss_values loss) {
 static qn_status run_host_step(const qn_node *node, qn_mem output, void *state) {
     qn_program *program = state;
     if (node->op == &qn_op_host_loss) return qn_run_host_loss(program);
-    return qn_ranks_reduce_on_device(program->ranks, output, (size_t)qn_shape_count(&node->out[0]->shape),
-                                     qn_all_reduce_rule_of(node) == QN_ALL_REDUCE_MEAN ? QN_SUM_F32 : QN_MAX_F32);
+    return qn_ranks_start_reducing(program->ranks, output, (size_t)qn_shape_count(&node->out[0]->shape),
+                                   qn_all_reduce_rule_of(node) == QN_ALL_REDUCE_MEAN ? QN_SUM_F32 : QN_MAX_F32);
 }
+
+static qn_status await_reductions(void *state) { return qn_ranks_await_reductions(((qn_program *)state)->ranks); }
 
 /* What the ranks must have in common for their buckets to line up. */
 static uint32_t fingerprint_all_reduces(const qn_program *program, const qn_graph *graph) {
@@ -144,7 +146,7 @@ static qn_status fail_for_room(qn_status status, const qn_program *program, size
 static qn_status use_plan(qn_program *program, const qn_cached_plan *cached) {
     program->graph = cached->graph;
     program->plan = cached->plan;
-    qn_plan_set_host_step(program->plan, run_host_step, program);
+    qn_plan_set_host(program->plan, (qn_plan_host){run_host_step, await_reductions, program});
     qn_device *device = program->plans.device;
     for (size_t i = 0; i < program->feed_count; i++) {
         qn_feed *feed = &program->feeds[i];

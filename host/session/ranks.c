@@ -20,6 +20,7 @@ struct qn_ranks {
     size_t staging_capacity;
     int fallbacks_told;
     bool has_job;
+    bool is_nccl_busy; /* on some rank, at the latest vote */
     /* No vote is possible after any of these. */
     bool is_broken;     /* MPI has failed */
     bool is_deserted;   /* some rank has left */
@@ -54,10 +55,11 @@ static qn_status spread_failure(qn_ranks *ranks, qn_status status, int from) {
 }
 
 static qn_status count_votes(qn_ranks *ranks, qn_status status, int64_t purpose) {
-    enum { FAILED, GREATEST, LEAST, VOTES };
+    enum { FAILED, GREATEST, LEAST, BUSY, VOTES };
     const int count = ranks->place.count;
-    int64_t votes[VOTES] = {status == QN_OK ? 0 : count - ranks->place.rank, purpose, -purpose};
+    int64_t votes[VOTES] = {status == QN_OK ? 0 : count - ranks->place.rank, purpose, -purpose, ranks->is_nccl_busy};
     QN_TRY(mpi_status(ranks, ranks->mpi_module->reduce(ranks->mpi, votes, VOTES, QN_MAX_I64)));
+    ranks->is_nccl_busy = votes[BUSY];
     ranks->is_deserted = -votes[LEAST] == TO_LEAVE;
     ranks->job_has_ended = -votes[LEAST] <= TO_END_JOB;
     if (votes[FAILED]) return spread_failure(ranks, status, count - (int)votes[FAILED]);
@@ -71,7 +73,8 @@ static qn_status vote(qn_ranks *ranks, qn_status status, int purpose, size_t det
     if (!is_in_job(ranks)) return status;
     if (ranks->is_broken || ranks->is_deserted || ranks->job_has_ended)
         return status == QN_OK ? qn_fail(QN_ERR_SYSTEM, "the other ranks have given up") : status;
-    if (status == QN_OK && ranks->nccl) status = nccl_status(ranks->nccl_module->failure(ranks->nccl));
+    if (status == QN_OK && ranks->nccl)
+        status = nccl_status(ranks->nccl_module->poll(ranks->nccl, &ranks->is_nccl_busy));
     status = count_votes(ranks, status, purpose + (int64_t)detail * PURPOSES);
     /* A queued reduction may be waiting for a part that will never come. */
     if (ranks->nccl && (status == QN_ERR_DEVICE || ranks->is_broken)) ranks->nccl_module->abandon(ranks->nccl);
@@ -101,15 +104,26 @@ qn_status qn_ranks_reduce(qn_ranks *ranks, void *values, size_t count, qn_reduct
     return is_in_job(ranks) ? reduce(ranks, QN_OK, values, count, how) : QN_OK;
 }
 
-qn_status qn_ranks_reduce_on_device(qn_ranks *ranks, qn_mem values, size_t count, qn_reduction how) {
+/* Votes until a call of NCCL is done on all ranks. A rank that is still connecting thus hears when its peer fails. */
+static qn_status finish_nccl_call(qn_ranks *ranks, const char *reason) {
+    QN_TRY(qn_ranks_agree(ranks, nccl_status(reason)));
+    while (ranks->is_nccl_busy) QN_TRY(qn_ranks_agree(ranks, QN_OK));
+    return QN_OK;
+}
+
+qn_status qn_ranks_start_reducing(qn_ranks *ranks, qn_mem values, size_t count, qn_reduction how) {
     if (ranks->nccl) {
         QN_TRY(vote(ranks, QN_OK, TO_REDUCE, count));
         /* No rank may go on to wait for its device until all have queued their parts. */
-        return qn_ranks_agree(ranks, nccl_status(ranks->nccl_module->reduce(ranks->nccl, values, count, how)));
+        return finish_nccl_call(ranks, ranks->nccl_module->reduce(ranks->nccl, values, count, how));
     }
     QN_TRY(qn_reserve(&ranks->staging, &ranks->staging_capacity, count, sizeof(float)));
     QN_TRY(reduce(ranks, qn_mem_download(ranks->staging, values, count * sizeof(float)), ranks->staging, count, how));
     return qn_mem_upload(values, ranks->staging, count * sizeof(float));
+}
+
+qn_status qn_ranks_await_reductions(qn_ranks *ranks) {
+    return ranks->nccl ? nccl_status(ranks->nccl_module->await(ranks->nccl)) : QN_OK;
 }
 
 static qn_status spread_result(json_t **result, qn_ranks *ranks) {
@@ -202,7 +216,7 @@ static qn_status start_nccl(qn_ranks *ranks) {
         return status;
     }
     ranks->nccl = nccl;
-    return nccl_status(ranks->nccl_module->join(nccl, ranks->device->session, &id, ranks->place));
+    return finish_nccl_call(ranks, ranks->nccl_module->join(nccl, ranks->device->session, &id, ranks->place));
 }
 
 /* A scheduler may show each rank only its own GPU, so the numbers wrap around. */

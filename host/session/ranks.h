@@ -31,8 +31,11 @@ qn_status qn_ranks_agree(qn_ranks *ranks, qn_status status);
 qn_status qn_ranks_check_same(qn_ranks *ranks, uint32_t fingerprint);
 /* In place. */
 qn_status qn_ranks_reduce(qn_ranks *ranks, void *values, size_t count, qn_reduction how);
-/* The same for floats on the device: queued with NCCL on CUDA, and otherwise done now, through the host. */
-qn_status qn_ranks_reduce_on_device(qn_ranks *ranks, qn_mem values, size_t count, qn_reduction how);
+/* The same for floats on the device. On CUDA it runs beside whatever is queued next, so the memory must be left alone
+ * until the second function has been called. Elsewhere it is done now, through the host. */
+qn_status qn_ranks_start_reducing(qn_ranks *ranks, qn_mem values, size_t count, qn_reduction how);
+/* Makes later work on the device wait for them all. The host does not wait, and other ranks need not make this call. */
+qn_status qn_ranks_await_reductions(qn_ranks *ranks);
 /* Runs `work` on rank 0, as a process that works alone, and gives every rank its status and its result. */
 qn_status qn_ranks_delegate(json_t **out, qn_ranks *ranks, qn_status (*work)(json_t **out, void *state), void *state);
 

@@ -1,4 +1,4 @@
-/* What the parts of the stand-in share. The exported functions are for its cuBLAS. */
+/* What the parts of the stand-in share. The exported functions are for its cuBLAS and NCCL. */
 #ifndef STANDIN_H
 #define STANDIN_H
 
@@ -26,6 +26,8 @@ CUresult standin_check_context(void);
 void *standin_reach(CUdeviceptr address, size_t bytes, const char *who);
 /* Queues `run` with a copy of `data`. Nothing runs until something waits for it. */
 CUresult standin_enqueue(CUstream stream, void (*run)(void *data), const void *data, size_t bytes);
+/* Whether, since the last such question, a graph has been put behind the stream's work, or a stream told to wait. */
+bool standin_was_awaited(CUstream stream);
 /* Whether QUENCH_STANDIN_FAULT is `name`. */
 bool standin_fault_is(const char *name);
 #pragma GCC visibility pop

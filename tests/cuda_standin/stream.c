@@ -28,6 +28,7 @@ struct CUstream_st {
     work_list work;
     CUgraph capture; /* takes the work instead, if there is one */
     long queued, finished;
+    bool was_awaited;
     int references; /* its creator's, and one for each event last recorded in it */
 };
 
@@ -101,6 +102,24 @@ CUresult cuStreamCreate(CUstream *stream, unsigned int flags) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetStreamPriorityRange(int *lowest, int *highest) {
+    STANDIN_ENTER();
+    *lowest = 0;
+    *highest = -1;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned int flags, int priority) {
+    (void)priority;
+    return cuStreamCreate(stream, flags);
+}
+
+bool standin_was_awaited(CUstream stream) {
+    const bool was_awaited = or_default(stream)->was_awaited;
+    or_default(stream)->was_awaited = false;
+    return was_awaited;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
     STANDIN_ENTER();
     return standin_drain(stream);
@@ -161,6 +180,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned int flags) {
     if (flags != 0 || or_default(stream)->capture) return CUDA_ERROR_NOT_SUPPORTED;
     if (!event->stream || event->stream == or_default(stream)) return CUDA_SUCCESS;
     const CUresult result = standin_enqueue(stream, catch_up, event, sizeof *event);
+    event->stream->was_awaited = true;
     event->stream->references += result == CUDA_SUCCESS;
     return result;
 }
@@ -210,6 +230,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, uns
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     STANDIN_ENTER();
     standin_counters.graph_launches++;
+    or_default(stream)->was_awaited = true;
     CUresult result = CUDA_SUCCESS;
     for (const work *w = executable->work.first; w && result == CUDA_SUCCESS; w = w->next)
         result = standin_enqueue(stream, w->run, w->data, w->bytes);

@@ -311,3 +311,35 @@ QN_TEST(Nccl, GivesUpAReductionWhosePeerIsLost) {
         "NCCL: remote process exited");
     CHECK_EQ(qn_test_checkpoint_step(checkpoint_of(2)), 2);
 }
+
+static void check_ends_when_one_rank_fails(const char *fault) {
+    const char *variables = qn_test_format("QUENCH_STANDIN_DEVICES=2 QUENCH_STANDIN_FAULT=%s", fault);
+    write_tiny_job();
+    check_told_once(launch_on_standin(variables, 3, with_output("train @net.onnx", 2)),
+                    "rank 1: NCCL: remote process exited");
+}
+
+/* In these two, NCCL itself never tells rank 0. */
+QN_TEST(Nccl, GivesUpJoiningWhenAPeerFails) { check_ends_when_one_rank_fails("nccl-join-fails"); }
+QN_TEST(Nccl, GivesUpConnectingWhenAPeerFails) { check_ends_when_one_rank_fails("nccl-connect-fails"); }
+
+/* The gradient of v fills a bucket, which leaves one for those of w and b. */
+QN_TEST(Nccl, ReducesBesideTheBackwardPass) {
+    const char *line = "train @net.onnx --steps 2 --batch 3 --optimizer sgd --lr 0.1 --schedule constant";
+    CHECK_OK(
+        qn_model_save(qn_test_model("input x[?,3]; h = Gemm x w[3,136] b[136]; r = Tanh h; y = Gemm r v[136,2000]"),
+                      qn_test_temp_path("net.onnx")));
+    CHECK_OK(qn_data_save(qn_test_classes("x[6,3]", 2), qn_test_temp_path("data.npz")));
+    const qn_test_process run = launch_on_standin("QUENCH_STANDIN_DEVICES=2 NCCL_DEBUG=INFO", 0, with_output(line, 2));
+    CHECK_NUMBER(result_of(run), "ranks.calls_per_step", 2);
+    CHECK_CONTAINS(run.err, "2 of 4 reductions ran beside a graph");
+    write_with(1, line);
+    const qn_model *start = qn_test_load(qn_test_temp_path("net.onnx"));
+    const qn_model *expected = qn_test_load(output_of(1)), *trained = qn_test_load(output_of(2));
+    for (char **name = qn_test_split("w b v", " "); *name; name++) {
+        const qn_tensor *values = qn_test_initializer(expected, *name);
+        const double step = qn_test_largest_gap(values, qn_test_initializer(start, *name));
+        CHECK_THAT(step > 0 && qn_test_largest_gap(qn_test_initializer(trained, *name), values) <= 1e-3 * step,
+                   "'%s' differs", *name);
+    }
+}
