@@ -147,11 +147,18 @@ static qn_status use_plan(qn_program *program, const qn_cached_plan *cached) {
     program->graph = cached->graph;
     program->plan = cached->plan;
     qn_plan_set_host(program->plan, (qn_plan_host){run_host_step, await_reductions, program});
+    for (qn_feed *feed = program->feeds; feed < program->feeds + program->feed_count; feed++) {
+        feed->input = qn_graph_find(program->graph, feed->input->name);
+        feed->first_row = program->chunk.first;
+    }
+    return QN_OK;
+}
+
+/* A chunk's arrays last only until the next fetch, by anyone. So with chunks this must follow each fetch. */
+static qn_status prepare_uploads(qn_program *program) {
     qn_device *device = program->plans.device;
     for (size_t i = 0; i < program->feed_count; i++) {
         qn_feed *feed = &program->feeds[i];
-        feed->input = qn_graph_find(program->graph, feed->input->name);
-        feed->first_row = program->chunk.first;
         const qn_status status = qn_batch_upload_prepare(&program->uploads[i], feed, program->plan, device,
                                                          program->batch, program->model ? NULL : &program->samples);
         if (program->uploads[i].lacking_bytes)
@@ -198,6 +205,7 @@ qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_con
     program->config.for_bf16 = device->has_bf16 && device->config.bf16_backward;
     program->plans.device = device;
     QN_TRY(add_plan(program, program->graph));
+    if (!program->model) QN_TRY(prepare_uploads(program));
     program->rows = qn_alloc((size_t)program->batch, sizeof *program->rows);
     program->later_rows = qn_alloc((size_t)program->batch, sizeof *program->later_rows);
     give_warning(program->samples.data, device);
@@ -262,6 +270,7 @@ qn_status qn_program_load(qn_program *program) {
     if (status != QN_OK)
         return qn_fail_in(status, "the batch from %s",
                           qn_data_sample_name(program->samples.data, program->chunk.first).text);
+    if (program->model) QN_TRY(prepare_uploads(program));
     const int64_t *rows = program->batch == QN_WHOLE_ARRAYS ? NULL : program->rows;
     for (size_t i = 0; i < program->feed_count; i++) QN_TRY(qn_batch_upload_run(&program->uploads[i], rows));
     return program->loss.form.is_per_pixel ? upload_pixel_labels(program) : QN_OK;
