@@ -63,7 +63,7 @@ const char *qn_option_choices(char text[QN_CHOICES_SIZE], const qn_option *optio
 const char *qn_option_default(const qn_option *option) {
     const qn_choice_list *list = choice_list_of(option->key);
     if (list && list->first_is_default) return list->choice_at(0);
-    if (option->type == QN_OPTION_BOOLEAN) return "false";
+    if (option->type == QN_OPTION_BOOLEAN) return option->default_rule ? NULL : "false";
     return is_list(option) ? "" : option->default_value;
 }
 

@@ -43,7 +43,9 @@ qn_status qn_options_copy(qn_options **out, const qn_options *options);
 enum {
     QN_FEATURE_THRESHOLDS = 1 << 0,   /* range rules that each training run applies, and a choice of rounding */
     QN_FEATURE_MIXED_WIDTHS = 1 << 1, /* a width for each layer, and learned scales */
-    QN_FEATURE_CALIBRATORS = 1 << 2   /* ranges that a calibrator finds from the float model's activations */
+    QN_FEATURE_CALIBRATORS = 1 << 2,  /* ranges that a calibrator finds from the float model's activations */
+    /* Ranges that need not follow a reference's rule, and a weight scale for each channel to take up its factor. */
+    QN_FEATURE_EQUALIZATION = 1 << 3
 };
 
 /* Refuses the first option that is set and needs a feature that the target lacks. */

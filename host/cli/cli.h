@@ -108,6 +108,7 @@ const char *text_at(const qn_result *result, const char *format, ...) __attribut
 
 /* Each takes the path of its part of the result, with the final dot. */
 void print_evaluation(const qn_result *result, const char *path);
+void print_remedies(const qn_result *result, const char *path);
 void print_training(const qn_result *result, const char *path);
 void print_verification(const qn_result *result, const char *path);
 /* Lists the nodes at `list`, which have a "name", an "op" and perhaps a "reason", in a line for each reason. */

@@ -32,6 +32,7 @@ static void print_search(const qn_result *result) {
 static void print(const invocation *call) {
     const qn_result *result = call->result;
     if (qn_result_text(result, "search.chosen")) print_search(result);
+    print_remedies(result, "calibrate.");
     if (qn_result_text(result, "train.optimizer")) print_training(result, "train.");
     printf("float  ");
     print_evaluation(result, "float.");

@@ -39,6 +39,19 @@ void qn_graph_destroy(qn_graph *graph) {
     qn_free(graph);
 }
 
+static void adopt_nodes(qn_graph *graph) {
+    graph->placeholder->graph = graph;
+    QN_EACH_NODE (node, graph) node->graph = graph;
+}
+
+void qn_graph_swap(qn_graph *a, qn_graph *b) {
+    const qn_graph former = *a;
+    *a = *b;
+    *b = former;
+    adopt_nodes(a);
+    adopt_nodes(b);
+}
+
 void *qn_graph_alloc(qn_graph *graph, size_t count, size_t item_size) {
     void *block = graph->status == QN_OK ? qn_pool_alloc(&graph->pool, count, item_size) : NULL;
     if (!block && graph->status == QN_OK) graph->status = QN_ERR_NO_MEMORY;

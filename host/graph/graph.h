@@ -115,6 +115,8 @@ qn_status qn_graph_create(qn_graph **out, int opset);
 /* The copy shares the initializers' tensors. */
 qn_status qn_graph_clone(qn_graph **out, const qn_graph *graph);
 void qn_graph_destroy(qn_graph *graph);
+/* Gives each graph the contents of the other. */
+void qn_graph_swap(qn_graph *a, qn_graph *b);
 /* Drops the nodes that no output, kept value or `is_needed` node depends on, and the values left over. */
 void qn_graph_prune(qn_graph *graph, bool (*is_needed)(const qn_node *node));
 

@@ -10,7 +10,7 @@ typedef struct qn_split {
     bool is_held_out; /* which side of it the samples are */
 } qn_split;
 
-enum { QN_MOST_SPLITS = 2 };
+enum { QN_MOST_SPLITS = 4 };
 
 /* Some of a data set's samples, in their order. */
 typedef struct qn_samples {

@@ -79,6 +79,8 @@ qn_status qn_check_checkpoint(const qn_job *job);
 /* Refuses early, before other long work, a checkpoint to resume from that is damaged, or is not of `origin` and
  * the job's data. */
 qn_status qn_check_resumable(const qn_job *job, const qn_graph *origin);
+/* Whether the job goes on from a checkpoint, and if so, whether the model in it has metadata of that key. */
+qn_status qn_resumed_model_has(bool *resumes, bool *has_key, const qn_job *job, const char *key);
 static inline bool qn_asks_for_training(const qn_options *options) {
     return qn_option_int(options, "steps") > 0 || qn_option_int(options, "epochs") > 0;
 }

@@ -21,6 +21,6 @@ QN_FILE_OP(abs) = {
     .kind = QN_KIND_ACTIVATION,
     .min_inputs = 1,
     .max_inputs = 1,
-    .flags = QN_OP_ELEMENTWISE | QN_OP_NEVER_NEGATIVE,
+    .flags = QN_OP_ELEMENTWISE | QN_OP_NEVER_NEGATIVE | QN_OP_HOMOGENEOUS,
     QN_DECOMPOSITION(decompose_abs),
 };

@@ -116,8 +116,10 @@ QN_FILE_OP(affine) = {.name = "Affine",
                       .attributes = "alpha:f beta:f",
                       UNARY(QN_MAP_AFFINE),
                       .gradient = affine_gradient};
-QN_FILE_OP(neg) = {
-    .name = "Neg", ARITHMETIC(1, QN_MAP_AFFINE, 0), .infer = qn_infer_typed_map, .gradient = neg_gradient};
+QN_FILE_OP(neg) = {.name = "Neg",
+                   ARITHMETIC(1, QN_MAP_AFFINE, QN_OP_HOMOGENEOUS),
+                   .infer = qn_infer_typed_map,
+                   .gradient = neg_gradient};
 /* It needs floats because a normalization that is spelled out squares its input with it. */
 QN_FILE_OP(pow) = {.name = "Pow",
                    ARITHMETIC(2, QN_MAP_POW, QN_OP_NEEDS_FLOATS),

@@ -189,7 +189,11 @@ QN_FILE_OP(tanh) = {.name = "Tanh", .kind = QN_KIND_ACTIVATION, ONE_MAP(QN_MAP_T
 QN_FILE_OP(leaky_relu) = {.name = "LeakyRelu",
                           .kind = QN_KIND_ACTIVATION,
                           .attributes = "alpha:f",
-                          ONE_MAP(QN_MAP_LEAKY_RELU),
+                          UNARY,
+                          .flags = QN_OP_ELEMENTWISE | QN_OP_HOMOGENEOUS,
+                          .variant = QN_MAP_LEAKY_RELU,
+                          .infer = qn_infer_map,
+                          .lower = lower_function,
                           .gradient = leaky_relu_gradient};
 QN_FILE_OP(swish) = {.name = "Swish",
                      .kind = QN_KIND_ACTIVATION,
@@ -224,7 +228,7 @@ QN_FILE_OP(reciprocal) = {.name = "Reciprocal",
 
 QN_FILE_OP(prelu) = {.name = "PRelu",
                      OF_TWO(QN_MAP_PRELU),
-                     .flags = QN_OP_ELEMENTWISE,
+                     .flags = QN_OP_ELEMENTWISE | QN_OP_HOMOGENEOUS,
                      .differentiable = QN_ALL_SLOTS,
                      .infer = infer_prelu,
                      .gradient = prelu_gradient};

@@ -11,6 +11,8 @@ extern const qn_op qn_op_abs, qn_op_sin, qn_op_cos, qn_op_atan, qn_op_softplus, 
     qn_op_scatter_elements, qn_op_scatter_nd;
 /* exp(x) - 1 and log(1 + x), with all their digits near 0. These are only ever parts, and so in no file. */
 extern const qn_op qn_op_expm1, qn_op_log1p;
+/* The greatest finite magnitude of floats. Only jobs emit it. */
+extern const qn_op qn_op_reduce_abs_max;
 
 /* The fields of an operator that is a function of one float, made of elementwise parts. */
 #define QN_FUNCTION_OF_PARTS(rule, more_flags)                                                                         \

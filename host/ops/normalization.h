@@ -6,7 +6,7 @@
 #include "ops/math.h"
 #include "ops/rules.h"
 
-extern const qn_op qn_op_instance_norm, qn_op_rms_norm;
+extern const qn_op qn_op_instance_norm, qn_op_group_norm, qn_op_rms_norm;
 
 typedef struct qn_row_norm {
     qn_value *scale, *bias; /* only a centred one may have a bias */

@@ -7,9 +7,9 @@ static float factor_of(const qn_node *node, const qn_reduction *r) {
     return node->op->variant == MEAN ? (float)(1 / (double)QN_MAX(r->terms, 1)) : 1;
 }
 
-static void lower_float_sum(qn_lowering *lowering, const qn_reduction *r, float factor, qn_value *y, qn_value *x) {
+static void lower_floats(qn_lowering *lowering, const qn_reduction *r, int op, float factor, qn_value *y, qn_value *x) {
     const qn_reduction_walks walks = qn_walks_of_reduction(r, y, x);
-    const qn_reduce_params params = {walks.kept, walks.reduced, factor, QN_REDUCE_SUM};
+    const qn_reduce_params params = {walks.kept, walks.reduced, factor, op};
     QN_LOWER(lowering, REDUCE, .reduce = params, y, x);
 }
 
@@ -23,7 +23,7 @@ static qn_status lower_reduce(qn_lowering *lowering, const qn_node *node) {
         return QN_OK;
     }
     QN_TRY(qn_expect_floats(node));
-    lower_float_sum(lowering, &r, factor_of(node, &r), y, x);
+    lower_floats(lowering, &r, QN_REDUCE_SUM, factor_of(node, &r), y, x);
     return QN_OK;
 }
 
@@ -84,6 +84,15 @@ QN_FILE_OP(reduce_mean) = {
 QN_FILE_OP(reduce_sum_grad) = {.name = "ReduceSumGrad", BACKWARD(SUM)};
 QN_FILE_OP(reduce_mean_grad) = {.name = "ReduceMeanGrad", BACKWARD(MEAN)};
 
+static qn_status lower_abs_max(qn_lowering *lowering, const qn_node *node) {
+    qn_reduction r;
+    QN_TRY(qn_describe_reduction(&r, node, &node->in[0]->shape));
+    lower_floats(lowering, &r, QN_REDUCE_ABS_MAX, 1, node->out[0], node->in[0]);
+    return QN_OK;
+}
+
+const qn_op qn_op_reduce_abs_max = {.name = "ReduceAbsMax", .domain = QN_DOMAIN, QN_REDUCTION, .lower = lower_abs_max};
+
 static qn_status infer_reduce_like(qn_node *node) {
     qn_shape shape;
     QN_TRY(qn_expect_floats(node));
@@ -101,7 +110,7 @@ static qn_status lower_reduce_like(qn_lowering *lowering, const qn_node *node) {
         const int axis = d - (x->shape.rank - y->shape.rank);
         r.place[d] = axis >= 0 && y->shape.dim[axis] == x->shape.dim[d] ? axis : -1;
     }
-    lower_float_sum(lowering, &r, 1, y, x);
+    lower_floats(lowering, &r, QN_REDUCE_SUM, 1, y, x);
     return QN_OK;
 }
 

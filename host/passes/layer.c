@@ -31,6 +31,10 @@ static qn_node *weight_scale_of(const qn_node *layer) {
     return rule && (rule->op == &qn_op_weight_scale || rule->op == &qn_op_packed_range) ? rule : NULL;
 }
 
+bool qn_layer_scales_follow_weights(const qn_node *layer) {
+    return qn_value_is_initializer(layer->in[QN_LAYER_WEIGHTS]) || weight_scale_of(layer);
+}
+
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value) {
     qn_node *quantizer = qn_value_made_by(layer->in[slot], &qn_op_fake_quant), *scale = weight_scale_of(layer);
     if (!quantizer) {
@@ -55,9 +59,7 @@ bool qn_is_padded(const qn_node *layer) {
 }
 
 /* Folding changes the weights, so a scale that another tool has fixed would no longer suit them. */
-static bool can_host(const qn_node *layer) {
-    return qn_layer_is_plain(layer) && (qn_value_is_initializer(layer->in[QN_LAYER_WEIGHTS]) || weight_scale_of(layer));
-}
+static bool can_host(const qn_node *layer) { return qn_layer_is_plain(layer) && qn_layer_scales_follow_weights(layer); }
 
 qn_node *qn_batch_norm_host(const qn_node *norm) {
     for (int i = 1; i < norm->input_count; i++)

@@ -19,6 +19,8 @@ qn_value *qn_layer_parameter(const qn_node *layer, int slot);
 bool qn_layer_is_plain(const qn_node *node);
 /* `value` must be computed at or before qn_layer_start. A quantized layer can only get a bias if it had one. */
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value);
+/* Whether its weights are floats, or have scales that are computed from them, so that they can be changed. */
+bool qn_layer_scales_follow_weights(const qn_node *layer);
 /* Before the layer and its parameters' quantizers. */
 qn_cursor qn_layer_start(qn_node *layer);
 

@@ -93,6 +93,25 @@ void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer) {
     if (quantizer->formula->granularity == QN_GRANULARITY_BLOCK) qn_set_int(node, "group_size", quantizer->block_size);
 }
 
+void qn_quantizer_limit(qn_node *node, qn_interval limits) {
+    if (isfinite(limits.low)) qn_set_float(node, "range_min", limits.low);
+    if (isfinite(limits.high)) qn_set_float(node, "range_max", limits.high);
+}
+
+void qn_quantizer_drop_notes(qn_node *node) {
+    qn_attribute_remove(node, "range_min");
+    qn_attribute_remove(node, "range_max");
+    qn_attribute_remove(node, QN_CEILINGS);
+    qn_attribute_remove(node, QN_CORRECTION);
+}
+
+qn_interval qn_quantizer_reach(const qn_node *node) {
+    const qn_bounds bounds = qn_quantizer_get(node).bounds;
+    const float low = fminf(qn_get_float(node, "range_min", -INFINITY), bounds.clip_max);
+    const float high = fmaxf(qn_get_float(node, "range_max", INFINITY), bounds.clip_min);
+    return (qn_interval){fmaxf(fminf(low, 0), bounds.clip_min), fminf(fmaxf(high, 0), bounds.clip_max)};
+}
+
 /* Whether its formula has each of the settings that it asks for. */
 static qn_status check_settings(const qn_node *node, const qn_quantizer *quantizer) {
     const qn_formula *formula = quantizer->formula;

@@ -3,12 +3,20 @@
 #ifndef QN_QUANT_QUANTIZER_H
 #define QN_QUANT_QUANTIZER_H
 
+#include <math.h>
+
 #include "device/kernels.h"
 #include "quant/formula.h"
 
 #define QN_QUANTIZER_ATTRIBUTES                                                                                        \
     "formula:s to:i bit_length:i qmin:i qmax:i clip_min:f clip_max:f axis:i group_size:i max_range:f gradient:s "      \
-    "only_observer:i eager:i signed:i learned:i"
+    "only_observer:i eager:i signed:i learned:i range_min:f range_max:f ceilings:t correction:t"
+/* Of a FakeQuant whose channels were equalized: what stands for clip_max, for each of them, in a run without rounding.
+ */
+#define QN_CEILINGS "ceilings"
+/* Of a bias's FakeQuant: what bias correction has taken from the layer's result, and a run without rounding puts back.
+ */
+#define QN_CORRECTION "correction"
 
 enum { QN_PER_TENSOR = -1, QN_SIGNED_OFFSET = 128 };
 
@@ -30,6 +38,8 @@ typedef struct qn_interval {
     float low, high;
 } qn_interval;
 
+#define QN_WHOLE_LINE ((qn_interval){-INFINITY, INFINITY})
+
 /* These two are per tensor, with a straight-through gradient. The first is by ONNX's formula, over the type's whole
  * range. In the second, `bits` is the width of codes held in floats; other codes take all of uint8. */
 qn_quantizer qn_quantizer_of_type(qn_type type);
@@ -45,6 +55,13 @@ qn_quantizer qn_quantizer_get(const qn_node *node);
 void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer);
 /* Whether the node's attributes make a quantizer that the kernels can apply. */
 qn_status qn_quantizer_check(const qn_node *node);
+
+/* A range that is found for the node does not reach beyond its clip bounds, nor beyond the limits that it was given.
+ * Those are no part of the function that it rounds. An infinite end leaves a limit as it is. */
+void qn_quantizer_limit(qn_node *node, qn_interval limits);
+qn_interval qn_quantizer_reach(const qn_node *node);
+/* Drops the limits, the ceilings and the correction, none of which changes a code. */
+void qn_quantizer_drop_notes(qn_node *node);
 
 /* Whether it clamps to less than its type can hold. */
 bool qn_quantizer_is_narrowed(const qn_quantizer *quantizer);

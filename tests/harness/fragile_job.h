@@ -4,7 +4,9 @@
 
 #include "harness/program.h"
 
-#define FRAGILE_JOB "quantize @net.onnx --data @data.npz --eval-data @held.npz -o @out.onnx --device cpu --quiet "
+/* Equalization would mend the layer. */
+#define FRAGILE_JOB                                                                                                    \
+    "quantize @net.onnx --data @data.npz --eval-data @held.npz -o @out.onnx --device cpu --quiet --equalize=false "
 
 /* Labelled with the predictions of the model's output y, if at all. */
 void qn_test_write_samples(const char *file, const char *tensor, const qn_model *model, bool with_labels);

@@ -4,8 +4,6 @@
 #include "passes/layer.h"
 #include "passes/quantize/quantizers.h"
 
-static const qn_block_method *const methods[] = {&qn_bias_correction};
-
 typedef struct observed_block {
     qn_block block;
     const char *name; /* of the layer's quantized weights, which folding batch norm keeps */
@@ -142,12 +140,9 @@ static qn_status drive(driver *d, const qn_job *job, qn_graph *model) {
     return model->status;
 }
 
-qn_status qn_job_refine_blocks(const qn_job *job, qn_graph *model) {
-    qn_status status = QN_OK;
-    for (int i = 0; status == QN_OK && i < QN_COUNTOF(methods); i++) {
-        driver d = {.method = methods[i]};
-        if (d.method->is_asked_for(job, model)) status = drive(&d, job, model);
-        qn_program_release(&d.program);
-    }
+qn_status qn_job_run_block_method(const qn_job *job, qn_graph *model, const qn_block_method *method) {
+    driver d = {.method = method};
+    const qn_status status = drive(&d, job, model);
+    qn_program_release(&d.program);
     return status;
 }

@@ -28,7 +28,6 @@ typedef struct qn_twins {
 
 typedef struct qn_block_method {
     const char *stage; /* names the work in progress events */
-    bool (*is_asked_for)(const qn_job *job, const qn_graph *model);
     /* Optional. Changes the block before the model runs. */
     void (*prepare)(const qn_block *block);
     /* Emits a statistic as a matrix. Its rows are the samples of a batch, or the batch as a whole; the rows of all
@@ -41,7 +40,7 @@ typedef struct qn_block_method {
 
 extern const qn_block_method qn_bias_correction;
 
-/* Runs each method that is asked for on a calibrated model, in the order of the table in blocks.c. */
-qn_status qn_job_refine_blocks(const qn_job *job, qn_graph *model);
+/* Runs the method on a calibrated model. */
+qn_status qn_job_run_block_method(const qn_job *job, qn_graph *model, const qn_block_method *method);
 
 #endif

@@ -5,11 +5,6 @@
 #include "passes/quantize/quantize_parameters.h"
 #include "quant/stage.h"
 
-/* A target may have a correction of its own, which it makes when it freezes. */
-static bool is_asked_for(const qn_job *job, const qn_graph *model) {
-    return !qn_target_for(model)->correct_weights && qn_option_is(job->options, "bias-correction", "true");
-}
-
 static void give_a_bias(const qn_block *block) {
     if (!block->layer->in[QN_LAYER_BIAS]) qn_add_quantized_bias(block->layer, block->input_scale);
 }
@@ -24,6 +19,19 @@ static qn_value *emit_mean_error(const qn_twins *twins) {
     return qn_emit_reduce(at, &qn_op_reduce_mean, qn_emit_reshape(at, error, by_sample), rows, 1);
 }
 
+/* So that the model without its quantizers, which teaches and judges the other, is still the float model. */
+static void note_correction(const qn_block *block, const double *mean_error) {
+    qn_node *quantizer = qn_value_made_by(block->layer->in[QN_LAYER_BIAS], &qn_op_fake_quant);
+    if (!quantizer) return;
+    const qn_attribute *earlier = qn_attribute_find(quantizer, QN_CORRECTION);
+    const bool adds = earlier && earlier->tensor->type == QN_F32 && qn_tensor_count(earlier->tensor) == block->channels;
+    const qn_value *sum = qn_graph_add_array(quantizer->graph, QN_CORRECTION, "", QN_F32,
+                                             (qn_shape){1, {block->channels}}, adds ? earlier->tensor->values : NULL);
+    if (!sum->data) return;
+    for (int64_t i = 0; i < block->channels; i++) ((float *)sum->data->values)[i] += (float)mean_error[i];
+    qn_attribute_set(quantizer, (qn_attribute){QN_CORRECTION, QN_ATTRIBUTE_TENSOR, .tensor = sum->data});
+}
+
 /* The corrected bias is a new initializer, since other layers may share the old one. */
 static qn_status subtract_from_bias(const qn_block *block, const double *mean_error) {
     enum { BETA = 2 };
@@ -33,6 +41,8 @@ static qn_status subtract_from_bias(const qn_block *block, const double *mean_er
     QN_TRY(owner->graph->status);
     for (int64_t i = 0; i < block->channels; i++) ((float *)bias->data->values)[i] -= (float)mean_error[i];
     if (!qn_tensor_is_finite(bias->data)) return qn_fail_at(qn_fail(QN_ERR_INVALID, "its output is not finite"), owner);
+    note_correction(block, mean_error);
+    if (block->norm) qn_property_set(owner->graph, &bias->metadata, QN_KEY_BIAS_CORRECTION, "true");
     if (block->norm)
         qn_node_set_input(owner, BETA, bias);
     else
@@ -41,7 +51,6 @@ static qn_status subtract_from_bias(const qn_block *block, const double *mean_er
 }
 
 const qn_block_method qn_bias_correction = {.stage = "correcting biases",
-                                            .is_asked_for = is_asked_for,
                                             .prepare = give_a_bias,
                                             .observe = emit_mean_error,
                                             .update = subtract_from_bias,

@@ -22,12 +22,14 @@ static const char *const chosen_settings[] = {"batch",      "steps",      "optim
                                               "momentum",   "seed",       "weight_decay", "schedule",
                                               "arithmetic", "batch_norm", "distill"};
 
-/* Whether scales bound the pairs of weights is left out: it changes no state, so a run of format 1 gains it on the way.
- */
+/* What bounds scales and ranges is left out: it changes no state, so a run of format 1 gains it on the way. */
 static qn_status fingerprint_placement(uint32_t *out, const qn_graph *model) {
     qn_graph *copy = NULL;
     QN_TRY(qn_graph_clone(&copy, model));
-    QN_EACH_NODE (node, copy) qn_attribute_remove(node, QN_PAIR_STEP);
+    QN_EACH_NODE (node, copy) {
+        qn_attribute_remove(node, QN_PAIR_STEP);
+        qn_quantizer_drop_notes(node);
+    }
     *out = qn_fingerprint_nodes(copy);
     qn_graph_destroy(copy);
     return QN_OK;
@@ -177,6 +179,16 @@ static qn_status check_inputs(qn_checkpoint *checkpoint, const char *path, const
 static const char *resumed_path(const qn_job *job) {
     const char *path = qn_option_text(job->options, "checkpoint");
     return path && qn_option_is(job->options, "resume", "true") && !is_absent(path) ? path : NULL;
+}
+
+qn_status qn_resumed_model_has(bool *resumes, bool *has_key, const qn_job *job, const char *key) {
+    const char *path = resumed_path(job);
+    qn_checkpoint checkpoint = {0};
+    const qn_status status = path ? qn_checkpoint_read(&checkpoint, path) : QN_OK;
+    *resumes = path != NULL;
+    *has_key = path && status == QN_OK && qn_property_get(checkpoint.graph->header.metadata, key);
+    qn_checkpoint_release(&checkpoint);
+    return status;
 }
 
 qn_status qn_check_resumable(const qn_job *job, const qn_graph *origin) {

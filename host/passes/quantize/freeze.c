@@ -35,6 +35,7 @@ qn_status qn_freeze(qn_graph *graph, const qn_options *options) {
     QN_EACH_NODE (node, graph) {
         if (node->op != &qn_op_fake_quant) continue;
         qn_node_set_input(node, QN_IN_RANGE, NULL);
+        qn_quantizer_drop_notes(node);
         if (node->in[QN_IN_X]->data) qn_split_quantizer(node);
     }
     QN_TRY(qn_infer_shapes(graph));

@@ -65,6 +65,15 @@ static qn_value *emit_clip_ratios(qn_graph *graph, const qn_value *w, float qmax
     return ratios;
 }
 
+void qn_renew_clip_ratios(const qn_node *layer) {
+    const qn_node *quantizer = qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant);
+    const qn_node *rule = quantizer ? qn_value_made_by(quantizer->in[QN_IN_SCALE], &qn_op_weight_scale) : NULL;
+    if (!rule || !rule->in[QN_RULE_CLIP_RATIO]) return;
+    const float qmax = qn_quantizer_get(quantizer).bounds.qmax;
+    const qn_value *ratios = emit_clip_ratios(layer->graph, quantizer->in[QN_IN_X], qmax);
+    if (ratios->data) qn_value_set_data(rule->in[QN_RULE_CLIP_RATIO], ratios->data);
+}
+
 /* ConvTranspose has its output channels on axis 1. No runtime adds its bias as an integer. */
 static void quantize_transposed_weights(qn_node *layer, int bits) {
     static const int64_t swapped[QN_MAX_RANK] = {1, 0, 2, 3, 4, 5, 6, 7};

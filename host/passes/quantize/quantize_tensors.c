@@ -16,9 +16,6 @@
 #include "passes/quantize/survey.h"
 #include "quant/stage.h"
 
-/* Below this a GELU gives 0 to within a fifth of any 8-bit step, so its input's range need not reach further. */
-#define GELU_FLOOR (-4.0F)
-
 typedef struct placer {
     qn_graph *graph;
     const qn_target *target;
@@ -76,7 +73,6 @@ static void give_own_range(const placer *p, qn_node *node, const char *name, int
     const int32_t initial_zero = p->target->is_signed ? QN_SIGNED_OFFSET : 0;
     qn_quantizer quantizer = activation_quantizer(p, qn_activation_width(bits, p->options));
     quantizer.masked = true;
-    if (node->out[0] && qn_feeds_only_gelu(node->out[0])) quantizer.bounds.clip_min = GELU_FLOOR;
     qn_node_set_input(node, QN_IN_SCALE,
                       qn_graph_add_array(p->graph, name, ".scale", QN_F32, (qn_shape){0}, &initial_scale));
     qn_node_set_input(node, QN_IN_ZERO,

@@ -3,15 +3,14 @@
 #include "ops/branches.h"
 #include "passes/passes.h"
 #include "passes/quantize/quantizers.h"
+#include "quant/stage.h"
 #include "runtime/plan.h"
 
-static qn_value *emit_clamp(qn_cursor at, const qn_node *quantizer, qn_value *x) {
-    const qn_bounds bounds = qn_quantizer_get(quantizer).bounds;
-    if (!qn_attribute_find(quantizer, "clip_min") && !qn_attribute_find(quantizer, "clip_max"))
-        return QN_EMIT(at, identity, x);
+static qn_value *emit_clamp(qn_cursor at, qn_interval bounds, qn_value *x) {
+    if (bounds.low == -INFINITY && bounds.high == INFINITY) return QN_EMIT(at, identity, x);
     qn_value *y = QN_EMIT(at, clip, x);
-    qn_set_float(y->producer, "min", bounds.clip_min);
-    qn_set_float(y->producer, "max", bounds.clip_max);
+    qn_set_float(y->producer, "min", bounds.low);
+    qn_set_float(y->producer, "max", bounds.high);
     return y;
 }
 
@@ -19,7 +18,7 @@ static qn_value *emit_clamp(qn_cursor at, const qn_node *quantizer, qn_value *x)
 static qn_value *emit_symmetric(qn_cursor at, const qn_node *quantizer, qn_value *seen) {
     const qn_bounds bounds = qn_quantizer_get(quantizer).bounds;
     const float ends[] = {(bounds.qmin - QN_SIGNED_OFFSET) / (bounds.qmax - QN_SIGNED_OFFSET), 1};
-    return QN_EMIT(at, mul, QN_EMIT(at, abs_max, emit_clamp(at, quantizer, seen)),
+    return QN_EMIT(at, mul, QN_EMIT(at, abs_max, emit_clamp(at, qn_quantizer_reach(quantizer), seen)),
                    qn_graph_add_array(at.graph, at.stem, ".ends", QN_F32, (qn_shape){1, {2}}, ends));
 }
 
@@ -35,9 +34,9 @@ static void append_update(qn_graph *graph, const qn_node *quantizer, qn_value *c
     qn_node *update = QN_EMIT_NODE(end, update_range, state[QN_IN_RANGE], state[QN_IN_SCALE], zero, seen);
     qn_attributes_copy(update, quantizer);
     qn_set_float(update, "rate", rate);
-    if (!is_signed) return;
-    qn_attribute_remove(update, "clip_min");
-    qn_attribute_remove(update, "clip_max");
+    const qn_interval reach = is_signed ? QN_WHOLE_LINE : qn_quantizer_reach(quantizer);
+    qn_set_float(update, "clip_min", reach.low);
+    qn_set_float(update, "clip_max", reach.high);
 }
 
 /* In a run that does not take the quantizer's branch, its range is all that it sees, which changes nothing. */
@@ -61,7 +60,31 @@ bool qn_can_bypass(const qn_node *node) {
     return node->op == &qn_op_fake_quant && !qn_quantizer_get(node).formula->has_float_codes;
 }
 
-void qn_bypass_quantizer(qn_node *node) { qn_replace_node(node, emit_clamp(qn_before(node), node, node->in[QN_IN_X])); }
+/* The correction is in the bias, or else in the beta of a batch norm that has not been folded yet. */
+static void undo_correction(qn_node *quantizer, const qn_tensor *correction) {
+    enum { BETA = 2 };
+    const qn_node *layer = qn_value_sole_reader(quantizer->out[0]);
+    qn_node *norm = layer && layer->out[0] ? qn_value_first_reader(layer->out[0], &qn_op_batch_norm) : NULL;
+    const bool is_in_norm = norm && qn_property_get(norm->in[BETA]->metadata, QN_KEY_BIAS_CORRECTION);
+    qn_node *owner = is_in_norm ? norm : quantizer;
+    const int slot = is_in_norm ? BETA : QN_IN_X;
+    const qn_cursor at = qn_before(owner);
+    qn_node_set_input(
+        owner, slot,
+        QN_EMIT(at, add, owner->in[slot], qn_graph_add_tensor(at.graph, at.stem, ".correction", correction)));
+}
+
+void qn_bypass_quantizer(qn_node *node) {
+    const qn_attribute *correction = qn_attribute_find(node, QN_CORRECTION);
+    if (correction) undo_correction(node, correction->tensor);
+    const qn_bounds bounds = qn_quantizer_get(node).bounds;
+    const qn_cursor at = qn_before(node);
+    const qn_attribute *ceilings = qn_attribute_find(node, QN_CEILINGS);
+    qn_value *y =
+        emit_clamp(at, (qn_interval){bounds.clip_min, ceilings ? INFINITY : bounds.clip_max}, node->in[QN_IN_X]);
+    if (ceilings) y = QN_EMIT(at, min, y, qn_graph_add_tensor(at.graph, at.stem, ".ceilings", ceilings->tensor));
+    qn_replace_node(node, y);
+}
 
 qn_status qn_bypass_quantizers(qn_graph *graph) {
     QN_EACH_NODE (node, graph)

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "passes/layer.h"
-#include "passes/match.h"
 
 enum { LONGEST_FUNCTION = 12, FURTHEST_DIVISION = 3 };
 
@@ -44,26 +43,6 @@ qn_role qn_role_of(const qn_target *target, const qn_node *node) {
     if (role == QN_ROLE_FLOAT || qn_must_stay_float(target, node) || node->out[0]->type != QN_F32) return QN_ROLE_FLOAT;
     if (role == QN_ROLE_LAYER || role == QN_ROLE_HEAD) return qn_has_weights(node) ? role : QN_ROLE_FLOAT;
     return role != QN_ROLE_PRODUCT || multiplies_activations(node) ? role : QN_ROLE_FLOAT;
-}
-
-/* Whether x is read by x * (1 + erf(x / sqrt 2)) alone. Exporters halve the first factor, the second, or the result. */
-static bool feeds_only_spelled_gelu(qn_value *x) {
-    const qn_term *scaled =
-        QN_EITHER(QN_INNER(div, QN_ANY(&x), QN_NUMBER(sqrt(2))), QN_INNER(mul, QN_ANY(&x), QN_NUMBER(sqrt(0.5))));
-    const qn_term *gate = QN_INNER(add, QN_INNER(erf, scaled), QN_NUMBER(1));
-    const qn_term *half_x = QN_INNER(mul, QN_ANY(&x), QN_NUMBER(0.5));
-    const qn_term *gelu =
-        QN_MADE_BY(mul, QN_EITHER(QN_ANY(&x), half_x), QN_EITHER(gate, QN_INNER(mul, gate, QN_NUMBER(0.5))));
-    const qn_node *halving = qn_match_reader(x, half_x);
-    int readers = 0;
-    QN_EACH_USE (use, x) readers += use->node->op != &qn_op_shape;
-    return readers == 2 && !x->is_output && qn_match_reader(halving ? halving->out[0] : x, gelu);
-}
-
-bool qn_feeds_only_gelu(qn_value *value) {
-    const qn_node *reader = qn_sole_data_reader(value);
-    for (; reader && reader->op->flags & QN_OP_MOVES_CODES; reader = qn_sole_data_reader(value)) value = reader->out[0];
-    return reader ? reader->op == &qn_op_gelu : feeds_only_spelled_gelu(value);
 }
 
 static bool is_function_of(const qn_value *value, const qn_value *x, int *steps_left) {

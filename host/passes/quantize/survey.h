@@ -32,8 +32,6 @@ qn_tensor_facts qn_facts_of(const qn_survey *survey, const qn_value *value);
 qn_role qn_role_of(const qn_target *target, const qn_node *node);
 /* Whether it is an average pool or a sum whose integer form in the target's runtime would compute something else. */
 bool qn_must_stay_float(const qn_target *target, const qn_node *node);
-/* Whether the value, perhaps after moving, is read by a GELU alone, as one operator or spelled out with Erf. */
-bool qn_feeds_only_gelu(qn_value *value);
 /* Whether the value, perhaps after moving, comes from a function that is never negative. */
 bool qn_is_never_negative(const qn_value *value);
 /* Whether `value` comes from `x` by elementwise operators and constants. */

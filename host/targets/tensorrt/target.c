@@ -18,6 +18,6 @@ const qn_target qn_tensorrt_target = {
               [QN_KIND_MOVER] = QN_ROLE_MOVER,
               [QN_KIND_COPIER] = QN_ROLE_MOVER,
               [QN_KIND_CLAMP] = QN_ROLE_CLAMP},
-    .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS,
+    .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS | QN_FEATURE_EQUALIZATION,
     .has_exact_qdq = true,
 };

@@ -104,9 +104,11 @@ QN_TEST(Commands, ResultsAndProgressGoToTheirOwnStreams) {
     CHECK_CONTAINS(loud.err, "adam, lr 2e-06 (cosine)");
     CHECK_CONTAINS(loud.out, "verify passed on cpu");
     CHECK_CONTAINS(loud.out, "held out from --data");
-    const qn_test_process quiet = qn_test_quench(0, "quantize @net.onnx -o @qdq.onnx --steps 2 --quiet" DATA);
+    /* Steps that do harm would bring a warning. */
+    const char *harmless = "quantize @net.onnx -o @qdq.onnx --steps 2 --lr 0" DATA;
+    const qn_test_process quiet = qn_test_quench(0, qn_test_format("%s --quiet", harmless));
     CHECK_THAT(!quiet.err[0], "%s", quiet.err);
-    CHECK(strcmp(quiet.out, loud.out) == 0);
+    CHECK(strcmp(quiet.out, qn_test_quench(0, harmless).out) == 0);
 }
 
 QN_TEST(Commands, InspectListsLayersQuantizersAndWhatStaysInFloat) {

@@ -137,7 +137,9 @@ QN_TEST(Reconstruction, CarriesShapesAndMasksFromBlockToBlock) {
         "column = Unsqueeze pad axes{2}; m = Where column fill[]{0} g; d = MatMul m d.w[16,16]; y = MatMul d "
         "y.w[16,3]");
     const qn_data *data = qn_test_data("ids:int64[21,6]{0,1,2,3,4,2,1}");
-    const double before = error_of(context, model, qn_test_calibrated(context, model, data, "weight-bits=3"), data);
+    const qn_model *nearest =
+        qn_test_calibrated(context, model, data, "weight-bits=3 equalize=false bias-correction=false");
+    const double before = error_of(context, model, nearest, data);
     const char *options = "weight-bits=3 reconstruct=blocks reconstruct-steps=2";
     CHECK(error_of(context, model, qn_test_calibrated(context, model, data, options), data) < before / 2);
 }

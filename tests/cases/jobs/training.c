@@ -48,8 +48,9 @@ QN_TEST(Training, QuantizedGradientsAreCloseToFloatOnes) {
     const qn_data *data = qn_test_small_data(64);
     for (int i = 0; i < QN_COUNTOF(modes); i++) {
         const qn_model *model = qn_test_trained(NULL, context, qn_test_small_net(), data, "batch=64 steps=40 lr=0");
-        /* Respelling the hard-swish would rescale the layer before it, and so its gradients. */
-        const qn_model *prepared = qn_test_calibrated(context, model, data, "batch=64 skip=/swish");
+        /* Respelling the hard-swish, and the remedies, would change the parameters and so their gradients. */
+        const qn_model *prepared =
+            qn_test_calibrated(context, model, data, "batch=64 skip=/swish equalize=false bias-correction=false");
         const qn_data *exact = qn_test_outputs(context, qn_test_apply(model, "differentiate", modes[i]), data);
         const qn_data *rounded = qn_test_outputs(context, qn_test_apply(prepared, "differentiate", modes[i]), data);
         for (size_t k = 0; k < exact->arrays.count; k++) {
