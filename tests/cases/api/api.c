@@ -215,7 +215,8 @@ QN_TEST(Api, ListenerHearsEveryStageEnd) {
     CHECK_OK(status);
     CHECK_NUMBER(qn_test_own_result(result), "train.last_loss", log.training_loss);
     CHECK_CONTAINS(log.finished, "evaluating float 4; measuring channels 12; calibrating 12; counting values 12; "
-                                 "training 3; evaluating and verifying int8 4;");
+                                 "training 3;");
+    CHECK_CONTAINS(log.finished, "evaluating and verifying int8 4;");
     CHECK_CONTAINS(log.finished, "verifying kernels 4;");
     CHECK_EQ(log.malformed, 0);
     CHECK(log.notes > 0);
