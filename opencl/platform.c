@@ -173,10 +173,10 @@ static qn_status build_program(qn_opencl_device *device) {
     const bool rounds_correctly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     char options[256];
     /* Optimization hides uninitialized reads from a simulator. */
-    snprintf(options, sizeof options, "-cl-std=%s -w%s%s%s%s", has_dot_product_extension(device) ? "CL3.0" : "CL1.2",
+    snprintf(options, sizeof options, "-cl-std=%s -w%s%s%s%s%s", has_dot_product_extension(device) ? "CL3.0" : "CL1.2",
              takes_dp4a(device) ? " -DQN_TAKES_PTX" : "",
              rounds_correctly ? " -cl-fp32-correctly-rounded-divide-sqrt -DQN_ROUNDS_CORRECTLY" : "",
-             floats & CL_FP_FMA ? " -DQN_FAST_FMA" : "",
+             floats & CL_FP_FMA ? " -DQN_FAST_FMA" : "", is_gpu(device) ? "" : " -DQN_ON_CPU",
              is_simulator(device) ? " -cl-opt-disable -DQN_NO_INLINING" : "");
 
     const char *text = qn_opencl_kernel_text;

@@ -24,6 +24,9 @@ typedef struct qn_call_info {
 qn_call_info qn_kernel_describe(qn_kernel kernel, const qn_params *params, uint32_t omitted);
 qn_call_info qn_call_describe(const qn_call *call);
 
+/* Whether it does little for each element that it moves. A GPU may fuse a run of such calls, or reorder it. */
+bool qn_kernel_streams(qn_kernel kernel);
+
 /* How far into its argument an operand is at the first position of a walk. */
 int qn_walk_origin(const qn_walk *walk, int operand);
 

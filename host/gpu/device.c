@@ -3,11 +3,12 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "gpu/chain.h"
 #include "gpu/host_call.h"
 #include "gpu/lower.h"
 #include "gpu/sequence.h"
 
-enum { CHUNK_BYTES = 64 << 20, FEWEST_LIBRARY_WEIGHTS = 1 << 17 };
+enum { CHUNK_BYTES = 64 << 20, FEWEST_LIBRARY_WEIGHTS = 1 << 17, FEWEST_CHAINED = 1 << 16 };
 
 static qn_gpu *gpu_of(qn_device *device) { return (qn_gpu *)device; }
 
@@ -60,7 +61,12 @@ static void discard(qn_device *device, qn_call *call) {
 #define LOWER_FUNCTION(id, name, member) qn_gpu_lower_##name,
 static qn_gpu_lower_fn *const lower[QN_KERNEL_COUNT] = {QN_KERNELS(LOWER_FUNCTION)};
 
-void qn_gpu_lower(qn_script *script, const qn_call *call) { lower[call->kernel](script, call); }
+void qn_gpu_lower(qn_script *script, const qn_call *call) {
+    /* Alone, these three choose for themselves: the first two have kernels that are as fast, and can be merged. */
+    const qn_kernel kernel = call->kernel;
+    const bool chooses = kernel == QN_KERNEL_QUANTIZE || kernel == QN_KERNEL_DEQUANTIZE || kernel == QN_KERNEL_COPY;
+    if (chooses || !qn_gpu_lower_as_chain(script, call)) lower[call->kernel](script, call);
+}
 
 static qn_status prepare(qn_device *device, qn_call *call) {
     if (!device->has_fast_form[call->kernel]) return qn_gpu_prepare_on_host(gpu_of(device), call);
@@ -103,6 +109,7 @@ qn_status qn_gpu_open(qn_device **out, const qn_gpu_driver *driver, int index) {
     gpu->clock = gpu->traits.is_simulated ? NULL : qn_seconds;
     gpu->chunk_bytes = CHUNK_BYTES;
     gpu->fewest_library_weights = FEWEST_LIBRARY_WEIGHTS;
+    gpu->fewest_chained = FEWEST_CHAINED;
     gpu->base.ops = &ops;
     _Static_assert(sizeof gpu->base.description == sizeof gpu->traits.description, "descriptions are copied whole");
     memcpy(gpu->base.description, gpu->traits.description, sizeof gpu->base.description);

@@ -32,7 +32,8 @@ typedef struct qn_entry_info {
     const char *uses; /* for each place, 'r' if it is only read, and else 'w' */
 } qn_entry_info;
 
-enum { QN_MAX_PLACES = 20, QN_MAX_PARAMS_BYTES = 320 };
+/* Together they fit the 1024 bytes of arguments that every OpenCL device takes. */
+enum { QN_MAX_PLACES = 20, QN_MAX_PARAMS_BYTES = 704 };
 
 typedef struct qn_gpu_launch {
     const qn_entry_info *entry;

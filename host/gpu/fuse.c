@@ -2,6 +2,7 @@
  * residual. */
 #include "gpu/fuse.h"
 
+#include "gpu/chain.h"
 #include "gpu/sequence.h"
 
 qn_mem_region qn_region_of(const qn_call *call, int arg) {
@@ -61,6 +62,6 @@ size_t qn_gpu_lower_fused(qn_script *script, const qn_call *const *calls, size_t
     const size_t gradients = qn_gpu_fuse_gradients(script, calls, count);
     if (gradients > 0) return gradients;
     if (count > 1 && fuse_residual(script, calls[0], calls[1])) return 2;
-    qn_gpu_lower(script, calls[0]);
-    return 1;
+    const size_t pooled = qn_gpu_fuse_pool_grad(script, calls, count);
+    return pooled > 0 ? pooled : qn_gpu_lower_chain(script, calls, count);
 }

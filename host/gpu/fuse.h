@@ -31,5 +31,7 @@ qn_mem qn_gpu_begin_narrowing(qn_script *script, const qn_narrowing *narrowing);
 
 /* Lowers the first calls if they begin one of these fusions. Returns how many that was, which may be 0. */
 size_t qn_gpu_fuse_gradients(qn_script *script, const qn_call *const *calls, size_t count);
+/* Likewise for the gradient of a maximum pool that narrows its result (lower_pool.c). */
+size_t qn_gpu_fuse_pool_grad(qn_script *script, const qn_call *const *calls, size_t count);
 
 #endif

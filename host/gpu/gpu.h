@@ -22,6 +22,7 @@ typedef struct qn_gpu {
     qn_gpu_traits traits;
     size_t chunk_bytes;                    /* the most memory for one chunk of unfolded patches and its results */
     size_t fewest_library_weights;         /* a smaller layer is not worth the library's GEMM in int8 or bf16 */
+    size_t fewest_chained;                 /* elements. Smaller calls gain more by being merged */
     qn_gpu_uploads uploads, large_uploads; /* in blocks of QN_STAGING_BYTES, and as large as qn_gpu_stage needs */
     struct qn_gpu_verdict *verdicts;       /* on the library's GEMM, by shape */
     size_t verdict_count, verdict_capacity;

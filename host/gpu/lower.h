@@ -15,6 +15,9 @@ qn_gpu_lower_fn qn_gpu_lower;
 
 /* The same walk over its first `operands` operands, with as few dimensions as possible. */
 qn_walk qn_gpu_simplify_walk(const qn_walk *walk, int operands);
+/* The same of a walk with two operands, after sorting its dimensions so that one of them goes through memory in order.
+ */
+qn_walk qn_gpu_sort_walk(const qn_walk *walk, int operand);
 qn_index qn_gpu_walk_count(const qn_walk *walk);
 
 enum {
@@ -112,6 +115,8 @@ void qn_gpu_gemm_on_tensor_cores(qn_script *script, const qn_gemm_stack_params *
 
 /* y[count] = factor * the sum of the rows of x[rows, count]. */
 void qn_gpu_sum_rows(qn_script *script, qn_mem y, qn_mem x, size_t rows, size_t count, float factor);
+/* Returns where the order of each row's first k elements will be, or no place for rows of one element. */
+qn_mem qn_gpu_sort_rows(qn_script *script, const qn_top_k_params *p, qn_mem x);
 /* y[rows, count] += [bias[count]]. */
 void qn_gpu_add_bias(qn_script *script, qn_mem y, qn_mem bias, size_t rows, size_t count);
 /* For the library's GEMM on a call's floats. */

@@ -57,24 +57,50 @@ void qn_gpu_lower_update_threshold(qn_script *script, const qn_call *call) {
 
 void qn_gpu_lower_weight_scale(qn_script *script, const qn_call *call) {
     const qn_weight_scale_params *p = &call->params.weight_scale;
-    const qn_weight_scale_job job = {*p, qn_gpu_columns(script, (size_t)p->rows, (size_t)p->length, 0)};
+    const bool in_quads = p->length % 4 == 0 && call->arg[QN_WEIGHT_SCALE_W].offset % sizeof(qn_quad) == 0;
+    const size_t items = (size_t)p->length / (in_quads ? 4 : 1);
+    /* Threads for half as many quads, so that each has enough to make up for the barriers. */
+    qn_weight_scale_job job = {*p, qn_gpu_columns(script, (size_t)p->rows, in_quads ? qn_parts(items, 2) : items, 0),
+                               in_quads};
+    job.columns.length = job.columns.span = (qn_index)items;
     QN_LAUNCH_CALL(script, weight_scale, qn_groups_for_columns(script, &job.columns), call, job);
+}
+
+/* Whether the elements divide into items of that size. `offsets` has the bits of those of all arrays of bytes. */
+static bool divide_by_scale(qn_scaled_items_job *job, const qn_quantize_params *p, int size, qn_mem floats,
+                            size_t offsets) {
+    const int run = p->channels > 1 ? p->inner : p->count;
+    if ((p->code_type != QN_CODE_U8 && p->code_type != QN_CODE_I8) || run % size != 0 ||
+        floats.offset % sizeof(qn_quad) != 0 || offsets % (size_t)size != 0)
+        return false;
+    *job = (qn_scaled_items_job){(qn_index)(p->count / size), qn_gpu_divisor((qn_index)(run / size)),
+                                 qn_gpu_divisor((qn_index)p->channels), p->code_type == QN_CODE_I8, p->bounds};
+    return true;
 }
 
 void qn_gpu_lower_quantize(qn_script *script, const qn_call *call) {
     const qn_quantize_params *p = &call->params.quantize;
-    const qn_mem *arg = call->arg;
-    const bool is_wide = p->channels == 1 && p->code_type != QN_CODE_I32 &&
-                         arg[QN_QUANTIZE_X].offset % sizeof(qn_quad) == 0 &&
-                         (arg[QN_EPILOGUE_Y].offset | arg[QN_EPILOGUE_MASK].offset) % 4 == 0;
+    const qn_mem *arg = call->arg, y = arg[QN_EPILOGUE_Y], mask = arg[QN_EPILOGUE_MASK], x = arg[QN_QUANTIZE_X];
+    qn_scaled_items_job job;
+    if (p->channels > 1 && divide_by_scale(&job, p, sizeof(qn_quad), x, y.offset | mask.offset)) {
+        QN_LAUNCH(script, quantize_runs, qn_groups_for_items(script, job.items), .y = y, .mask = mask,
+                  .scale = arg[QN_EPILOGUE_SCALE], .zero = arg[QN_EPILOGUE_ZERO], .x = x, .p = job);
+        return;
+    }
+    const bool is_wide = p->channels == 1 && p->code_type != QN_CODE_I32 && x.offset % sizeof(qn_quad) == 0 &&
+                         (y.offset | mask.offset) % 4 == 0;
     const qn_index groups =
         is_wide ? groups_for_unrolled_loads(script, (size_t)p->count) : qn_groups_for_items(script, (size_t)p->count);
     qn_gpu_launch_with_epilogue(script, is_wide ? QN_ENTRY_quantize_wide : QN_ENTRY_quantize, groups, call, p);
 }
 
 void qn_gpu_lower_dequantize(qn_script *script, const qn_call *call) {
-    QN_LAUNCH_CALL(script, dequantize, qn_groups_for_items(script, (size_t)call->params.quantize.count), call,
-                   call->params.quantize);
+    const qn_quantize_params *p = &call->params.quantize;
+    qn_scaled_items_job job;
+    if (divide_by_scale(&job, p, 4, call->arg[QN_DEQUANTIZE_Y], call->arg[QN_DEQUANTIZE_X].offset))
+        QN_LAUNCH_CALL(script, dequantize_wide, groups_for_unrolled_loads(script, (size_t)p->count), call, job);
+    else
+        QN_LAUNCH_CALL(script, dequantize, qn_groups_for_items(script, (size_t)p->count), call, *p);
 }
 
 void qn_gpu_lower_lookup(qn_script *script, const qn_call *call) {
@@ -92,11 +118,4 @@ void qn_gpu_lower_qbinary(qn_script *script, const qn_call *call) {
     job.qbinary.walk = qn_gpu_simplify_walk(&job.qbinary.walk, 2);
     const qn_index groups = qn_groups_for_items(script, job.count);
     QN_LAUNCH_WITH_EPILOGUE(script, qbinary, groups, call, job);
-}
-
-void qn_gpu_lower_qpool(qn_script *script, const qn_call *call) {
-    const qn_pool_params *pool = &call->params.qpool.pool;
-    const int outputs = pool->window.batch * pool->window.out_h * pool->window.out_w * pool->channels;
-    const qn_index groups = qn_groups_for_items(script, (size_t)outputs);
-    QN_LAUNCH_WITH_EPILOGUE(script, qpool, groups, call, call->params.qpool);
 }

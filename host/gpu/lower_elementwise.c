@@ -1,14 +1,5 @@
 /* Kernels that give each thread whole elements. */
-#include "device/describe.h"
 #include "gpu/lower.h"
-
-void qn_gpu_lower_copy(qn_script *script, const qn_call *call) {
-    const qn_walk *walk = &call->params.copy.walk;
-    qn_copy_job job = {call->params.copy, qn_gpu_walk_count(walk), (qn_index)qn_walk_origin(walk, 0),
-                       (qn_index)qn_walk_origin(walk, 1)};
-    job.copy.walk = qn_gpu_simplify_walk(&job.copy.walk, 2);
-    QN_LAUNCH_CALL(script, copy, qn_groups_for_items(script, job.count), call, job);
-}
 
 void qn_gpu_lower_map(qn_script *script, const qn_call *call) {
     const qn_mem *arg = call->arg;
@@ -35,18 +26,6 @@ void qn_gpu_lower_mask(qn_script *script, const qn_call *call) {
 }
 
 void qn_gpu_lower_optimizer(qn_script *script, const qn_call *call) {
-    QN_LAUNCH_CALL(script, optimizer, qn_groups_for_items(script, (size_t)call->params.optimizer.count), call,
-                   call->params.optimizer);
-}
-
-void qn_gpu_lower_pool(qn_script *script, const qn_call *call) {
-    const qn_pool_params *p = &call->params.pool;
-    const int outputs = p->window.batch * p->window.out_h * p->window.out_w * p->channels;
-    QN_LAUNCH_CALL(script, pool, qn_groups_for_items(script, (size_t)outputs), call, *p);
-}
-
-void qn_gpu_lower_pool_grad(qn_script *script, const qn_call *call) {
-    const qn_pool_params *p = &call->params.pool;
-    const int inputs = p->window.batch * p->window.in_h * p->window.in_w * p->channels;
-    QN_LAUNCH_CALL(script, pool_grad, qn_groups_for_items(script, (size_t)inputs), call, *p);
+    QN_LAUNCH_CALL(script, optimizer, qn_groups_for_items(script, qn_parts((size_t)call->params.optimizer.count, 4)),
+                   call, call->params.optimizer);
 }

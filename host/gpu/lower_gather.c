@@ -1,18 +1,34 @@
 #include "gpu/lower.h"
 
-void qn_gpu_lower_gather_slices(qn_script *script, const qn_call *call) {
-    const qn_gather_params *p = &call->params.gather;
-    QN_LAUNCH_CALL(script, gather, qn_groups_for_items(script, (size_t)p->outer * (size_t)p->picks * (size_t)p->inner),
-                   call, *p);
+static qn_picks_job picks_of(const qn_gather_params *p, size_t inner) {
+    return (qn_picks_job){*p, (qn_index)((size_t)p->outer * (size_t)p->picks * inner), qn_gpu_divisor((qn_index)inner),
+                          qn_gpu_divisor((qn_index)p->picks)};
 }
 
-/* Every part reads all the indices, so there are only as many as fill the device. */
+void qn_gpu_lower_gather_slices(qn_script *script, const qn_call *call) {
+    const qn_gather_params *p = &call->params.gather;
+    const size_t bytes = (size_t)p->inner * (size_t)p->element_size;
+    const bool in_quads =
+        (bytes | call->arg[QN_GATHER_Y].offset | call->arg[QN_GATHER_X].offset) % sizeof(qn_quad) == 0;
+    const qn_picks_job job = picks_of(p, in_quads ? bytes / sizeof(qn_quad) : (size_t)p->inner);
+    if (in_quads)
+        QN_LAUNCH_CALL(script, gather_quads, qn_groups_for_items(script, job.items), call, job);
+    else
+        QN_LAUNCH_CALL(script, gather, qn_groups_for_items(script, job.items), call, *p);
+}
+
 void qn_gpu_lower_gather_grad(qn_script *script, const qn_call *call) {
     const qn_gather_params *p = &call->params.gather;
-    const size_t columns = (size_t)p->outer * (size_t)p->inner;
-    const size_t threads = (size_t)script->gpu->traits.max_groups * QN_GROUP;
-    const size_t parts = QN_MIN(qn_parts(threads, columns), (size_t)p->slices);
-    QN_LAUNCH_CALL(script, gather_grad, qn_groups_for_items(script, columns * parts), call, {*p, (qn_index)parts});
+    const qn_mem dx = call->arg[QN_GATHER_GRAD_DX], slices = qn_script_scratch(script, (size_t)p->picks);
+    const qn_walk all = {1, {p->outer * p->slices * p->inner}, {{0}, {1}}};
+    qn_gpu_lower(script, &(qn_call){QN_KERNEL_COPY, {.copy = {all, sizeof(float)}}, .arg = {dx}});
+    QN_LAUNCH(script, picked_slices, qn_groups_for_items(script, (size_t)p->picks), .slices = slices,
+              .indices = call->arg[QN_GATHER_GRAD_INDICES], .p = *p);
+    const qn_mem order =
+        qn_gpu_sort_rows(script, &(qn_top_k_params){1, p->picks, 1, p->picks, QN_ELEMENT_I32, true}, slices);
+    const qn_picks_job job = picks_of(p, (size_t)p->inner);
+    QN_LAUNCH(script, gather_grad, qn_groups_for_items(script, job.items), .dx = dx, .dy = call->arg[QN_GATHER_GRAD_DY],
+              .slices = slices, .order = order, .p = job);
 }
 
 void qn_gpu_lower_gather_batch(qn_script *script, const qn_call *call) {

@@ -20,8 +20,7 @@ void qn_gpu_lower_extreme(qn_script *script, const qn_call *call) {
               .p = {p, columns});
 }
 
-/* Returns where the order of each row's first k elements will be, or no place for rows of one element. */
-static qn_mem sort_rows(qn_script *script, const qn_top_k_params *p, qn_mem x) {
+qn_mem qn_gpu_sort_rows(qn_script *script, const qn_top_k_params *p, qn_mem x) {
     const size_t count = (size_t)p->outer * (size_t)p->inner * (size_t)p->length;
     qn_mem runs = {0}, spare[2] = {{0}};
     for (size_t width = 1, pass = 0; width < (size_t)p->length; width *= 2, pass++) {
@@ -35,7 +34,7 @@ static qn_mem sort_rows(qn_script *script, const qn_top_k_params *p, qn_mem x) {
 
 void qn_gpu_lower_top_k(qn_script *script, const qn_call *call) {
     const qn_top_k_params *p = &call->params.top_k;
-    const qn_mem *arg = call->arg, order = sort_rows(script, p, arg[QN_TOP_K_X]);
+    const qn_mem *arg = call->arg, order = qn_gpu_sort_rows(script, p, arg[QN_TOP_K_X]);
     QN_LAUNCH(script, top_k, qn_groups_for_items(script, (size_t)p->outer * (size_t)p->k * (size_t)p->inner),
               .y = arg[QN_TOP_K_Y], .indices = arg[QN_TOP_K_INDICES], .x = arg[QN_TOP_K_X], .order = order, .p = *p);
 }
@@ -54,7 +53,7 @@ void qn_gpu_lower_scatter(qn_script *script, const qn_call *call) {
     QN_LAUNCH(script, scatter_targets, qn_groups_for_items(script, entries), .targets = targets,
               .indices = call->arg[QN_SCATTER_INDICES], .p = job);
     const qn_top_k_params by_target = {(int)job.lanes, p->picks, 1, p->picks, QN_ELEMENT_I32, true};
-    const qn_mem order = sort_rows(script, &by_target, targets);
+    const qn_mem order = qn_gpu_sort_rows(script, &by_target, targets);
     QN_LAUNCH(script, scatter, qn_groups_for_items(script, entries * (size_t)p->inner), .y = call->arg[QN_SCATTER_Y],
               .updates = call->arg[QN_SCATTER_UPDATES], .targets = targets, .order = order, .p = job);
 }

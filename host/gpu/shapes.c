@@ -28,6 +28,19 @@ qn_walk qn_gpu_simplify_walk(const qn_walk *walk, int operands) {
     return simple;
 }
 
+qn_walk qn_gpu_sort_walk(const qn_walk *walk, int operand) {
+    qn_walk sorted = {.rank = walk->rank};
+    const int *key = walk->stride[operand];
+    for (int d = 0; d < walk->rank; d++) {
+        int to = 0;
+        for (int other = 0; other < walk->rank; other++)
+            to += key[other] > key[d] || (key[other] == key[d] && other < d);
+        sorted.dim[to] = walk->dim[d];
+        for (int k = 0; k < 2; k++) sorted.stride[k][to] = walk->stride[k][d];
+    }
+    return qn_gpu_simplify_walk(&sorted, 2);
+}
+
 qn_index qn_gpu_walk_count(const qn_walk *walk) {
     qn_index count = 1;
     for (int d = 0; d < walk->rank; d++) count *= (qn_index)walk->dim[d];

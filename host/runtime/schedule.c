@@ -1,5 +1,6 @@
 #include "runtime/schedule.h"
 
+#include "device/describe.h"
 #include "ops/op.h"
 
 static bool computes_constant(const qn_schedule *schedule, const qn_node *node) {
@@ -63,14 +64,16 @@ static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
     return QN_OK;
 }
 
-/* A device may add a residual within the convolution before it, or dequantize within the product after. So the second
- * call's result must not take the memory of the first one's inputs. */
-static bool may_fuse_with_next(const qn_schedule *schedule, size_t index) {
+/* A device may add a residual within the convolution before it, dequantize within the product after, and run calls that
+ * stream as one launch. The results of such a run, from the step `first` on, must not take the memory of its inputs. */
+static bool may_fuse_with_next(const qn_schedule *schedule, size_t first, size_t index) {
+    enum { LONGEST_RUN = 32 };
     const qn_step *step = &schedule->lowering.steps[index];
     if (!schedule->device->has_launcher || index + 1 == schedule->lowering.count) return false;
-    const qn_kernel first = step[0].call.kernel, second = step[1].call.kernel;
-    return (first == QN_KERNEL_QCONV && second == QN_KERNEL_QBINARY) ||
-           (first == QN_KERNEL_DEQUANTIZE && second == QN_KERNEL_GEMM_STACK);
+    const qn_kernel kernel = step[0].call.kernel, next = step[1].call.kernel;
+    return (kernel == QN_KERNEL_QCONV && next == QN_KERNEL_QBINARY) ||
+           (kernel == QN_KERNEL_DEQUANTIZE && next == QN_KERNEL_GEMM_STACK) ||
+           (qn_kernel_streams(kernel) && qn_kernel_streams(next) && index + 1 - first < LONGEST_RUN);
 }
 
 static qn_status place_step(qn_schedule *schedule, size_t index) {
@@ -85,8 +88,7 @@ static qn_status place_step(qn_schedule *schedule, size_t index) {
     }
     for (int i = 0; i < QN_MAX_ARGS; i++)
         if (step->arg[i]) QN_TRY(place(schedule, step->arg[i]));
-    if (index > 0 && may_fuse_with_next(schedule, index - 1)) QN_TRY(give_back_spent(schedule, index - 1));
-    return may_fuse_with_next(schedule, index) ? QN_OK : give_back_spent(schedule, index);
+    return QN_OK;
 }
 
 /* A device that merges calls updates the state of all layers in one launch, at the end of a run. So the gradients and
@@ -113,7 +115,11 @@ static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
             const qn_value *value = schedule->lowering.steps[index].arg[i];
             if (value) qn_schedule_owner(schedule, value)->last_step = index;
         }
-    for (size_t index = 0; index < schedule->lowering.count; index++) QN_TRY(place_step(schedule, index));
+    for (size_t index = 0, first_held = 0; index < schedule->lowering.count; index++) {
+        QN_TRY(place_step(schedule, index));
+        if (may_fuse_with_next(schedule, first_held, index)) continue;
+        for (; first_held <= index; first_held++) QN_TRY(give_back_spent(schedule, first_held));
+    }
     return QN_OK;
 }
 

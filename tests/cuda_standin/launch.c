@@ -9,7 +9,7 @@
 #include "standin.h"
 #include "tensor_cores.h"
 
-enum { MAX_FUNCTIONS = 128, MAX_PARAMS_BYTES = 512, MAX_LAYERS = 65535, LOCAL_ALIGNMENT = 1024, LOCAL_POISON = 0xFF };
+enum { MAX_FUNCTIONS = 128, MAX_PARAMS_BYTES = 1024, MAX_LAYERS = 65535, LOCAL_ALIGNMENT = 1024, LOCAL_POISON = 0xFF };
 /* More than the first must be dynamic, and asked for. The second is all that capability 8.6 has. */
 enum { MAX_STATIC_LOCAL_BYTES = 48 * 1024, MAX_DYNAMIC_LOCAL_BYTES = 99 * 1024 };
 

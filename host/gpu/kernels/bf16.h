@@ -4,6 +4,7 @@
 
 #include "gpu/kernels/columns.h"
 #include "gpu/kernels/implicit.h"
+#include "gpu/kernels/to_bf16.h"
 
 typedef struct qn_narrow_job {
     qn_index quads, channels;
@@ -42,21 +43,6 @@ typedef struct qn_splits_job {
 
 #ifdef QN_DEVICE_CODE
 
-#ifndef QN_HAS_BF16_PAIR
-QN_FUNCTION qn_u32 qn_bf16_of(float x) {
-    const qn_u32 bits = qn_bits_of(x);
-    return qn_is_nan(x) ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-}
-
-/* To nearest, ties to even. NaN stays NaN. */
-QN_FUNCTION qn_u32 qn_bf16_pair(float low, float high) { return qn_bf16_of(low) | qn_bf16_of(high) << 16; }
-#endif
-
-QN_FUNCTION qn_u64 qn_four_bf16(qn_quad floats) {
-    return qn_bf16_pair(qn_float_of(floats.word[0]), qn_float_of(floats.word[1])) |
-           (qn_u64)qn_bf16_pair(qn_float_of(floats.word[2]), qn_float_of(floats.word[3])) << 32;
-}
-
 QN_FUNCTION qn_quad qn_eight_bf16(const float *values) {
     qn_quad halves;
     QN_REPEAT (n, 4) {
@@ -64,11 +50,6 @@ QN_FUNCTION qn_quad qn_eight_bf16(const float *values) {
         halves.word[n] = qn_bf16_pair(values[low], values[low + 1]);
     }
     return halves;
-}
-
-QN_FUNCTION qn_quad qn_mask_four(qn_quad floats, qn_u32 masks) {
-    QN_REPEAT (n, 4) floats.word[n] = masks & 0xFFU << 8 * n ? floats.word[n] : 0;
-    return floats;
 }
 
 QN_FUNCTION void qn_read_four(float *values, const qn_u8 *x, const qn_u8 *mask, const int *zero, qn_index four) {

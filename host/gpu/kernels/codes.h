@@ -2,6 +2,7 @@
 #ifndef QN_GPU_KERNELS_CODES_H
 #define QN_GPU_KERNELS_CODES_H
 
+#include "gpu/kernels/divide.h"
 #include "gpu/kernels/epilogue.h"
 #include "gpu/kernels/unrolled_load.h"
 
@@ -10,11 +11,24 @@ typedef struct qn_qbinary_job {
     qn_index count;
 } qn_qbinary_job;
 
+/* For codes that are bytes. An item is some neighbouring elements that share a scale, and are aligned to their size. */
+typedef struct qn_scaled_items_job {
+    qn_index items;
+    qn_divisor in_channel, channels;
+    int is_signed;
+    qn_bounds bounds;
+} qn_scaled_items_job;
+
 /* clang-format off */
 #define QN_ARGS_quantize(OUT, IN, LOCAL, PARAMS)                                                                       \
     QN_EPILOGUE_LIST(OUT, IN, LOCAL) QN_DECLARED(quantize, OUT, IN) PARAMS(qn_quantize_params)
 /* For one scale, codes that are bytes, and arguments that start at a multiple of four elements. */
 #define QN_ARGS_quantize_wide QN_ARGS_quantize
+/* Items of sixteen, as in the rows of weights. It gives no range. */
+#define QN_ARGS_quantize_runs(OUT, IN, LOCAL, PARAMS)                                                                  \
+    OUT(qn_quad, y) OUT(qn_quad, mask) IN(float, scale) IN(int, zero) IN(qn_quad, x) PARAMS(qn_scaled_items_job)
+/* Items of four. */
+#define QN_ARGS_dequantize_wide(OUT, IN, LOCAL, PARAMS) QN_DECLARED(dequantize, OUT, IN) PARAMS(qn_scaled_items_job)
 #define QN_ARGS_dequantize(OUT, IN, LOCAL, PARAMS) QN_DECLARED(dequantize, OUT, IN) PARAMS(qn_quantize_params)
 #define QN_ARGS_lookup(OUT, IN, LOCAL, PARAMS) QN_DECLARED(lookup, OUT, IN) PARAMS(qn_lookup_params)
 #define QN_ARGS_lookup_grad(OUT, IN, LOCAL, PARAMS) QN_DECLARED(lookup_grad, OUT, IN) PARAMS(qn_lookup_params)
@@ -43,17 +57,45 @@ QN_KERNEL(quantize) {
     qn_store_range(ranges, scratch, range, 1.0F);
 }
 
+QN_FUNCTION void qn_divide_quads(qn_quad *quads, float divisor, float reciprocal) {
+    float values[4 * QN_UNROLLED_QUADS];
+    QN_REPEAT (k, QN_UNROLLED_QUADS) qn_unpack_quad(values + 4 * k, quads[k]);
+    qn_divide_all(values, 4 * QN_UNROLLED_QUADS, divisor, reciprocal);
+    QN_REPEAT (k, QN_UNROLLED_QUADS) quads[k] = qn_pack_quad(values + 4 * k);
+}
+
+QN_FUNCTION qn_index qn_channel_of_item(const qn_scaled_items_job *p, qn_index item) {
+    const qn_index run = qn_quotient(item, p->in_channel);
+    return run - qn_quotient(run, p->channels) * p->channels.value;
+}
+
+QN_KERNEL(quantize_runs) {
+    QN_FOR_EACH (item, p.items) {
+        const qn_index channel = qn_channel_of_item(&p, item);
+        qn_quad values[QN_UNROLLED_QUADS], codes;
+        QN_REPEAT (k, QN_UNROLLED_QUADS) values[k] = x[QN_UNROLLED_QUADS * item + k];
+        const qn_epilogue epilogue = qn_epilogue_of(p.bounds, scale[channel], zero ? zero[channel] : 0);
+        qn_range unused = {0.0F, 0.0F};
+        qn_divide_quads(values, epilogue.scale, qn_reciprocal_of(epilogue.scale));
+        QN_REPEAT (k, QN_UNROLLED_QUADS)
+            codes.word[k] = qn_four_codes_zero_after(&epilogue, &unused, (QN_GLOBAL qn_u32 *)mask,
+                                                     QN_UNROLLED_QUADS * item + k, values[k]);
+        y[item] = codes;
+    }
+}
+
 QN_KERNEL(quantize_wide) {
     const qn_epilogue epilogue = qn_epilogue_of(p.bounds, *scale, zero ? *zero : 0);
+    const float reciprocal = qn_reciprocal_of(epilogue.scale);
     const qn_index quads = (qn_index)p.count / 4;
     qn_range range = {0.0F, 0.0F};
     QN_FOR_EACH_LOAD (first, quads) {
         qn_quad values[QN_UNROLLED_QUADS];
         qn_load_unrolled(values, x, first, quads);
+        qn_divide_quads(values, epilogue.scale, reciprocal);
         QN_REPEAT (k, QN_UNROLLED_QUADS) {
             const qn_index word = first + k * QN_GROUP;
             if (word >= quads) continue;
-            QN_REPEAT (n, 4) values[k].word[n] = qn_bits_of(qn_divide(qn_float_of(values[k].word[n]), epilogue.scale));
             ((QN_GLOBAL qn_u32 *)y)[word] =
                 qn_four_codes_zero_after(&epilogue, &range, (QN_GLOBAL qn_u32 *)mask, word, values[k]);
         }
@@ -71,6 +113,31 @@ QN_FUNCTION float qn_code_at(QN_GLOBAL const qn_u8 *codes, int code_type, qn_ind
     case QN_CODE_I8: return (float)((QN_GLOBAL const qn_s8 *)codes)[i];
     case QN_CODE_I32: return (float)((QN_GLOBAL const int *)codes)[i];
     default: return ((QN_GLOBAL const float *)codes)[i];
+    }
+}
+
+/* Flipping the top bit of a signed byte adds 128. */
+QN_FUNCTION void qn_dequantize_word(float *four, qn_u32 codes, int is_signed, float scale, float zero) {
+    const qn_u32 bytes = is_signed ? codes ^ 0x80808080U : codes;
+    const float bias = is_signed ? 0x1p23F + 128.0F : 0x1p23F;
+    QN_REPEAT (n, 4) four[n] = (qn_biased_byte(bytes, n) - bias - zero) * scale;
+}
+
+QN_KERNEL(dequantize_wide) {
+    QN_FOR_EACH_LOAD (first, p.items) {
+        qn_u32 codes[QN_UNROLLED_QUADS];
+        float scales[QN_UNROLLED_QUADS], zeros[QN_UNROLLED_QUADS];
+        QN_REPEAT (k, QN_UNROLLED_QUADS) {
+            const qn_index item = qn_lesser(first + k * QN_GROUP, p.items - 1), channel = qn_channel_of_item(&p, item);
+            codes[k] = ((QN_GLOBAL const qn_u32 *)x)[item];
+            scales[k] = scale[channel];
+            zeros[k] = (float)(zero ? zero[channel] : 0);
+        }
+        QN_REPEAT (k, QN_UNROLLED_QUADS) {
+            float four[4];
+            qn_dequantize_word(four, codes[k], p.is_signed, scales[k], zeros[k]);
+            if (first + k * QN_GROUP < p.items) ((QN_GLOBAL qn_quad *)y)[first + k * QN_GROUP] = qn_pack_quad(four);
+        }
     }
 }
 

@@ -17,17 +17,52 @@ QN_FUNCTION qn_index qn_quotient(qn_index n, qn_divisor by) {
 
 /* Unrolled, so that arrays indexed by n stay in registers. */
 #define QN_REPEAT(n, count) QN_UNROLL for (qn_index n = 0; n < (count); n++)
+/* Before a loop that is not worth its code more than once. */
+#if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
+#define QN_ROLLED _Pragma("unroll 1")
+#else
+#define QN_ROLLED
+#endif
+/* QN_REPEAT for large kernels. PoCL would take half a minute over each if they were unrolled. */
+#ifdef QN_ON_CPU
+#define QN_REPEAT_ON_GPU(n, count) QN_ROLLED for (qn_index n = 0; n < (count); n++)
+#else
+#define QN_REPEAT_ON_GPU QN_REPEAT
+#endif
 
 QN_FUNCTION qn_quad qn_quad_of(qn_u32 word) {
     const qn_quad quad = {{word, word, word, word}};
     return quad;
 }
 
-/* GPUs convert slowly between integers and floats. So these two add 2^23 or 1.5 * 2^23, where consecutive floats differ
- * by 1 and the low bits of a float are the integer itself. `whole` is within +-2^22. */
-QN_FUNCTION float qn_byte_as_float(qn_u32 word, qn_index n) {
-    return qn_float_of((word >> 8 * n & 0xFF) | 0x4B000000U) - 0x1p23F;
+QN_FUNCTION void qn_unpack_quad(float *four, qn_quad quad) {
+    QN_REPEAT (n, 4) four[n] = qn_float_of(quad.word[n]);
 }
+
+QN_FUNCTION qn_quad qn_pack_quad(const float *four) {
+    const qn_quad quad = {{qn_bits_of(four[0]), qn_bits_of(four[1]), qn_bits_of(four[2]), qn_bits_of(four[3])}};
+    return quad;
+}
+
+/* Byte n of a word in place of the low byte of `others`, or above a byte. nvcc makes two instructions of the shifts. */
+#ifdef __CUDA_ARCH__
+QN_FUNCTION qn_u32 qn_byte_into(qn_u32 word, qn_index n, qn_u32 others) {
+    return __byte_perm(word, others, 0x7650U + n);
+}
+QN_FUNCTION qn_u32 qn_byte_above(qn_u32 word, qn_index n, qn_u32 byte) {
+    return __byte_perm(word, byte, 0x7604U + 16 * n);
+}
+#else
+QN_FUNCTION qn_u32 qn_byte_into(qn_u32 word, qn_index n, qn_u32 others) {
+    return (word >> 8 * n & 0xFF) | (others & ~0xFFU);
+}
+QN_FUNCTION qn_u32 qn_byte_above(qn_u32 word, qn_index n, qn_u32 byte) { return (word >> 8 * n & 0xFF) << 8 | byte; }
+#endif
+
+/* GPUs convert slowly between integers and floats. So these add 2^23 or 1.5 * 2^23, where consecutive floats differ
+ * by 1 and the low bits of a float are the integer itself. `whole` is within +-2^22. */
+QN_FUNCTION float qn_biased_byte(qn_u32 word, qn_index n) { return qn_float_of(qn_byte_into(word, n, 0x4B000000U)); }
+QN_FUNCTION float qn_byte_as_float(qn_u32 word, qn_index n) { return qn_biased_byte(word, n) - 0x1p23F; }
 
 QN_FUNCTION qn_u32 qn_low_byte_of(float whole) { return qn_bits_of(whole + 0x1.8p23F) & 0xFF; }
 

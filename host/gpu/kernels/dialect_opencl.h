@@ -1,5 +1,6 @@
 /* The dialect for OpenCL C 1.2. The host defines QN_ROUNDS_CORRECTLY where it could ask for correctly rounded division
- * and square root, QN_FAST_FMA where fma is an instruction, and QN_TAKES_PTX for NVIDIA's compiler. */
+ * and square root, QN_FAST_FMA where fma is an instruction, QN_TAKES_PTX for NVIDIA's compiler, and
+ * QN_ON_CPU for a device that is no GPU. */
 #ifndef QN_GPU_KERNELS_DIALECT_OPENCL_H
 #define QN_GPU_KERNELS_DIALECT_OPENCL_H
 

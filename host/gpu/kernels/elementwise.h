@@ -121,20 +121,41 @@ QN_KERNEL(mask) {
     QN_FOR_EACH (i, p.count) y[i] = mask[i] ? x[i] : 0.0F;
 }
 
+/* Returns the new weight. */
+QN_FUNCTION float qn_update_weight(const qn_optimizer_params *p, const float *rates, float weight, float *m, float *v,
+                                   float gradient) {
+    const float decay = p->weight_decay * weight;
+    if (p->rule == QN_OPTIMIZER_SGD) {
+        *m = p->beta1 * *m + (gradient + decay);
+        return weight - rates[0] * *m;
+    }
+    *m = p->beta1 * *m + (1.0F - p->beta1) * gradient;
+    *v = p->beta2 * *v + (1.0F - p->beta2) * (gradient * gradient);
+    return weight - rates[0] * (qn_divide(*m * rates[1], qn_sqrt(*v * rates[2]) + p->epsilon) + decay);
+}
+
 QN_KERNEL(optimizer) {
-    QN_FOR_EACH (i, p.count) {
-        const float weight = w[i], gradient = g[i], decay = p.weight_decay * weight;
-        if (p.rule == QN_OPTIMIZER_SGD) {
-            const float momentum = p.beta1 * m[i] + (gradient + decay);
-            m[i] = momentum;
-            w[i] = weight - rates[0] * momentum;
-        } else {
-            const float first = p.beta1 * m[i] + (1.0F - p.beta1) * gradient;
-            const float second = p.beta2 * v[i] + (1.0F - p.beta2) * (gradient * gradient);
-            m[i] = first;
-            v[i] = second;
-            w[i] = weight - rates[0] * (qn_divide(first * rates[1], qn_sqrt(second * rates[2]) + p.epsilon) + decay);
-        }
+    const int has_v = p.rule != QN_OPTIMIZER_SGD;
+    const float factors[3] = {rates[0], rates[1], rates[2]};
+    const qn_index quads =
+        ((qn_u64)w | (qn_u64)m | (qn_u64)v | (qn_u64)g) % sizeof(qn_quad) ? 0 : (qn_index)p.count / 4;
+    QN_FOR_EACH (i, quads) {
+        float weights[4], first[4], second[4], gradients[4];
+        qn_unpack_quad(weights, ((QN_GLOBAL qn_quad *)w)[i]);
+        qn_unpack_quad(first, ((QN_GLOBAL qn_quad *)m)[i]);
+        qn_unpack_quad(second, has_v ? ((QN_GLOBAL qn_quad *)v)[i] : qn_quad_of(0));
+        qn_unpack_quad(gradients, ((QN_GLOBAL const qn_quad *)g)[i]);
+        QN_REPEAT (n, 4) weights[n] = qn_update_weight(&p, factors, weights[n], first + n, second + n, gradients[n]);
+        ((QN_GLOBAL qn_quad *)w)[i] = qn_pack_quad(weights);
+        ((QN_GLOBAL qn_quad *)m)[i] = qn_pack_quad(first);
+        if (has_v) ((QN_GLOBAL qn_quad *)v)[i] = qn_pack_quad(second);
+    }
+    QN_FOR_EACH (rest, (qn_index)p.count - 4 * quads) {
+        const qn_index i = 4 * quads + rest;
+        float first = m[i], second = has_v ? v[i] : 0.0F;
+        w[i] = qn_update_weight(&p, factors, w[i], &first, &second, g[i]);
+        m[i] = first;
+        if (has_v) v[i] = second;
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include "gpu/kernels/accumulate.h"
 #include "gpu/kernels/batch_norm.h"
+#include "gpu/kernels/chain.h"
 #include "gpu/kernels/codes.h"
 #include "gpu/kernels/elementwise.h"
 #include "gpu/kernels/gather.h"
@@ -11,12 +12,14 @@
 #include "gpu/kernels/nnpi.h"
 #include "gpu/kernels/order.h"
 #include "gpu/kernels/pool.h"
+#include "gpu/kernels/pool_codes.h"
 #include "gpu/kernels/products.h"
 #include "gpu/kernels/ranges.h"
 #include "gpu/kernels/reduce.h"
 #include "gpu/kernels/regions.h"
 #include "gpu/kernels/softmax.h"
 #include "gpu/kernels/statistics.h"
+#include "gpu/kernels/transpose.h"
 #include "gpu/kernels/typed.h"
 
 /* clang-format off */
@@ -32,6 +35,8 @@
     X(extreme) X(merge_runs) X(top_k) X(scan) X(scatter_targets) X(scatter)                                            \
     X(softmax) X(cross_entropy)                                                                                        \
     X(histogram) X(join_counts) X(scale_grad)                                                                          \
+    QN_CHAIN_ENTRIES(X) X(tiled_copy) X(max_pool) X(max_pool_grad) X(global_qpool)                                     \
+    X(quantize_runs) X(dequantize_wide) X(gather_quads) X(picked_slices)                                               \
     QN_PRODUCT_ENTRIES(X)
 /* clang-format on */
 

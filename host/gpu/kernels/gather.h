@@ -2,13 +2,17 @@
 #ifndef QN_GPU_KERNELS_GATHER_H
 #define QN_GPU_KERNELS_GATHER_H
 
-#include "gpu/kernels/common.h"
+#include "gpu/kernels/accumulate.h"
 
-/* Each thread owns one column of the slices whose number is the same modulo `parts`, so no two add to one place. */
-typedef struct qn_gather_grad_job {
+/* An item is one element of a picked slice, or for gather_quads one quad. */
+typedef struct qn_picks_job {
     qn_gather_params gather;
-    qn_index parts;
-} qn_gather_grad_job;
+    qn_index items;
+    qn_divisor inner, picks;
+} qn_picks_job;
+
+/* So many terms of one sum are loaded at once. The contract leaves them to a single thread. */
+enum { QN_PICKS_AT_ONCE = 32 };
 
 /* Each thread loads this many elements of a batch before it stores any, so that their latencies overlap. */
 enum { QN_BATCH_UNROLL = 8, QN_BATCH_TILE = QN_BATCH_UNROLL * QN_GROUP };
@@ -23,7 +27,11 @@ typedef struct qn_gather_batch_job {
 
 #define QN_ARGS_gather_batch(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_batch, OUT, IN) PARAMS(qn_gather_batch_job)
 #define QN_ARGS_gather(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_slices, OUT, IN) PARAMS(qn_gather_params)
-#define QN_ARGS_gather_grad(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_grad, OUT, IN) PARAMS(qn_gather_grad_job)
+#define QN_ARGS_gather_quads(OUT, IN, LOCAL, PARAMS) QN_DECLARED(gather_slices, OUT, IN) PARAMS(qn_picks_job)
+#define QN_ARGS_picked_slices(OUT, IN, LOCAL, PARAMS) OUT(qn_u32, slices) IN(qn_u8, indices) PARAMS(qn_gather_params)
+/* Writes only the slices that were picked. `order` is as for scatter. */
+#define QN_ARGS_gather_grad(OUT, IN, LOCAL, PARAMS)                                                                    \
+    OUT(float, dx) IN(float, dy) IN(qn_u32, slices) IN(qn_u32, order) PARAMS(qn_picks_job)
 
 #ifdef QN_DEVICE_CODE
 
@@ -73,18 +81,39 @@ QN_KERNEL(gather_batch) {
     }
 }
 
+QN_KERNEL(gather_quads) {
+    QN_FOR_EACH (i, p.items) {
+        const qn_index row = qn_quotient(i, p.inner), outer = qn_quotient(row, p.picks);
+        const qn_index slice = qn_picked_slice(&p.gather, indices, row - outer * p.picks.value);
+        const qn_index from = i + (outer * (qn_index)p.gather.slices + slice - row) * p.inner.value;
+        ((QN_GLOBAL qn_quad *)y)[i] =
+            slice < (qn_index)p.gather.slices ? ((QN_GLOBAL const qn_quad *)x)[from] : qn_quad_of(0xFFFFFFFFU);
+    }
+}
+
+QN_KERNEL(picked_slices) {
+    QN_FOR_EACH (pick, p.picks) slices[pick] = qn_picked_slice(&p, indices, pick);
+}
+
+/* The thread of the first pick of a slice adds them all. */
 QN_KERNEL(gather_grad) {
-    const qn_index inner = (qn_index)p.gather.inner, picks = (qn_index)p.gather.picks;
-    const qn_index slices = (qn_index)p.gather.slices;
-    QN_FOR_EACH (i, (qn_index)p.gather.outer * p.parts * inner) {
-        const qn_index outer = i / inner / p.parts, part = i / inner % p.parts;
-        QN_GLOBAL float *column = dx + outer * slices * inner + i % inner;
-        for (qn_index slice = part; slice < slices; slice += p.parts) column[slice * inner] = 0.0F;
-        for (qn_index pick = 0; pick < picks; pick++) {
-            const qn_index slice = qn_picked_slice(&p.gather, indices, pick);
-            if (slice < slices && slice % p.parts == part)
-                column[slice * inner] += dy[(outer * picks + pick) * inner + i % inner];
+    const qn_index inner = p.inner.value, picks = p.picks.value;
+    QN_FOR_EACH (i, p.items) {
+        const qn_index row = qn_quotient(i, p.inner), outer = qn_quotient(row, p.picks), column = i - row * inner;
+        qn_index at = row - outer * picks;
+        const qn_index slice = slices[qn_sorted_pick(order, at)];
+        if (slice >= (qn_index)p.gather.slices || (at > 0 && slices[order[at - 1]] == slice)) continue;
+        QN_GLOBAL const float *terms = dy + outer * picks * inner + column;
+        float total = 0.0F;
+        for (; at + QN_PICKS_AT_ONCE <= picks && slices[order[at + QN_PICKS_AT_ONCE - 1]] == slice;
+             at += QN_PICKS_AT_ONCE) {
+            float loaded[QN_PICKS_AT_ONCE];
+            QN_REPEAT (k, QN_PICKS_AT_ONCE) loaded[k] = terms[order[at + k] * inner];
+            QN_REPEAT (k, QN_PICKS_AT_ONCE) total += loaded[k];
         }
+        for (; at < picks && slices[qn_sorted_pick(order, at)] == slice; at++)
+            total += terms[qn_sorted_pick(order, at) * inner];
+        dx[(outer * (qn_index)p.gather.slices + slice) * inner + column] = total;
     }
 }
 

@@ -10,7 +10,8 @@
 /* clang-format off */
 #define QN_MERGED_ENTRIES(X)                                                                                           \
     X(weight_scale) X(quantize) X(quantize_wide) X(dequantize) X(copy) X(map) X(mask) X(pack_weights)                  \
-    X(transpose_weights) X(sum_splits) X(optimizer) X(join_ranges) X(update_range) X(update_threshold)
+    X(transpose_weights) X(sum_splits) X(optimizer) X(join_ranges) X(update_range) X(update_threshold)           \
+    X(chain_sums) X(quantize_runs) X(dequantize_wide)
 /* clang-format on */
 
 #define QN_MERGED_KIND(name) QN_MERGED_##name,

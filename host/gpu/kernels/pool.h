@@ -1,5 +1,4 @@
-/* Pooling. A thread takes one channel of one pixel, or four for the maximum of codes, so neighbours read neighbouring
- * channels. */
+/* Pooling of any kind. A thread takes one channel of one pixel, so neighbours read neighbouring channels. */
 #ifndef QN_GPU_KERNELS_POOL_H
 #define QN_GPU_KERNELS_POOL_H
 
@@ -68,46 +67,7 @@ QN_FUNCTION float qn_window_mean(const qn_pool_params *p, QN_GLOBAL const qn_u8 
     return sum / qn_mean_divisor(p, corner);
 }
 
-#define QN_LAST_TAP 0xFFFFFFU
-
-/* `addresses` must be aligned to words. */
-QN_FUNCTION int qn_pools_in_words(const qn_pool_params *p, qn_u64 addresses) {
-    return p->on_codes && p->channels % 4 == 0 && addresses % 4 == 0 &&
-           (qn_u64)p->window.kernel_h * (qn_u64)p->window.kernel_w <= QN_LAST_TAP;
-}
-
-/* For each of four channels, the greatest code in the top byte, and below it QN_LAST_TAP less its first tap. */
-QN_FUNCTION qn_quad qn_greatest_codes(const qn_pool_params *p, QN_GLOBAL const qn_u8 *x, qn_place corner,
-                                      qn_index word) {
-    qn_quad best = qn_quad_of(0);
-    QN_FOR_EACH_TAP (i, j, p->window) {
-        const qn_index pixel = qn_pixel_under(&p->window, corner, qn_tap_at(&p->window, i, j));
-        if (pixel == QN_NO_PIXEL) continue;
-        const qn_index at = pixel * ((qn_index)p->channels / 4) + word, tap = i * (qn_index)p->window.kernel_w + j;
-        const qn_u32 codes = ((QN_GLOBAL const qn_u32 *)x)[at];
-        QN_REPEAT (n, 4) {
-            const qn_u32 key = codes >> 8 * n << 24 | (QN_LAST_TAP - tap);
-            best.word[n] = key > best.word[n] ? key : best.word[n];
-        }
-    }
-    return best;
-}
-
-QN_FUNCTION void qn_pool_words(const qn_pool_params *p, QN_GLOBAL qn_u32 *y, QN_GLOBAL const qn_u8 *x) {
-    const qn_index words = (qn_index)p->channels / 4;
-    QN_FOR_EACH (at, qn_pool_outputs(p) / 4) {
-        const qn_quad best = qn_greatest_codes(p, x, qn_corner_of(&p->window, at / words), at % words);
-        qn_u32 codes = 0;
-        QN_REPEAT (n, 4) codes |= best.word[n] >> 24 << 8 * n;
-        y[at] = codes;
-    }
-}
-
 QN_KERNEL(pool) {
-    if (qn_pools_in_words(&p, (qn_u64)x | (qn_u64)y)) {
-        qn_pool_words(&p, (QN_GLOBAL qn_u32 *)y, x);
-        return;
-    }
     QN_FOR_EACH (at, qn_pool_outputs(&p)) {
         const qn_index channel = at % (qn_index)p.channels;
         const qn_place corner = qn_corner_of(&p.window, at / (qn_index)p.channels);
@@ -134,52 +94,32 @@ QN_FUNCTION qn_reach qn_reach_of(qn_index padded, int taps, int dilation, int st
     return reach;
 }
 
-/* Adds what one window gives to an input's channel, or with `in_words` to four. Here `tap` counts taps. */
-QN_FUNCTION void qn_add_window(float *sums, const qn_pool_params *p, QN_GLOBAL const float *gradients,
-                               QN_GLOBAL const qn_u8 *x, qn_place corner, qn_tap tap, qn_index pixel, int in_words) {
-    if (in_words) {
-        const qn_window *w = &p->window;
-        const qn_index number = tap.y * (qn_index)w->kernel_w + tap.x;
-        const qn_quad best = qn_greatest_codes(p, x, corner, tap.channel / 4),
-                      four = *(QN_GLOBAL const qn_quad *)gradients;
-        QN_REPEAT (n, 4)
-            sums[n] += (best.word[n] & QN_LAST_TAP) == QN_LAST_TAP - number ? qn_float_of(four.word[n]) : 0.0F;
-    } else if (p->mode != QN_POOL_MAX) {
-        sums[0] += *gradients / qn_mean_divisor(p, corner);
-    } else if (qn_greatest_pixel(p, x, corner, tap.channel) == pixel) {
-        sums[0] += *gradients;
-    }
-}
-
 /* Each input gathers from the windows that hold it, so that nothing needs an atomic addition. */
 QN_KERNEL(pool_grad) {
     const qn_window *w = &p.window;
-    const int in_words = qn_pools_in_words(&p, (qn_u64)x) && ((qn_u64)dx | (qn_u64)dy) % sizeof(qn_quad) == 0;
-    const qn_index channels = (qn_index)p.channels, at_once = in_words ? 4 : 1;
-    QN_FOR_EACH (item, (qn_index)(w->batch * w->in_h * w->in_w) * channels / at_once) {
-        const qn_index at = item * at_once, pixel = at / channels, channel = at % channels;
+    const qn_index channels = (qn_index)p.channels;
+    QN_FOR_EACH (at, (qn_index)(w->batch * w->in_h * w->in_w) * channels) {
+        const qn_index pixel = at / channels, channel = at % channels;
         const qn_place input = qn_place_of(pixel, w->in_h, w->in_w);
         const qn_index padded_y = input.y + (qn_index)w->pad_top, padded_x = input.x + (qn_index)w->pad_left;
         const qn_reach rows = qn_reach_of(padded_y, w->kernel_h, w->dilation_h, w->stride_h, w->out_h);
         const qn_reach columns = qn_reach_of(padded_x, w->kernel_w, w->dilation_w, w->stride_w, w->out_w);
-        float sums[4] = {0.0F};
+        float sum = 0.0F;
         for (qn_index row = rows.first; row < rows.last; row++) {
             for (qn_index column = columns.first; column < columns.last; column++) {
                 const qn_index down = padded_y - row * (qn_index)w->stride_h;
                 const qn_index across = padded_x - column * (qn_index)w->stride_w;
-                const qn_tap tap = {down / (qn_index)w->dilation_h, across / (qn_index)w->dilation_w, channel};
-                if (tap.y * (qn_index)w->dilation_h != down || tap.x * (qn_index)w->dilation_w != across) continue;
+                if (down % (qn_index)w->dilation_h != 0 || across % (qn_index)w->dilation_w != 0) continue;
                 const qn_place corner = {input.image, input.y - down, input.x - across};
                 const qn_index output = (input.image * (qn_index)w->out_h + row) * (qn_index)w->out_w + column;
-                const qn_index first = output * channels + channel;
-                qn_add_window(sums, &p, dy + first, x, corner, tap, pixel, in_words);
+                const float gradient = dy[output * channels + channel];
+                if (p.mode != QN_POOL_MAX)
+                    sum += gradient / qn_mean_divisor(&p, corner);
+                else if (qn_greatest_pixel(&p, x, corner, channel) == pixel)
+                    sum += gradient;
             }
         }
-        const qn_quad four = {{qn_bits_of(sums[0]), qn_bits_of(sums[1]), qn_bits_of(sums[2]), qn_bits_of(sums[3])}};
-        if (in_words)
-            ((QN_GLOBAL qn_quad *)dx)[item] = four;
-        else
-            dx[at] = sums[0];
+        dx[at] = sum;
     }
 }
 

@@ -12,6 +12,7 @@ typedef struct qn_observe_job {
 typedef struct qn_weight_scale_job {
     qn_weight_scale_params weights;
     qn_columns columns;
+    int in_quads; /* else its items are single weights */
 } qn_weight_scale_job;
 
 /* Each group leaves a pair. */
@@ -101,19 +102,47 @@ QN_KERNEL(slide_window) {
     }
 }
 
+typedef struct qn_weight_sizes {
+    float single, pair;
+} qn_weight_sizes;
+
+/* `next` is the weight after it, or infinity at the end of a row. */
+QN_FUNCTION void qn_note_weight(qn_weight_sizes *sizes, float weight, float next, int starts_pair) {
+    const float single = qn_abs(weight), pair = qn_abs(weight + next);
+    if (single < QN_INFINITY) sizes->single = qn_max(single, sizes->single);
+    if (starts_pair && pair < QN_INFINITY) sizes->pair = qn_max(pair, sizes->pair);
+}
+
+QN_FUNCTION void qn_note_quads(qn_weight_sizes *sizes, QN_GLOBAL const float *row, qn_thread_slice slice,
+                               int pair_step) {
+    for (qn_index first = slice.first; first < slice.end; first += QN_UNROLLED_QUADS * slice.stride) {
+        float weights[QN_UNROLLED_QUADS][5];
+        QN_REPEAT (k, QN_UNROLLED_QUADS) {
+            const qn_index item = first + k * slice.stride;
+            qn_unpack_quad(weights[k], item < slice.end ? ((QN_GLOBAL const qn_quad *)row)[item] : qn_quad_of(0));
+            weights[k][4] = pair_step == 1 && item + 1 < slice.end ? row[4 * item + 4] : QN_INFINITY;
+        }
+        QN_REPEAT (k, QN_UNROLLED_QUADS)
+            QN_REPEAT (n, 4)
+                qn_note_weight(sizes, weights[k][n], weights[k][n + 1], n % 2 ? pair_step == 1 : pair_step != 0);
+    }
+}
+
 QN_KERNEL(weight_scale) {
+    const int pair_step = p.weights.pair_step;
     QN_FOR_EACH_TASK (task, p.columns.blocks) {
         const qn_thread_slice slice = qn_thread_slice_of(&p.columns, task);
-        const qn_index start = slice.column * p.columns.length;
-        qn_range magnitudes = {0.0F, 0.0F}, pairs = {0.0F, 0.0F};
-        QN_FOR_EACH_ITEM (item, slice) {
-            qn_widen(&magnitudes, qn_abs(w[start + item]));
-            if ((p.weights.pair_step == 1 || (p.weights.pair_step == 2 && item % 2 == 0)) &&
-                item + 1 < p.columns.length)
-                qn_widen(&pairs, qn_abs(w[start + item] + w[start + item + 1]));
+        QN_GLOBAL const float *row = w + slice.column * (qn_index)p.weights.length;
+        qn_weight_sizes sizes = {0.0F, 0.0F};
+        if (p.in_quads) {
+            qn_note_quads(&sizes, row, slice, pair_step);
+        } else {
+            QN_FOR_EACH_ITEM (item, slice)
+                qn_note_weight(&sizes, row[item], item + 1 < slice.end ? row[item + 1] : QN_INFINITY,
+                               item % 2 ? pair_step == 1 : pair_step != 0);
         }
-        const float greatest = qn_column_max(scratch, magnitudes.greatest, p.columns.width);
-        const float greatest_pair = qn_column_max(scratch, pairs.greatest, p.columns.width);
+        const float greatest = qn_column_max(scratch, sizes.single, p.columns.width);
+        const float greatest_pair = qn_column_max(scratch, sizes.pair, p.columns.width);
         if (slice.leads) {
             const float reach = qn_max(greatest * (clip_ratio ? clip_ratio[slice.column] : 1.0F), greatest_pair);
             const float for_weights = qn_max(qn_divide(reach, p.weights.qmax), QN_SMALLEST_SCALE);

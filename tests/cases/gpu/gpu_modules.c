@@ -146,8 +146,13 @@ CUDA_TEST(GpuModule, RoundsEveryOperationOnItsOwn) {
                        !strstr(text, "\tred."),
                    "%s uses atomics", entry->symbol);
         if (entry->id == QN_ENTRY_softmax || entry->id == QN_ENTRY_cross_entropy) continue; /* exp and log */
+        /* A chain has the exponentials of one softmax. */
+        const char *power = "ex2.approx.ftz.f32";
+        const int powers = strstr(entry->symbol, "_chain") ? occurrences(text, end, power) : 0;
+        CHECK(powers <= QN_CHAIN_VALUES);
         for (int i = 0; i < QN_COUNTOF(forbidden); i++)
-            CHECK_THAT(!strstr(text, forbidden[i]), "%s uses %s", entry->symbol, forbidden[i]);
+            CHECK_THAT(occurrences(text, end, forbidden[i]) == (strstr(power, forbidden[i]) ? powers : 0), "%s uses %s",
+                       entry->symbol, forbidden[i]);
     }
     const char *optimizer = ptx_of(image, "quench_optimizer");
     CHECK(strstr(optimizer, "div.rn.f32") && strstr(optimizer, "sqrt.rn.f32") && !strstr(optimizer, "fma."));
@@ -180,6 +185,9 @@ CUDA_TEST(GpuModule, UsesTensorCoresAndWideLoads) {
     check_instructions(ptx_of(image, "quench_gemm_tensor"), "m16n8k16.row.col.f32.bf16 ld.global.v4");
     check_instructions(ptx_of(image, "quench_qconv_dot"), "dp4a ld.global.v4 ld.shared.v4");
     check_instructions(ptx_of(image, "quench_narrow"), "ld.global.v4 st.global.v4");
+    for (char **name = qn_test_split("chain chain_summing optimizer quantize_runs max_pool max_pool_grad", " "); *name;
+         name++)
+        check_instructions(ptx_of(image, qn_test_format("quench_%s", *name)), "ld.global.v4 st.global.v4");
     check_instructions(ptx_of(image, "quench_observe"), "ld.global.v4");
     check_instructions(ptx_of(image, "quench_quantize_wide"), "ld.global.v4");
 }

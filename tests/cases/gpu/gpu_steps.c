@@ -124,6 +124,14 @@ CUDA_TEST(GpuSteps, RecordingChangesNoBitOfATransformer) {
     check_recording_changes_nothing(context, small_encoder(), sequences(2 * BATCH));
 }
 
+/* On CUDA, these chains also round gradients to bf16. */
+GPU_TEST(GpuSteps, ChainsChangeNoBit) {
+    qn_context *context = context_with(device_name, qn_test_open_device(device_name)->has_bf16);
+    ((qn_gpu *)context->device)->fewest_chained = 0;
+    check_recording_changes_nothing(context, small_encoder(), sequences(2 * BATCH));
+    check_recording_changes_nothing(context, small_resnet(8, 1), images(2 * BATCH));
+}
+
 CUDA_TEST(GpuSteps, AStepIsOneGraphAndNeitherAllocatesNorWaits) {
     const standin_counts *counts = NULL;
     gpu_open_standin(device_name, &counts);
@@ -318,7 +326,8 @@ CUDA_TEST(Bf16, GradientsAreWithinAHundredthOfRefs) {
     CHECK(worst_gradient(public_context(device_name, "backward=fp32"), quantized, images(BATCH)) <= 1e-4);
 }
 
-/* On one sample. Over one of each class, the gradients of the biases all but cancel, and their rounding errors do not. */
+/* On one sample. Over one of each class, the gradients of the biases all but cancel, and their rounding errors do not.
+ */
 CUDA_TEST(Bf16, SoAreThoseOfATransformer) {
     CHECK(worst_gradient(public_context(device_name, ""), small_encoder(), sequences(1)) > 1e-4);
     CHECK(worst_gradient(public_context(device_name, ""), encoder(5, 16, 2), sequences(1)) > 1e-4);

@@ -152,6 +152,40 @@ static void check_joined_histogram(qn_gpu *gpu) {
     launch_once(gpu, histogram);
 }
 
+/* What only large or aligned tensors reach. */
+static void check_wide_kernels(qn_gpu *gpu) {
+    gpu->fewest_chained = 0;
+    static const qn_kernel chained[] = {QN_KERNEL_MAP, QN_KERNEL_QBINARY, QN_KERNEL_REDUCE};
+    for (int i = 0; i < QN_COUNTOF(chained); i++) check_some_cases(gpu, chained[i]);
+    const qn_window window = qn_case_slide(&(qn_case_window){1, {3, 3}, PADDED_3X3, .stride = {2, 2}});
+    const qn_pool_params maximum = {window, 16, QN_POOL_MAX, true};
+    const qn_pool_params mean = {qn_case_slide(&(qn_case_window){2, {2, 3}, .kernel = {2, 3}}), 4, QN_POOL_MEAN, false};
+    const qn_quantize_params by_row = {32, 2, 16, QN_CODE_I8, {-127, 127, -9, 9}};
+    const struct {
+        qn_kernel kernel;
+        qn_params params;
+    } launches[] = {
+        {QN_KERNEL_COPY, {.copy = {{2, {5, 7}, {{1, 5}, {7, 1}}}, 4}}},
+        {QN_KERNEL_LAYER_NORM, {.layer_norm = {3, 36, 1e-5F}}},
+        {QN_KERNEL_LAYER_NORM, {.layer_norm = {1, QN_CHAIN_LONGEST_ROW + 1, 1e-5F}}},
+        {QN_KERNEL_LAYER_NORM_GRAD, {.layer_norm = {3, 36, 1e-5F}}},
+        {QN_KERNEL_LAYER_NORM_GRAD, {.layer_norm = {3, 5, 1e-5F}}},
+        {QN_KERNEL_SOFTMAX, {.softmax = {3, 19, 1, false}}},
+        {QN_KERNEL_SOFTMAX, {.softmax = {3, 19, 1, true}}},
+        {QN_KERNEL_POOL_GRAD, {.pool = maximum}},
+        {QN_KERNEL_QPOOL, {.qpool = {mean, true, by_row.bounds}}},
+        {QN_KERNEL_QUANTIZE, {.quantize = by_row}},
+        {QN_KERNEL_DEQUANTIZE, {.quantize = by_row}},
+        {QN_KERNEL_GATHER, {.gather = {1, 2, 3, 4, 4, 4}}},
+    };
+    for (int i = 0; i < QN_COUNTOF(launches); i++) {
+        qn_case c = gpu_shared_cases(launches[i].kernel)->item[0];
+        c.params = launches[i].params;
+        c.omitted = c.kernel == QN_KERNEL_QUANTIZE ? QN_ARG_BIT(QN_EPILOGUE_RANGE) : 0;
+        launch_once(gpu, c);
+    }
+}
+
 static void check_other_products(qn_gpu *gpu) {
     const qn_case_window window = {2, {5, 7}, PADDED_3X3, .stride = {2, 1}};
     for (int i = 1; i < QN_COUNTOF(gpu_products); i++)
@@ -178,6 +212,7 @@ QN_TEST(Oclgrind, FindsNothingInAnyEntryPoint) {
     }
     check_unrolled_loads(gpu);
     check_joined_histogram(gpu);
+    check_wide_kernels(gpu);
     check_other_products(gpu);
     check_tiled_products(gpu);
     for (int i = 0; i < QN_PORTABLE_ENTRY_COUNT; i++) CHECK_THAT(entry_ran[i], "%s did not run", qn_entries[i].symbol);
