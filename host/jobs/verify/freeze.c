@@ -18,6 +18,7 @@ static void compare_tensors(qn_finding *finding, const qn_node *layer, const cha
         qn_finding_set(finding, layer, "'%s' has another type or size than the prepared model implies", name);
         return;
     }
+    if (!qn_type_is_float(stored->type) && qn_tensor_equal(implied, stored)) return;
     for (int64_t i = 0; i < qn_tensor_count(implied) && !finding->failed; i++)
         if (qn_tensor_get(implied, i) != qn_tensor_get(stored, i))
             qn_finding_set(finding, layer, "element %lld of '%s' is %.9g, but the prepared model implies %.9g",
