@@ -58,6 +58,8 @@ static const qn_option table[] = {
     {"max-drop", QN_OPTION_REAL, "quantize", .help = "fail if top-1, mean IoU or R^2 falls by more than this fraction",
      .least = -1, .most = 1, .default_rule = "0.01, beyond noise"},
     {"search", QN_OPTION_BOOLEAN, "quantize", .help = "try what it takes to pass the gate", .is_incidental = true},
+    {"search-seconds", QN_OPTION_REAL, "quantize", .help = "after this long, the search takes the best that it has",
+     .least = 0, .most = 1e9, .default_value = "1800", .is_incidental = true},
     {"save-config", QN_OPTION_FILE, "quantize", .help = "write the settings that repeat the result",
      .default_rule = "with --search, OUT.yaml", .is_incidental = true},
 

@@ -26,6 +26,7 @@ static void print_search(const qn_result *result) {
            qn_result_text(result, "search.chosen"));
     for (int i = 0; i < qn_result_number(result, "search.float_layers"); i++)
         printf("  left in float: %s\n", text_at(result, "search.float_layers.%d", i));
+    printf("  %.1f%% of the multiplications run on integers\n", 100 * qn_result_number(result, "integer_share"));
     printf("  --config %s repeats it\n", qn_result_text(result, "search.config"));
 }
 

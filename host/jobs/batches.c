@@ -1,7 +1,7 @@
 /* How many samples a job takes, how many at a time, and going through them. */
 #include <math.h>
 
-#include "jobs/jobs.h"
+#include "jobs/inference.h"
 
 /* Training keeps many tensors of a batch, and verification all of them if it is to dump a mismatch. */
 #define MOST_ACTIVATION_BYTES 0x1p31
@@ -46,11 +46,34 @@ static int64_t summed_length(const qn_node *node) {
     return a->dim[qn_get_int(node, "transA", 0) ? 0 : a->rank - 1];
 }
 
+double qn_node_multiplies(const qn_node *node) {
+    if (node->op == &qn_op_conv_transpose) {
+        const qn_shape *w = &node->in[1]->shape;
+        return (double)qn_shape_count(&node->in[0]->shape) * (double)qn_shape_span(w, 1, w->rank);
+    }
+    return node->out[0] ? (double)summed_length(node) * (double)qn_shape_count(&node->out[0]->shape) : 0;
+}
+
 double qn_count_multiplies(const qn_graph *graph) {
     double multiplies = 1;
-    QN_EACH_NODE (node, graph)
-        if (node->out[0]) multiplies += (double)summed_length(node) * (double)qn_shape_count(&node->out[0]->shape);
+    QN_EACH_NODE (node, graph) multiplies += qn_node_multiplies(node);
     return multiplies;
+}
+
+qn_status qn_job_integer_share(double *share, const qn_job *job, const qn_graph *model) {
+    qn_graph *copy = NULL;
+    double all = 0, on_integers = 0;
+    int batch = 1;
+    qn_status status = fit_copy(&copy, &batch, job, model);
+    if (status == QN_OK) status = qn_enter_evaluation_mode(copy);
+    if (status == QN_OK) status = qn_compile(copy, (qn_compile_config){0});
+    for (const qn_node *node = status == QN_OK ? copy->first : NULL; node; node = node->next) {
+        all += qn_node_multiplies(node);
+        on_integers += node->op->flags & QN_OP_EXACT ? qn_node_multiplies(node) : 0;
+    }
+    *share = all > 0 ? on_integers / all : NAN;
+    qn_graph_destroy(copy);
+    return status;
 }
 
 qn_status qn_job_multiplies(double *multiplies, const qn_job *job, const qn_graph *model) {

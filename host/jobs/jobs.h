@@ -29,6 +29,10 @@ static inline int qn_job_batch(const qn_job *job) {
 qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model);
 /* The multiplications that a fitted graph's products take, for its examples. */
 double qn_count_multiplies(const qn_graph *graph);
+/* Those of one of its nodes, which are none unless it is a product. */
+double qn_node_multiplies(const qn_node *node);
+/* The fraction of a quantized model's that run on integers; NaN if it has none at all. */
+qn_status qn_job_integer_share(double *share, const qn_job *job, const qn_graph *model);
 /* Those of one of the job's samples. */
 qn_status qn_job_multiplies(double *multiplies, const qn_job *job, const qn_graph *model);
 /* The job on its first samples, as many as `multiplies` allow for this model, from `least` to `most`. */

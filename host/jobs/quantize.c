@@ -37,7 +37,10 @@ static qn_status choose_samples(bool *is_held_out, quantization *q) {
 }
 
 static qn_status check_search(const quantization *q, const qn_target *target) {
-    if (!qn_option_is(q->training.options, "search", "true")) return QN_OK;
+    if (!qn_option_is(q->training.options, "search", "true"))
+        return qn_option_given(q->training.options, "search-seconds")
+                   ? qn_fail(QN_ERR_INVALID, "search-seconds needs search")
+                   : QN_OK;
     if (qn_stage_of(q->model) != QN_STAGE_FLOAT) return qn_fail(QN_ERR_UNSUPPORTED, "search needs a float model");
     if (!target->finds_ranges_in_runs) return QN_OK;
     return qn_fail(QN_ERR_UNSUPPORTED, "search needs a target other than '%s'", target->name);
@@ -186,6 +189,8 @@ static qn_status calibrate_and_train(quantization *q) {
     json_t *calibration = NULL, *training = NULL;
     const bool trains = qn_asks_for_training(job->options);
     if (trains) QN_TRY(prepare_to_train(&inputs, q));
+    if (!trains && q->path && qn_option_given(job->options, "reconstruct"))
+        QN_TRY(qn_hold_out_validation(job, &inputs.held_out, 0)); /* as a search did */
     QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, job, q->prepared)));
     if (trains)
         return qn_record(q->result, "train", &training, qn_job_train_from(&training, job, q->prepared, &inputs));
@@ -218,6 +223,9 @@ static qn_status evaluate_float(quantization *q) {
 static qn_status evaluate_int8(quantization *q) {
     json_t *score = NULL, *gate = NULL;
     qn_score int8 = {0};
+    double share = 0;
+    QN_TRY(qn_job_integer_share(&share, &q->evaluation, q->from_file));
+    QN_TRY(qn_json_set(q->result, "integer_share", qn_json_real(share)));
     if (qn_rank_count(q->training.context->ranks) == 1) QN_TRY(verify(q, &int8));
     if (int8.samples == 0) QN_TRY(qn_reference_compare(&int8, &q->reference, q->from_file, "evaluating int8"));
     QN_TRY(qn_record(q->result, "int8", &score, qn_describe_score(&score, q->evaluation.context->device, &int8, true)));

@@ -74,7 +74,7 @@ _Static_assert(ATOMIC_BOOL_LOCK_FREE == 2, "a signal handler may ask for a stop"
 void qn_context_stop(qn_context *context) { atomic_store(&context->must_stop, true); }
 
 qn_status qn_context_poll_stop(bool *stops, const qn_context *context) {
-    int64_t wishes = atomic_load(&context->must_stop);
+    int64_t wishes = atomic_load(&context->must_stop) || (context->deadline > 0 && qn_seconds() > context->deadline);
     QN_TRY(qn_ranks_reduce(context->ranks, &wishes, 1, QN_MAX_I64));
     *stops = wishes != 0;
     return QN_OK;

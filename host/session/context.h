@@ -12,6 +12,7 @@ struct qn_context {
     void *user;
     qn_ranks *ranks;       /* NULL in a process that works alone */
     atomic_bool must_stop; /* until a job has stopped for it */
+    double deadline;       /* by qn_seconds, after which the work at hand stops as if asked to; 0 for none */
     bool lacks_room;       /* the running job has failed to fit a plan in the device's memory */
 };
 

@@ -33,6 +33,7 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
                                        qn_calibrator_of(target, job->options).name, "remedies")));
     QN_TRY(qn_apply_remedies(*out, &first, model, QN_BEFORE_RANGES));
     QN_TRY(qn_choose_ranges(&first, model));
-    QN_TRY(qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES));
-    return qn_job_reconstruct(*out, &first, model);
+    /* It aims at the biases as they are and then sets them, which leaves bias correction nothing to do. */
+    QN_TRY(qn_job_reconstruct(*out, &first, model));
+    return qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES);
 }

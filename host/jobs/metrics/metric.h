@@ -13,7 +13,9 @@
     X(TOP1, top1)                                                                                                      \
     X(TOP5, top5)                                                                                                      \
     X(MEAN_IOU, mean_iou)                                                                                              \
-    X(R2, r2) X(CALLERS, callers) X(AGREEMENT, agreement) X(OUTPUT_ERROR, output_error) X(SCORE_ERROR, score_error)
+    X(R2, r2)                                                                                                          \
+    X(CALLERS, callers)                                                                                                \
+    X(AGREEMENT, agreement) X(OUTPUT_ERROR, output_error) X(SCORE_ERROR, score_error) X(NEAR_CHANGES, near_changes)
 
 #define QN_METRIC_ID(id, name) QN_METRIC_##id,
 typedef enum qn_metric_id { QN_METRIC_LIST(QN_METRIC_ID) QN_METRICS } qn_metric_id;

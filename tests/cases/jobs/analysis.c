@@ -42,7 +42,8 @@ QN_TEST(Search, LeavesTheFewestLayersInFloatAndCanBeRepeated) {
     CHECK_TEXT(result, "search.float_layers.0", "weak, \"odd\"");
     CHECK_TEXT(result, "search.float_layers.1", "/next");
     CHECK_NUMBER(result, "search.samples", 400);
-    CHECK_CONTAINS(qn_result_text(result, "search.trials.6.what"), "bias correction");
+    CHECK_NEAR(qn_result_number(result, "integer_share"), (2 * 64 + 16) / (4 * 64 + 16.0), 1e-6);
+    CHECK_CONTAINS(qn_result_text(result, "search.trials.6.what"), "reconstruction by layers");
     CHECK_CONTAINS(qn_result_text(result, "search.trials.7.what"), "training");
     CHECK_TEXT(result, "sensitivity.layers.0.name", "weak, \"odd\"");
     qn_test_quench(0, "quantize --config @out.onnx.yaml -o @again.onnx");

@@ -156,3 +156,14 @@ QN_TEST(Reconstruction, RefusesOptionsThatWouldDoNothing) {
         CHECK_CONTAINS(qn_last_error(), cases[i][2]);
     }
 }
+
+/* It would aim at the outputs of a float model whose biases had been moved. */
+QN_TEST(Reconstruction, ComesWithoutBiasCorrection) {
+    qn_result *result = NULL;
+    CHECK_OK(qn_calibrate(&result, qn_test_context("cpu"),
+                          qn_test_apply(qn_test_model(residual_net), "prepare", "weight-bits=3"),
+                          qn_test_data("x[32,4,5,5]+"), qn_test_options("calibrator=minmax reconstruct=layers")));
+    qn_test_own_result(result);
+    CHECK_NUMBER(result, "bias_correction", 0);
+    CHECK_NUMBER(result, "reconstruction.layers", 6);
+}

@@ -1,5 +1,6 @@
 #include "jobs/calibrate/reconstruct/reconstruct.h"
 
+#include "jobs/calibrate/reconstruct/layer_codes.h"
 #include "quant/stage.h"
 
 /* A choice of the option applies its own method and all above it. */
@@ -7,6 +8,12 @@ static const struct {
     const char *choice;
     qn_block_reconstruction *apply;
 } methods[] = {{"layers", qn_compensate_rounding}, {"blocks", qn_learn_rounding}};
+
+bool qn_can_reconstruct(const qn_graph *model) {
+    QN_EACH_NODE (node, model)
+        if (qn_can_set_codes(node)) return (qn_target_for(model)->features & QN_FEATURE_MIXED_WIDTHS) != 0;
+    return false;
+}
 
 qn_status qn_check_reconstruction(const qn_options *options) {
     if (qn_option_given(options, "reconstruct-steps") && !qn_option_is(options, "reconstruct", "blocks"))
@@ -22,6 +29,9 @@ qn_status qn_job_reconstruct(json_t *result, const qn_job *job, qn_graph *model)
     qn_swept swept;
     int count = 0;
     if (!choice) return qn_json_set(result, "reconstruction", json_null());
+    if (!qn_can_reconstruct(model))
+        return qn_graph_blame(
+            model, qn_fail(QN_ERR_UNSUPPORTED, "reconstruct needs a layer whose float weights quench has quantized"));
     for (int i = 0; i < QN_COUNTOF(methods); i++) {
         asked[i] = methods[i].apply;
         if (qn_option_is(job->options, "reconstruct", methods[i].choice)) count = i + 1;

@@ -164,8 +164,10 @@ static qn_status drive(driver *d, qn_graph *model) {
     qn_graph_drop_dead(model);
     QN_TRY(qn_infer_shapes(model));
     QN_TRY(qn_partition_model(&first, model));
-    if (!first)
-        return qn_fail(QN_ERR_UNSUPPORTED, "reconstruct needs a layer whose float weights quench has quantized");
+    if (!first) {
+        qn_device_note(d->job.context->device, "no layer outside an If has weights that can be reconstructed");
+        return QN_OK;
+    }
     d->first = first;
     d->sweep.value_count = model->value_count;
     choose_samples(d, model, batch);
