@@ -100,11 +100,10 @@ int qn_walk_origin(const qn_walk *walk, int operand) {
 }
 
 bool qn_kernel_streams(qn_kernel kernel) {
-    static const qn_kernel kernels[] = {QN_KERNEL_COPY,     QN_KERNEL_MAP,        QN_KERNEL_TYPED_MAP,
-                                        QN_KERNEL_MASK,     QN_KERNEL_REDUCE,     QN_KERNEL_QBINARY,
-                                        QN_KERNEL_QUANTIZE, QN_KERNEL_DEQUANTIZE, QN_KERNEL_LOOKUP,
-                                        QN_KERNEL_SOFTMAX,  QN_KERNEL_LAYER_NORM, QN_KERNEL_LAYER_NORM_GRAD,
-                                        QN_KERNEL_POOL_GRAD};
+    static const qn_kernel kernels[] = {
+        QN_KERNEL_COPY,    QN_KERNEL_MAP,        QN_KERNEL_TYPED_MAP,       QN_KERNEL_MASK,     QN_KERNEL_REDUCE,
+        QN_KERNEL_QBINARY, QN_KERNEL_QUANTIZE,   QN_KERNEL_DEQUANTIZE,      QN_KERNEL_LOOKUP,   QN_KERNEL_LOOKUP_GRAD,
+        QN_KERNEL_SOFTMAX, QN_KERNEL_LAYER_NORM, QN_KERNEL_LAYER_NORM_GRAD, QN_KERNEL_POOL_GRAD};
     for (int i = 0; i < QN_COUNTOF(kernels); i++)
         if (kernel == kernels[i]) return true;
     return false;

@@ -5,18 +5,16 @@
 
 enum {
     MOST_CALLS = 32,
-    /* Of the 16 groups that max_groups counts for each multiprocessor, these many fit at once. All of them start
-     * together and stay to the end, so that each reads the program once. */
-    RESIDENT_SIXTEENTHS = 6,
-    RESIDENT_SIXTEENTHS_IF_SUMMING = 4,
+    GROUPS_PER_PROCESSOR = 16, /* that max_groups counts */
     LANE_BITS_OF_SPLIT_ROWS = 5,
     SUMMED_AT_ONCE = 8, /* columns, in a task of chain_sums */
     SMALLER_BY = 8      /* than the chain, for a call that may step aside */
 };
 
+/* All groups start together and stay to the end, so that each reads the program once. */
 static size_t resident_groups(const qn_script *script, bool sums) {
-    return qn_parts(
-        (size_t)script->gpu->traits.max_groups * (sums ? RESIDENT_SIXTEENTHS_IF_SUMMING : RESIDENT_SIXTEENTHS), 16);
+    const size_t each = sums ? QN_RESIDENT_SUMMING_CHAINS : QN_RESIDENT_CHAINS;
+    return qn_parts(script->gpu->traits.max_groups * each, GROUPS_PER_PROCESSOR);
 }
 
 /* A chain that reduces nothing is one long row. */

@@ -208,6 +208,7 @@ static void add_copy(adding *s) {
     const qn_copy_params *p = &s->call->params.copy;
     const bool has_x = s->call->arg[QN_COPY_X].buffer, of_words = p->element_size == 4;
     qn_walk walk = p->walk;
+    require(s, !qn_gpu_copies_nothing(s->call));
     if (!has_x) memset(walk.stride[0], 0, sizeof walk.stride[0]);
     for (int d = 0; d < walk.rank; d++) require(s, walk.stride[0][d] >= 0 && walk.stride[1][d] >= 0);
     walk = qn_gpu_sort_walk(&walk, has_x && computed_in(s->chain, region_of(s, QN_COPY_X)) ? 0 : 1);
@@ -243,6 +244,14 @@ static void add_lookup(adding *s) {
     node.y = temporary(s, QN_LINK_BYTES);
     add_node(s, node);
     write_bytes(s, QN_LOOKUP_Y, node.y);
+}
+
+static void add_lookup_grad(adding *s) {
+    has_positions(s, (size_t)s->call->params.lookup.count);
+    qn_chain_node node = {{.op = QN_CHAIN_LOOKUP_GRAD}, .in = read_words(s, QN_LOOKUP_GRAD_DY, NULL), .places = 1};
+    node.a = read_bytes(s, QN_LOOKUP_GRAD_X, NULL);
+    node.place[0] = read_whole(s, QN_LOOKUP_GRAD_SLOPES);
+    write_words(s, QN_LOOKUP_GRAD_DX, compute(s, node));
 }
 
 static void has_bytes_on_one_scale(adding *s) {
@@ -397,6 +406,7 @@ bool qn_chain_add(qn_chain *chain, const qn_gpu *gpu, const qn_call *call) {
         [QN_KERNEL_COPY] = add_copy,
         [QN_KERNEL_POOL_GRAD] = add_pool_grad,
         [QN_KERNEL_LOOKUP] = add_lookup,
+        [QN_KERNEL_LOOKUP_GRAD] = add_lookup_grad,
         [QN_KERNEL_DEQUANTIZE] = add_dequantize,
         [QN_KERNEL_QUANTIZE] = add_quantize,
         [QN_KERNEL_QBINARY] = add_qbinary,

@@ -219,7 +219,7 @@ bool qn_chain_compile(qn_compiled_chain *out, const qn_chain *chain) {
     const qn_index possible = widest(chain);
     compiler k = {.chain = chain, .out = out, .width = chain->width ? chain->width : possible};
     if (k.width > possible || has_race(chain)) return false;
-    *out = (qn_compiled_chain){.entry = k.width == 4 ? QN_ENTRY_chain : QN_ENTRY_chain_narrow};
+    *out = (qn_compiled_chain){.entry = k.width == 4 ? QN_ENTRY_chain_wide : QN_ENTRY_chain_narrow};
     qn_chain_program *program = &out->program;
     for (int i = 0; i < chain->walks; i++) program->walk[i] = terms_of(&chain->walk[i + 1]);
     if (chain->rounding) {

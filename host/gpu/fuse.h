@@ -10,6 +10,8 @@ bool qn_same_region(qn_mem_region a, qn_mem_region b);
 /* The arguments of a call that overlap the region; only those that it writes, if asked. */
 uint32_t qn_args_touching(const qn_call *call, qn_mem_region region, bool only_written);
 bool qn_are_both_dense(const qn_walk *walk);
+/* Whether a plan has put its result where its input is. */
+bool qn_gpu_copies_nothing(const qn_call *copy);
 
 static inline bool qn_is_spent(const qn_call *call, int arg) { return call->spent_args & QN_ARG_BIT(arg); }
 static inline qn_gpu_path qn_path_of(const qn_call *call) { return ((const qn_script *)call->state)->path; }

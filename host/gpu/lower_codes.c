@@ -9,7 +9,9 @@ static qn_index groups_for_unrolled_loads(const qn_script *script, size_t count)
 }
 
 qn_mem qn_gpu_group_ranges(qn_script *script, const qn_call *call, size_t groups) {
-    return call->arg[QN_EPILOGUE_RANGE].buffer ? qn_script_keep(script, 2 * groups) : (qn_mem){0};
+    /* The work of a single group may be merged, and then gets more groups, whose pairs are empty and never read. */
+    const size_t pairs = groups == 1 && script->keeps ? script->gpu->traits.max_groups : groups;
+    return call->arg[QN_EPILOGUE_RANGE].buffer ? qn_script_keep(script, 2 * pairs) : (qn_mem){0};
 }
 
 void qn_gpu_join_ranges(qn_script *script, const qn_call *call, qn_mem group_ranges, size_t groups) {

@@ -1,6 +1,6 @@
 /* Copies: as a chain, through tiles, or element by element. */
 #include "gpu/chain.h"
-#include "gpu/lower.h"
+#include "gpu/fuse.h"
 
 enum { COALESCED_ELEMENTS = 32 };
 
@@ -64,9 +64,15 @@ static bool transpose(qn_script *script, const qn_call *call, qn_walk walk) {
     return true;
 }
 
+bool qn_gpu_copies_nothing(const qn_call *copy) {
+    return qn_same_region(qn_region_of(copy, QN_COPY_X), qn_region_of(copy, QN_COPY_Y)) &&
+           qn_are_both_dense(&copy->params.copy.walk);
+}
+
 void qn_gpu_lower_copy(qn_script *script, const qn_call *call) {
     const qn_walk *walk = &call->params.copy.walk, sorted = qn_gpu_sort_walk(walk, 1);
-    if (chain_as_words(script, call, sorted) || qn_gpu_lower_as_chain(script, call) || transpose(script, call, sorted))
+    if (qn_gpu_copies_nothing(call) || chain_as_words(script, call, sorted) || qn_gpu_lower_as_chain(script, call) ||
+        transpose(script, call, sorted))
         return;
     qn_copy_job job = {call->params.copy, qn_gpu_walk_count(walk), (qn_index)qn_walk_origin(walk, 0),
                        (qn_index)qn_walk_origin(walk, 1)};

@@ -31,8 +31,8 @@ bool qn_gpu_can_merge(const qn_gpu *gpu, const qn_script_step *step) {
     if (!gpu->base.merges_calls || step->is_gemm || qn_step_uses_workspace(step)) return false;
     const qn_entry_info *entry = step->launch.entry;
     const bool quantizes = entry->id == QN_ENTRY_quantize || entry->id == QN_ENTRY_quantize_wide;
-    const bool leaves_ranges =
-        quantizes && step->launch.place[offsetof(qn_quantize_args, ranges) / sizeof(qn_mem)].buffer;
+    const bool leaves_ranges = quantizes && step->launch.groups > 1 &&
+                               step->launch.place[offsetof(qn_quantize_args, ranges) / sizeof(qn_mem)].buffer;
     return kind_of(entry) != QN_MERGED_KINDS && !leaves_ranges;
 }
 

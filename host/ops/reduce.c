@@ -105,6 +105,8 @@ static qn_status infer_reduce_like(qn_node *node) {
 static qn_status lower_reduce_like(qn_lowering *lowering, const qn_node *node) {
     qn_value *x = node->in[0], *y = node->out[0];
     if (qn_shape_equal(&x->shape, &y->shape)) return qn_op_relayout.lower(lowering, node);
+    if (qn_value_count(x) == qn_value_count(y) && x->layout == QN_PLAIN && y->layout == QN_PLAIN)
+        return qn_lower_view(lowering, node);
     qn_reduction r = {0};
     for (int d = 0; d < x->shape.rank; d++) {
         const int axis = d - (x->shape.rank - y->shape.rank);

@@ -32,7 +32,8 @@ struct qn_plan {
 
 static qn_mem memory_of(const qn_plan *plan, const qn_value *value) {
     const qn_placed_value *owner = qn_schedule_owner(&plan->schedule, value);
-    return owner->stored.buffer ? owner->stored : (qn_mem){plan->arenas[owner->block.arena], owner->block.offset};
+    if (owner->stored.buffer) return owner->stored;
+    return (qn_mem){plan->arenas[owner->block.arena], owner->block.offset + plan->schedule.values[value->id].offset};
 }
 
 static void bind_step(const qn_plan *plan, qn_step *step) {

@@ -46,7 +46,7 @@ static qn_status place(qn_schedule *schedule, const qn_value *value) {
     qn_placed_value *owner = qn_schedule_owner(schedule, value);
     if (owner->is_placed) return QN_OK;
     owner->is_placed = true;
-    return qn_arenas_take(&owner->block, &schedule->arenas, qn_value_bytes(value));
+    return qn_arenas_take(&owner->block, &schedule->arenas, qn_value_bytes(schedule->values[value->id].owner));
 }
 
 static bool dies_at(const qn_placed_value *owner, size_t step) {
@@ -82,7 +82,7 @@ static qn_status place_step(qn_schedule *schedule, size_t index) {
         if (step->arg[i] && dies_at(qn_schedule_owner(schedule, step->arg[i]), index)) step->call.spent_args |= 1U << i;
     qn_placed_value *result = qn_schedule_owner(schedule, step->arg[0]);
     qn_placed_value *spent = step->may_overwrite ? qn_schedule_owner(schedule, step->may_overwrite) : NULL;
-    if (spent && !result->is_placed && dies_at(spent, index)) {
+    if (spent && !result->is_placed && !result->has_parts && !spent->has_parts && dies_at(spent, index)) {
         result->block = spent->block;
         result->is_placed = spent->is_lasting = true; /* the block is now the result's to give back */
     }
@@ -115,6 +115,7 @@ static qn_status place_values(qn_schedule *schedule, const qn_graph *graph) {
             const qn_value *value = schedule->lowering.steps[index].arg[i];
             if (value) qn_schedule_owner(schedule, value)->last_step = index;
         }
+    if (schedule->device->has_launcher) QN_TRY(qn_schedule_share_parts(schedule, graph));
     for (size_t index = 0, first_held = 0; index < schedule->lowering.count; index++) {
         QN_TRY(place_step(schedule, index));
         if (may_fuse_with_next(schedule, first_held, index)) continue;

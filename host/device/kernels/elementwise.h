@@ -12,7 +12,7 @@ typedef struct qn_copy_params {
 } qn_copy_params;
 
 /* copy, exact: y = [x], or else zeros, for elements of any type. Where strides are negative, an argument starts at
- * the lowest element that the walk touches. */
+ * the lowest element that the walk touches. y may be x where both are walked densely. */
 #define QN_ARGUMENTS_copy(OUT, IN, EPILOGUE) \
     OUT(QN_COPY_Y, y, ANY(type_of_size(p->element_size)), span(&p->walk, 1), REQUIRED) \
     IN(QN_COPY_X, x, ANY(type_of_size(p->element_size)), span(&p->walk, 0), OPTIONAL)

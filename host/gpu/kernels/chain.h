@@ -5,6 +5,9 @@
 #include "gpu/kernels/chain_elements.h"
 #include "gpu/kernels/chain_rows.h"
 
+/* How many groups of a chain fit a multiprocessor of an H100. */
+enum { QN_RESIDENT_CHAINS = 6, QN_RESIDENT_SUMMING_CHAINS = 4 };
+
 typedef struct qn_chain_sums_job {
     qn_columns columns; /* its items are splits */
     float factor;       /* of the sum of values */
@@ -16,21 +19,21 @@ typedef struct qn_chain_sums_job {
     IN(qn_u8, x8) IN(qn_u8, x9) IN(qn_u8, x10) IN(qn_u8, x11)                                                          \
     OUT(qn_u8, y0) OUT(qn_u8, y1) OUT(qn_u8, y2) OUT(qn_u8, y3) OUT(qn_u8, y4) OUT(qn_u8, y5) OUT(qn_u8, y6)
 /* A wide chain. All arrays of its elements can be moved four at a time. */
-#define QN_ARGS_chain(OUT, IN, LOCAL, PARAMS)                                                                          \
+#define QN_ARGS_chain_wide(OUT, IN, LOCAL, PARAMS)                                                                          \
     QN_CHAIN_PLACE_LIST(OUT, IN) OUT(float, ranges)                                                                    \
     LOCAL(qn_quad, cells, QN_CHAIN_CELLS * QN_GROUP) LOCAL(qn_quad, shared, QN_CHAIN_SHARED_QUADS)                     \
     LOCAL(qn_u32, scratch, 2 * QN_GROUP) PARAMS(qn_chain_program)
 /* One that moves elements one by one. */
-#define QN_ARGS_chain_narrow QN_ARGS_chain
+#define QN_ARGS_chain_narrow QN_ARGS_chain_wide
 /* A wide one that sums columns, which takes more registers. */
-#define QN_ARGS_chain_summing QN_ARGS_chain
+#define QN_ARGS_chain_summing QN_ARGS_chain_wide
 /* Adds up the splits of each sum that it left. */
 #define QN_ARGS_chain_sums(OUT, IN, LOCAL, PARAMS)                                                                     \
     OUT(float, y0) OUT(float, y1) OUT(float, y2) IN(float, x0) IN(float, x1) IN(float, x2) QN_SCRATCH_ARG(LOCAL)       \
     PARAMS(qn_chain_sums_job)
 /* clang-format on */
 
-#define QN_CHAIN_ENTRIES(X) X(chain) X(chain_narrow) X(chain_summing) X(chain_sums)
+#define QN_CHAIN_ENTRIES(X) X(chain_wide) X(chain_narrow) X(chain_summing) X(chain_sums)
 
 #ifdef QN_DEVICE_CODE
 
@@ -59,6 +62,7 @@ QN_FUNCTION void qn_run_step(qn_chain_registers *r, const qn_chain_thread *t, QN
     case QN_CHAIN_KEEP_IF_CLEAR: qn_keep_if(r->a, t, step, 0); break;
     case QN_CHAIN_IS_NAN: qn_find_nans(t, step, r->a); break;
     case QN_CHAIN_LOOKUP: qn_look_up(t, step); break;
+    case QN_CHAIN_LOOKUP_GRAD: qn_apply_slopes(r->a, t, step); break;
     case QN_CHAIN_DEQUANTIZE: qn_dequantize_cell(r->a, t, step); break;
     case QN_CHAIN_DIVIDE:
         qn_divide_all(r->a, QN_CHAIN_VALUES, qn_float_of(qn_constants_of(t, step)->word[0]),
@@ -144,8 +148,11 @@ QN_FUNCTION qn_range qn_run_chain(QN_LOCAL qn_quad *cells, QN_LOCAL qn_chain_sha
 }
 
 #define QN_SHARE_PLACE(type, name) state->place[place++] = (QN_GLOBAL qn_u8 *)name;
+#ifndef QN_KERNEL_FOR_GROUPS
+#define QN_KERNEL_FOR_GROUPS(name, groups) QN_KERNEL(name)
+#endif
 #define QN_CHAIN_KERNEL(name, width, sums_columns)                                                                     \
-    QN_KERNEL(name) {                                                                                                  \
+    QN_KERNEL_FOR_GROUPS(name, (sums_columns) ? QN_RESIDENT_SUMMING_CHAINS : QN_RESIDENT_CHAINS) {                     \
         QN_LOCAL qn_chain_shared *state = (QN_LOCAL qn_chain_shared *)shared;                                          \
         int place = 0;                                                                                                 \
         if (qn_thread() == 0) {                                                                                        \
@@ -153,7 +160,7 @@ QN_FUNCTION qn_range qn_run_chain(QN_LOCAL qn_quad *cells, QN_LOCAL qn_chain_sha
         }                                                                                                              \
         qn_store_range(ranges, scratch, qn_run_chain(cells, state, scratch, &p, width, sums_columns), 1.0F);           \
     }
-QN_CHAIN_KERNEL(chain, 4, 0)
+QN_CHAIN_KERNEL(chain_wide, 4, 0)
 QN_CHAIN_KERNEL(chain_narrow, 1, 0)
 QN_CHAIN_KERNEL(chain_summing, 4, 1)
 

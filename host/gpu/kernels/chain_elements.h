@@ -67,6 +67,12 @@ QN_FUNCTION void qn_look_up(const qn_chain_thread *t, QN_STEP *step) {
     *qn_cell(t, step->y) = bytes;
 }
 
+QN_FUNCTION void qn_apply_slopes(float *a, const qn_chain_thread *t, QN_STEP *step) {
+    QN_GLOBAL const float *slopes = QN_PLACE(float, t, step, 0);
+    const qn_quad codes = *qn_cell(t, step->a);
+    QN_EACH_ELEMENT (j) a[j] = qn_times_slope(a[j], slopes[qn_byte_in(codes, j)]);
+}
+
 QN_FUNCTION void qn_dequantize_cell(float *a, const qn_chain_thread *t, QN_STEP *step) {
     const qn_quad codes = *qn_cell(t, step->a);
     float constants[4];

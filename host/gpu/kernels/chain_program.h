@@ -41,6 +41,7 @@ enum {
     QN_CHAIN_KEEP_IF_CLEAR, /* A = a ? B : A */
     QN_CHAIN_IS_NAN,        /* y = A is NaN */
     QN_CHAIN_LOOKUP,        /* y = <table>[a] */
+    QN_CHAIN_LOOKUP_GRAD,   /* A = A * <slopes>[a], or 0 where that is 0 */
     QN_CHAIN_DEQUANTIZE,    /* A = (a - <scale, zero>) * scale; `variant` tells that a is signed */
     QN_CHAIN_DIVIDE,        /* A = A / <divisor>, or else alpha */
     QN_CHAIN_ADD_CODES,     /* A = qbinary's t, of a and b, with <scale, zero, a_scale, a_zero, b_scale, b_zero> */

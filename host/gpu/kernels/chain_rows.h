@@ -44,7 +44,7 @@ QN_FUNCTION void qn_softmax_max(float *a, qn_row_state *row, const qn_chain_thre
     row->first = -QN_INFINITY;
     QN_EACH_ELEMENT (j) {
         a[j] = qn_has_element(t, j) ? a[j] : -QN_INFINITY;
-        row->first = qn_max(a[j], row->first);
+        row->first = qn_fmax(a[j], row->first);
     }
 }
 

@@ -152,11 +152,10 @@ QN_KERNEL(lookup) {
     QN_FOR_EACH (i, p.count) y[i] = table[x[i]];
 }
 
+QN_FUNCTION float qn_times_slope(float gradient, float slope) { return slope == 0.0F ? 0.0F : gradient * slope; }
+
 QN_KERNEL(lookup_grad) {
-    QN_FOR_EACH (i, p.count) {
-        const float slope = slopes[x[i]];
-        dx[i] = slope == 0.0F ? 0.0F : dy[i] * slope;
-    }
+    QN_FOR_EACH (i, p.count) dx[i] = qn_times_slope(dy[i], slopes[x[i]]);
 }
 
 typedef struct qn_adder {

@@ -15,6 +15,9 @@
 #define QN_KERNEL(name) __attribute__((unused)) QN_BODY(name)
 #else
 #define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL, 2)
+#if __CUDA_ARCH__ == 900 /* where its registers are known to allow that many groups */
+#define QN_KERNEL_FOR_GROUPS(name, groups) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL, groups)
+#endif
 #endif
 /* Told how many groups on a multiprocessor will do, ptxas never spills to fit more. */
 #define QN_KERNEL_WITH(name, LOCAL, groups)                                                                            \

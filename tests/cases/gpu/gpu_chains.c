@@ -3,7 +3,9 @@
 
 #include "base/random.h"
 #include "cases/gpu/gpu_support.h"
-#include "device/describe.h"
+#include "gpu/fuse.h"
+#include "harness/compiled.h"
+#include "harness/launch.h"
 
 /* So that small tensors go the way of large ones. */
 static qn_gpu *chain_everything(const char *device_name) {
@@ -20,6 +22,47 @@ GPU_TEST(GpuChains, AgreeWithRefOnEveryKernelThatTheyTake) {
         const qn_case_list *list = gpu_shared_cases((qn_kernel)kernel);
         for (size_t i = 0; i < list->count; i++)
             if (qn_case_describe(&list->item[i]).arg[0].count <= MOST_VALUES) gpu_check_case(gpu, list->item[i]);
+    }
+}
+
+/* A chain multiplies by the reciprocal and corrects that. Quotients next to a tie between floats are its hardest. */
+GPU_TEST(GpuChains, DivideExactlyAtAnyMagnitude) {
+    enum { COUNT = 2048, DIVISORS = 48 };
+    qn_gpu *gpu = chain_everything(device_name);
+    float *x = qn_test_alloc(COUNT, sizeof *x), *y = qn_test_alloc(COUNT, sizeof *y);
+    for (uint64_t n = 0; n < DIVISORS; n++) {
+        const float significand = n % 4 ? qn_random_uniform(n, 0, 0, 1, 2) : nextafterf(2, 1);
+        const float divisor = ldexpf(significand, 2 * (int)n - DIVISORS);
+        for (uint64_t i = 0; i < COUNT; i++) {
+            const double tie = (double)qn_random_uniform(n, 1, i, 1, 2) + 0x1p-24;
+            x[i] = i % 9 ? (float)ldexp(tie * significand, (int)(i / 4 % QN_GROUP * 276 / QN_GROUP) - 149) : -0.0F;
+        }
+        qn_test_launch(&gpu->base, QN_KERNEL_MAP,
+                       (qn_params){.map = {{1, {COUNT}, {{1}}}, QN_MAP_DIVIDE_BY, divisor, 0}},
+                       (qn_test_args){[QN_MAP_Y] = y, [QN_MAP_A] = x});
+        for (int i = 0; i < COUNT; i++)
+            CHECK_THAT(y[i] == x[i] / divisor && !signbit(y[i]) == !signbit(x[i]), "%a / %a is not %a", x[i], divisor,
+                       y[i]);
+    }
+}
+
+/* The parts of a split or a concatenation lie within the whole, which a node that changes a part must not disturb. */
+GPU_TEST(GpuChains, OuterSlicesAreNotCopied) {
+    const char *parts = "input x[1,128]; a = Relu x; b,c = Split a num_outputs=2 axis=1";
+    const char *joined = "e = Sigmoid c; f = Concat e d axis=1; y = Add f a";
+    const qn_data *data = qn_test_data("x[1,128]");
+    for (int changes = 0; changes < 2; changes++) {
+        const char *middle = changes ? "d = ScatterElements b at:int64[1,1]{5} u[1,1]{7} axis=1" : "d = Neg b";
+        const qn_model *model = qn_test_model(qn_test_format("%s; %s; %s", parts, middle, joined));
+        qn_context *context = qn_test_context(device_name);
+        qn_program *program = qn_test_run_program(context, model, data, false);
+        CHECK(qn_test_largest_gap(qn_test_program_tensor(program, "y"),
+                                  qn_test_read(qn_test_context("ref"), model, data, "y")) == 0);
+        const qn_sequence *sequence = qn_test_recorded_sequence(program->plan, context->device);
+        int idle_copies = 0;
+        for (size_t i = 0; i < sequence->count; i++)
+            idle_copies += sequence->calls[i]->kernel == QN_KERNEL_COPY && qn_gpu_copies_nothing(sequence->calls[i]);
+        CHECK_EQ(idle_copies, 4);
     }
 }
 

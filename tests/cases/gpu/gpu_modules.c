@@ -185,8 +185,8 @@ CUDA_TEST(GpuModule, UsesTensorCoresAndWideLoads) {
     check_instructions(ptx_of(image, "quench_gemm_tensor"), "m16n8k16.row.col.f32.bf16 ld.global.v4");
     check_instructions(ptx_of(image, "quench_qconv_dot"), "dp4a ld.global.v4 ld.shared.v4");
     check_instructions(ptx_of(image, "quench_narrow"), "ld.global.v4 st.global.v4");
-    for (char **name = qn_test_split("chain chain_summing optimizer quantize_runs max_pool max_pool_grad", " "); *name;
-         name++)
+    for (char **name = qn_test_split("chain_wide chain_summing optimizer quantize_runs max_pool max_pool_grad", " ");
+         *name; name++)
         check_instructions(ptx_of(image, qn_test_format("quench_%s", *name)), "ld.global.v4 st.global.v4");
     check_instructions(ptx_of(image, "quench_observe"), "ld.global.v4");
     check_instructions(ptx_of(image, "quench_quantize_wide"), "ld.global.v4");

@@ -290,6 +290,31 @@ CUDA_TEST(GpuSteps, EveryProductOfATransformerIsOnTensorCores) {
     }
 }
 
+/* docs/internals/gpu.md quotes what this prints. */
+CUDA_TEST(GpuSteps, ATransformerBlockLaunchesAndMovesLittle) {
+    const qn_model *model =
+        qn_test_calibrated(qn_test_context("cpu"), encoder(197, 384, 6), qn_test_data("x[1,197,384]"), "");
+    qn_context *context = idle_h100(device_name);
+    const qn_data *data = qn_test_data("x[128,197,384]{1} labels:int64[128]{0}");
+    const qn_sequence *sequence =
+        qn_test_recorded_sequence(plan_step(context, model, data, 128)->program.plan, context->device);
+    qn_sequence apart = {.workspace = sequence->workspace};
+    for (size_t i = 0; i < sequence->count; i++) count_alone(&apart, context->device, sequence->calls[i]);
+    printf("launches and GB: call by call %zu, %.1f; recorded %zu, %.1f\n", apart.launches,
+           (double)apart.bytes_moved / 1e9, sequence->launches, (double)sequence->bytes_moved / 1e9);
+    CHECK(2 * sequence->launches <= apart.launches && (double)sequence->bytes_moved <= 0.6 * (double)apart.bytes_moved);
+    const qn_script *script = &((const qn_recording *)sequence->state)->script;
+    static const qn_entry scalar[] = {
+        QN_ENTRY_copy,     QN_ENTRY_map,    QN_ENTRY_mask,    QN_ENTRY_dequantize, QN_ENTRY_qbinary,
+        QN_ENTRY_quantize, QN_ENTRY_lookup, QN_ENTRY_softmax, QN_ENTRY_layer_norm, QN_ENTRY_layer_norm_grad};
+    for (const qn_script_step *step = script->steps; step < script->steps + script->step_count; step++)
+        for (int i = 0; !step->is_gemm && step->bytes > 1 << 20 && i < QN_COUNTOF(scalar); i++)
+            CHECK_THAT(step->launch.entry->id != scalar[i], "%s moves %zu bytes", step->launch.entry->symbol,
+                       step->bytes);
+    CHECK_EQ(launches_of(sequence, QN_ENTRY_chain_narrow), 2); /* the softmax, and its gradient */
+    CHECK(launches_of(sequence, QN_ENTRY_reduce) <= 3);        /* the head's mean of tokens, in two, and the loss's */
+}
+
 /* ---- bf16 ---- */
 
 static void destroy_context(void *context) { qn_context_destroy(context); }
