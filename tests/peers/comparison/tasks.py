@@ -92,6 +92,10 @@ class TextRecognizer(Task):
     def answers(self, outputs: np.ndarray) -> np.ndarray:
         return paddle_ocr.read_lines(outputs, paddle_ocr.alphabet(self.source()))
 
+    def score(self, answers: np.ndarray, wanted: np.ndarray) -> float:
+        """Spaces do not count, as in PaddleOCR's own metric."""
+        return super().score(np.char.replace(answers, " ", ""), np.char.replace(wanted, " ", ""))
+
 
 class TextDetector(Task):
     SIDE, CALIBRATION_PAGES, EVALUATION_PAGES = 320, 16, 32

@@ -33,18 +33,19 @@ def pages(seed: int, count: int, side: int) -> np.ndarray:
 
 
 def render_line(random: np.random.Generator, height: int, width: int) -> tuple[Image.Image, str]:
-    """As many words as fit, dark on light."""
+    """As many words as fit, dark on light, and cut off after them as a detector would."""
     font, words = ImageFont.load_default(int(random.integers(height // 2, height * 3 // 4))), []
     while font.getlength(" ".join(longer := [*words, random.choice(TEXT.split())])) < width - 2 * MARGIN:
         words = longer
     paper = random.uniform(170, 255, 3) + random.normal(0, 6, (height, width, 3))
     line, ink = Image.fromarray(np.uint8(paper.clip(0, 255))), tuple(map(int, random.integers(0, 90, 3)))
     ImageDraw.Draw(line).text((MARGIN, height // 2), " ".join(words), ink, font, anchor="lm")
-    return line, " ".join(words)
+    return line.crop((0, 0, int(font.getlength(" ".join(words))) + 2 * MARGIN, height)), " ".join(words)
 
 
 def lines(seed: int, count: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """[count, 3, height, width], from -1 to 1, and the text of each."""
+    """[count, 3, height, width], from -1 to 1 and padded with 0, and the text of each."""
     random = np.random.default_rng(seed)
     images, texts = zip(*(render_line(random, height, width) for _ in range(count)), strict=True)
-    return np.stack([as_input(image) for image in images]), np.array(texts)
+    padded = [np.pad(as_input(image), [(0, 0), (0, 0), (0, width - image.width)]) for image in images]
+    return np.stack(padded), np.array(texts)
