@@ -35,6 +35,18 @@ def test_every_kernel_agrees_with_ref_on_the_dot_product(tmp_path, monkeypatch):
         assert any("clBuildProgram" in line and "-cl-std=CL3.0" in line for line in log)
 
 
+def test_fused_chains_and_recorded_steps_change_no_bit(monkeypatch):
+    """The selftest launches each kernel alone, so it does not reach the reductions of a chain."""
+    if not (BUILD / "quench_tests").exists():
+        pytest.skip("needs the test program: see ./run test")
+    monkeypatch.setenv("QUENCH_REQUIRE_DEVICES", "opencl")
+    command = [BUILD / "quench_tests", "--gtest_filter=GpuChains.*/opencl:GpuSteps.*/opencl"]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert "OK ] GpuChains." in run.stdout
+    assert "OK ] GpuSteps." in run.stdout
+
+
 @pytest.mark.parametrize("build", [residual_net, transformer_block])
 def test_a_trained_model_verifies(build, tmp_path):
     net = Net()
