@@ -12,10 +12,12 @@ static void print_remedy(const qn_result *result, const char *path, int i) {
     const double groups = number_at(result, "%sremedies.%d.groups", path, i);
     const double added = number_at(result, "%sremedies.%d.multiplications", path, i);
     const double samples = number_at(result, "%sremedies.%d.samples", path, i);
-    if (groups == 0) return;
+    const double products = number_at(result, "%sremedies.%d.products", path, i);
+    if (groups == 0 || products == 0) return;
     printf("%s ", number_at(result, "%sremedies.%d.applied", path, i) == 1 ? "applied" : "left out");
     for (const char *c = text_at(result, "%sremedies.%d.name", path, i); *c; c++) putchar(*c == '_' ? ' ' : *c);
     if (groups > 0) printf(" of %.0f group%s of channels", groups, groups > 1 ? "s" : "");
+    if (products > 0) printf(" in %.0f product%s", products, products > 1 ? "s" : "");
     if (added > 0) printf(", with %.0f added multiplication%s", added, added > 1 ? "s" : "");
     if (samples > 0)
         printf(": output error %.2f%% without it and %.2f%% with it, on %.0f samples",

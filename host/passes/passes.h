@@ -32,6 +32,8 @@ qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph);
 
 /* Messages and checks name layers, so each node needs a name that survives the renaming of its output. */
 void qn_name_nodes(qn_graph *graph);
+/* Removes an Identity, unless an output needs it for its name. */
+void qn_bypass_identity(qn_node *node);
 /* Clears away what exporters leave in a float model, and names its nodes. Results stay the same, and shapes are set. */
 qn_status qn_simplify(qn_graph *graph);
 /* Brings a simplified model's products with constant weights, and its spatial means, to the one form of each that has

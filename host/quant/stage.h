@@ -10,6 +10,7 @@
 #define QN_KEY_FOR_TEST "quench.for_test"
 #define QN_KEY_BIAS_CORRECTION "quench.bias_correction"
 #define QN_KEY_EQUALIZATION "quench.equalization"
+#define QN_KEY_FLOAT_ATTENTION "quench.float_attention"
 #define QN_KEY_CHANGED_TIES "quench.changed_ties"
 #define QN_KEY_RECONSTRUCTION "quench.reconstruction" /* the model no longer holds its float weights */
 

@@ -46,21 +46,39 @@ static qn_status list_blocks(driver *d, qn_graph *model) {
     return model->status;
 }
 
-/* The copy of a quantizer is split into its two halves, and so is not bypassed with the float model's quantizers. */
-static qn_value *emit_quantized(qn_cursor at, qn_value *operand) {
-    const qn_node *quantizer = qn_value_made_by(operand, &qn_op_fake_quant);
-    if (!quantizer) return operand;
-    qn_value *copy =
-        QN_EMIT(at, fake_quant, quantizer->in[QN_IN_X], quantizer->in[QN_IN_SCALE], quantizer->in[QN_IN_ZERO]);
-    qn_attributes_copy(copy->producer, quantizer);
-    qn_split_quantizer(copy->producer);
-    return copy;
+/* Whether it is one of the cheap operators that run on codes between layers. */
+static bool lies_between_layers(const qn_node *node) {
+    const qn_op_kind kind = qn_kind_of(node);
+    return node->op == &qn_op_fake_quant || node->op->flags & (QN_OP_ELEMENTWISE | QN_OP_MOVES_CODES) ||
+           kind == QN_KIND_AVERAGE_POOL || kind == QN_KIND_JOIN;
 }
 
-static qn_twins emit_twin(qn_node *layer, int batch) {
+/* The value as it would be with every rounding since the layers before it. The copy of a quantizer is split into its
+ * two halves, and so is not bypassed with the float model's quantizers. `twins` has those made so far, by id. */
+static qn_value *emit_quantized(qn_cursor at, qn_value **twins, qn_value *value) {
+    const qn_node *node = value ? value->producer : NULL;
+    if (!node || value->type != QN_F32 || node->out[1] || !lies_between_layers(node)) return value;
+    if (twins[value->id]) return twins[value->id];
+    const bool is_quantizer = node->op == &qn_op_fake_quant;
+    const int count = is_quantizer ? QN_IN_RANGE : node->input_count;
+    qn_value **operands = qn_graph_alloc(at.graph, (size_t)count, sizeof(qn_value *));
+    bool differs = is_quantizer;
+    if (!operands) return value;
+    for (int i = 0; i < count; i++) {
+        operands[i] = is_quantizer && i != QN_IN_X ? node->in[i] : emit_quantized(at, twins, node->in[i]);
+        differs |= operands[i] != node->in[i];
+    }
+    if (!differs) return twins[value->id] = value;
+    qn_value *copy = qn_emit_output(at, qn_emit_node(at, node->op, operands, count));
+    qn_attributes_copy(copy->producer, node);
+    if (is_quantizer) qn_split_quantizer(copy->producer);
+    return twins[value->id] = copy;
+}
+
+static qn_twins emit_twin(qn_node *layer, qn_value **twins, int batch) {
     const qn_cursor after = {layer->graph, layer->next, layer->out[0]->name};
     qn_value *operands[QN_LAYER_BIAS + 1];
-    for (int i = 0; i <= QN_LAYER_BIAS; i++) operands[i] = emit_quantized(after, layer->in[i]);
+    for (int i = 0; i <= QN_LAYER_BIAS; i++) operands[i] = emit_quantized(after, twins, layer->in[i]);
     qn_node *twin = qn_emit_node(after, layer->op, operands, QN_COUNTOF(operands));
     qn_attributes_copy(twin, layer);
     return (qn_twins){after, layer, layer->out[0], qn_emit_output(after, twin), batch};
@@ -78,9 +96,11 @@ static const qn_value *keep_whether_taken(qn_graph *graph, const qn_branch *bran
 static qn_status emit_statistics(driver *d) {
     qn_graph *graph = d->program.graph;
     qn_branches branches;
+    qn_value **made = qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(qn_value *));
+    QN_TRY(graph->status);
     QN_TRY(qn_find_branches(&branches, &graph->pool, graph, QN_READERS_BEFORE_OUTPUTS));
     for (observed_block *item = d->item; item < d->item + d->count; item++) {
-        const qn_twins twins = emit_twin(qn_graph_find(graph, item->name)->uses->node, d->program.batch);
+        const qn_twins twins = emit_twin(qn_graph_find(graph, item->name)->uses->node, made, d->program.batch);
         qn_value *statistic = d->method->observe(&twins);
         QN_TRY(graph->status);
         statistic->is_kept = true;

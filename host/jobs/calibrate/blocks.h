@@ -1,9 +1,9 @@
 /* The block driver, for methods that win accuracy back after calibration.
  *
- * The model runs in float on the calibration samples. Beside each block runs its quantized twin, on the same input, so
- * that a method sees what quantizing that block alone changes. A block is a quantized layer with the batch norm that
- * folds into it. A method says what to compute from the two, and how to change the block given the sums over all
- * samples; the driver does the planning, the batches and the all-reduce. */
+ * The model runs in float on the calibration samples. Beside each block runs its quantized twin, from the float results
+ * of the layers before it, so that a method sees what the roundings since then change. A block is a quantized layer
+ * with the batch norm that folds into it. A method says what to compute from the two, and how to change the block given
+ * the sums over all samples; the driver does the planning, the batches and the all-reduce. */
 #ifndef QN_JOBS_CALIBRATE_BLOCKS_H
 #define QN_JOBS_CALIBRATE_BLOCKS_H
 

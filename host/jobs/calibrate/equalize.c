@@ -129,7 +129,10 @@ static qn_status equalize(measuring *m, const qn_job *job, qn_graph *model) {
     if (!m->e->reader_count) return QN_OK;
     QN_TRY(measure_channels(m, job, model));
     qn_program_release(&m->program);
-    QN_TRY(qn_graph_blame(model, qn_choose_factors(m->e, job->samples.count)));
+    for (qn_traced_tensor *tensor = m->e->tensor; tensor < m->e->tensor + m->e->tensor_count; tensor++)
+        tensor->values_seen =
+            qn_shape_count(&tensor->value->shape) / qn_map_size(&tensor->map) * job->samples.count / batch;
+    QN_TRY(qn_graph_blame(model, qn_choose_factors(m->e)));
     if (!m->e->groups) return QN_OK;
     qn_property_set(model, &model->header.metadata, QN_KEY_EQUALIZATION, "true");
     return qn_rescale_channels(m->e);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "jobs/calibrate/attention.h"
 #include "jobs/calibrate/blocks.h"
 #include "jobs/calibrate/choose_ranges.h"
 #include "jobs/calibrate/equalize.h"
@@ -17,13 +18,14 @@ typedef struct portion {
     int one_in, least, most;
 } portion;
 
-static const portion to_judge = {8, 4, 64}, to_fit = {3, 16, 128}, for_ranges = {12, 4, 32};
+static const portion to_judge = {8, 4, 64}, for_ranges = {12, 4, 32};
 
 typedef struct remedy {
     const char *name;     /* in results */
     const char *option;   /* that forces it on or off */
     const char *recorded; /* the key of the metadata that says that a model has had it */
     qn_remedy_time time;
+    portion to_fit;
     /* With this many samples, though too few for a trial, it is applied on its own judgement; 0 if it has none. */
     int least_samples;
     bool (*suits)(const qn_graph *model, const qn_options *options);
@@ -44,6 +46,19 @@ static qn_status equalize(json_t *found, const qn_job *job, qn_graph *model) {
     return qn_json_set(found, "multiplications", json_integer(done.multiplications));
 }
 
+static bool can_float_attention(const qn_graph *model, const qn_options *options) {
+    bool has_product = false;
+    (void)options;
+    QN_EACH_NODE (node, model) has_product |= node->op == &qn_op_matmul;
+    return has_product && qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
+}
+
+static qn_status float_attention(json_t *found, const qn_job *job, qn_graph *model) {
+    int products = 0;
+    QN_TRY(qn_job_float_attention(&products, job, model));
+    return qn_json_set(found, "products", json_integer(products));
+}
+
 /* A target may have a correction of its own, which it makes when it freezes, and reconstruction has one too. */
 static bool can_correct_biases(const qn_graph *model, const qn_options *options) {
     return !qn_target_for(model)->correct_weights && !qn_option_given(options, "reconstruct");
@@ -55,8 +70,22 @@ static qn_status correct_biases(json_t *found, const qn_job *job, qn_graph *mode
 }
 
 static const remedy remedies[] = {
-    {"equalization", "equalize", QN_KEY_EQUALIZATION, QN_BEFORE_RANGES, 4, can_equalize, equalize},
-    {"bias_correction", "bias-correction", QN_KEY_BIAS_CORRECTION, QN_AFTER_RANGES, 0, can_correct_biases,
+    {"equalization", "equalize", QN_KEY_EQUALIZATION, QN_BEFORE_RANGES, {3, 16, 128}, 4, can_equalize, equalize},
+    {"float_attention",
+     "float-attention",
+     QN_KEY_FLOAT_ATTENTION,
+     QN_AFTER_RANGES,
+     {32, 2, 16},
+     1,
+     can_float_attention,
+     float_attention},
+    {"bias_correction",
+     "bias-correction",
+     QN_KEY_BIAS_CORRECTION,
+     QN_AFTER_RANGES,
+     {4, 12, 128},
+     0,
+     can_correct_biases,
      correct_biases},
 };
 
@@ -119,7 +148,7 @@ static qn_status apply_if_it_helps(attempt *a, qn_job job, qn_graph *model, bool
     QN_TRY(use_small_batches(&job, a, model));
     qn_job others = job;
     const qn_job judging = all < LEAST_FOR_TRIAL ? job : take(&job, count_of(to_judge, all), &others);
-    const qn_job fitting = take(&others, count_of(to_fit, all), NULL);
+    const qn_job fitting = take(&others, count_of(a->remedy->to_fit, all), NULL);
     const qn_job ranging = take(&others, count_of(for_ranges, all), NULL);
     QN_TRY(qn_graph_clone(&a->changed, model));
     QN_TRY(a->remedy->apply(a->found, &fitting, a->changed));

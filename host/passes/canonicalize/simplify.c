@@ -22,7 +22,7 @@ static void untie_parameters(qn_node *norm) {
             qn_node_set_input(norm, i, qn_graph_add_tensor(norm->graph, norm->in[i]->name, "", norm->in[i]->data));
 }
 
-static void bypass_identity(qn_node *node) {
+void qn_bypass_identity(qn_node *node) {
     qn_value *x = node->in[0], *y = node->out[0];
     if (!y->is_output) {
         qn_value_replace_uses(y, x);
@@ -47,7 +47,7 @@ qn_status qn_simplify(qn_graph *graph) {
             qn_node_set_op(node, &qn_op_identity);
             node->attributes = NULL;
         }
-        if (node->op == &qn_op_identity) bypass_identity(node);
+        if (node->op == &qn_op_identity) qn_bypass_identity(node);
     }
     qn_name_nodes(graph);
     return qn_infer_shapes(graph);

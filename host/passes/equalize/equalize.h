@@ -52,6 +52,7 @@ typedef struct qn_traced_tensor {
     const qn_origin *origins;
     qn_channel_statistics *seen; /* for each entry of the map; NULL unless its group can be equalized */
     qn_interval useful;          /* see passes/quantize/useful_range.h */
+    int64_t values_seen;         /* of each entry */
 } qn_traced_tensor;
 
 typedef enum qn_rescaling_kind {
@@ -98,9 +99,8 @@ typedef struct qn_equalization {
 /* Needs shapes. Afterwards `same` and `group` lead to their ends in one step, and the only readers listed are those
  * of groups that can be equalized. */
 qn_status qn_trace_channels(qn_equalization *e, qn_graph *graph);
-/* Gives factors to each group where they lower the estimated rounding noise by enough. The statistics are of that many
- * samples. */
-qn_status qn_choose_factors(qn_equalization *e, int64_t samples);
+/* Gives factors to each group where they lower the estimated rounding noise by enough. */
+qn_status qn_choose_factors(qn_equalization *e);
 qn_status qn_rescale_channels(qn_equalization *e);
 void qn_equalization_release(qn_equalization *e);
 

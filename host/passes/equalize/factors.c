@@ -7,10 +7,12 @@
 
 /* Factors that cost nothing must take away this fraction of a group's noise. */
 #define LEAST_FRACTION 0.2
-/* A multiplication must take away this much noise. A layer that rounds well has about 0.0005. */
-#define PRICE 0.002
-/* A few samples say little of each channel's range, so that factors are worth the risk only against much noise. */
-enum { ENOUGH_SAMPLES = 12 };
+/* A multiplication must take away this fraction of the noise that no factors can, in the whole model, and at least that
+ * of some layers that round well. */
+#define PRICE 0.1
+#define LEAST_PRICE 0.002
+/* A few values say little of a channel's range, so that factors are worth the risk only against much noise. */
+enum { ENOUGH_VALUES = 12 };
 #define RISK 0.02
 /* No channel is taken to be narrower than this fraction of the widest, nor its weights smaller than this of usual. */
 #define LEAST_REACH (1.0 / 256)
@@ -24,14 +26,20 @@ typedef struct powers {
 static const powers candidates[] = {{0.25, 0},    {0.5, 0},   {0.7, 0},     {0.85, 0},
                                     {0.25, 0.25}, {0.5, 0.5}, {0.75, 0.25}, {0.25, 0.75}};
 
+/* The best that factors can do for a group. */
+typedef struct offer {
+    int group;
+    powers powers;
+    double before, after; /* its noise */
+} offer;
+
 typedef struct chooser {
     qn_equalization *e;
     qn_noise_model model;
-    double risk;
     /* Of the group in hand. */
     int group, *member, member_count; /* the channels that stand for others */
     int priced;                       /* the multiplications that it needs, but for those of a gate's few values */
-    bool has_gate;
+    bool has_gate, has_few_values;
     /* By channel: its range as a fraction of the widest, its weights as one of the usual, and its greatest factor. */
     double *reach, *weight, *most;
 } chooser;
@@ -122,7 +130,9 @@ static void open_group(chooser *c, int group) {
     const qn_equalization *e = c->e;
     c->group = group;
     c->member_count = c->priced = 0;
-    c->has_gate = false;
+    c->has_gate = c->has_few_values = false;
+    for (const qn_traced_tensor *tensor = e->tensor; tensor < e->tensor + e->tensor_count; tensor++)
+        c->has_few_values |= qn_map_group(e, &tensor->map) == group && tensor->values_seen < ENOUGH_VALUES;
     for (int i = group; i < (int)e->channel_count; i++)
         if (e->channel[i].group == group && e->channel[i].same == i) c->member[c->member_count++] = i;
     for (const qn_rescaling *r = e->rescaling; r < e->rescaling + e->rescaling_count; r++) {
@@ -134,19 +144,23 @@ static void open_group(chooser *c, int group) {
 
 /* Candidates come from half of the samples and are judged on all. That rules out the powers that would stretch a
  * channel beyond what its samples can vouch for, as with the rare features before a classifier. */
-static void choose_for_group(chooser *c) {
-    const powers none = {0, 0};
-    const double before = qn_group_noise(&c->model, c->group);
-    double least = before;
-    powers best = none;
+static offer make_offer(chooser *c, int group) {
+    const double before = qn_group_noise(&c->model, group);
+    offer best = {group, {0, 0}, before, before};
+    open_group(c, group);
     for (int i = 0; i < QN_COUNTOF(candidates); i++) {
         set_factors(c, candidates[i], 1);
-        const double noise = qn_group_noise(&c->model, c->group);
-        if (noise < least) best = candidates[i];
-        least = fmin(least, noise);
+        const double noise = qn_group_noise(&c->model, group);
+        if (noise < best.after) best = (offer){group, candidates[i], before, noise};
     }
-    const bool pays = isfinite(before) && before - least > fmax(LEAST_FRACTION * before, PRICE * c->priced + c->risk);
-    set_factors(c, pays ? best : none, QN_HALVES);
+    return best;
+}
+
+static void take_if_it_pays(chooser *c, const offer *o, double price) {
+    open_group(c, o->group);
+    const double least_gain = fmax(LEAST_FRACTION * o->before, price * c->priced + RISK * c->has_few_values);
+    const bool pays = isfinite(o->before) && o->before - o->after > least_gain;
+    set_factors(c, pays ? o->powers : (powers){0, 0}, QN_HALVES);
     c->e->groups += pays;
 }
 
@@ -160,23 +174,27 @@ static qn_status find_useful_range(qn_traced_tensor *tensor) {
     return qn_find_useful_range(&tensor->useful, tensor->value->producer, seen);
 }
 
-qn_status qn_choose_factors(qn_equalization *e, int64_t samples) {
+qn_status qn_choose_factors(qn_equalization *e) {
     chooser c = {.e = e,
-                 .risk = samples < ENOUGH_SAMPLES ? RISK : 0,
                  .member = qn_pool_alloc(&e->pool, e->channel_count, sizeof(int)),
                  .reach = qn_pool_alloc(&e->pool, e->channel_count, sizeof(double)),
                  .weight = qn_pool_alloc(&e->pool, e->channel_count, sizeof(double)),
                  .most = qn_pool_alloc(&e->pool, e->channel_count, sizeof(double))};
     bool *is_done = qn_pool_alloc(&e->pool, e->channel_count, sizeof(bool));
-    if (!c.member || !c.reach || !c.weight || !c.most || !is_done) return QN_ERR_NO_MEMORY;
+    offer *offers = qn_pool_alloc(&e->pool, e->tensor_count, sizeof *offers);
+    size_t count = 0;
+    double remaining = 0;
+    if (!offers || !c.member || !c.reach || !c.weight || !c.most || !is_done) return QN_ERR_NO_MEMORY;
     for (size_t i = 0; i < e->tensor_count; i++) QN_TRY(find_useful_range(&e->tensor[i]));
     QN_TRY(qn_noise_model_create(&c.model, e));
     for (size_t i = 0; i < e->tensor_count; i++) {
         const int group = qn_map_group(e, &e->tensor[i].map);
         if (is_done[group] || !e->tensor[i].seen) continue;
         is_done[group] = true;
-        open_group(&c, group);
-        choose_for_group(&c);
+        offers[count] = make_offer(&c, group);
+        remaining += isfinite(offers[count].after) ? offers[count].after : 0;
+        count++;
     }
+    for (size_t i = 0; i < count; i++) take_if_it_pays(&c, &offers[i], fmax(PRICE * remaining, LEAST_PRICE));
     return QN_OK;
 }

@@ -59,6 +59,7 @@ static qn_channel_map part_of(qn_equalization *e, const qn_channel_map *map, int
 /* The map's axes must be neighbours, and must begin where an axis of the result does. */
 static qn_channel_map reshaped(qn_equalization *e, const qn_channel_map *map, const qn_shape *x, const qn_shape *y) {
     int first = 0, end = x->rank, from = 0;
+    if (qn_shape_equal(x, y)) return *map;
     while (first < x->rank && map->shape.dim[first] == 1) first++;
     while (end > first && map->shape.dim[end - 1] == 1) end--;
     const int64_t outer = qn_shape_span(x, 0, first), size = qn_map_size(map);

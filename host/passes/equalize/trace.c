@@ -119,7 +119,7 @@ static void need(const tracer *t, qn_rescaling_kind kind, qn_node *node, int slo
 static size_t list_tensor(const tracer *t, qn_value *value) {
     followed *f = followed_of(t, value);
     if (!f->tensor) {
-        APPEND(t->e, tensor, (qn_traced_tensor){value, f->map, f->origins, NULL, QN_WHOLE_LINE});
+        APPEND(t->e, tensor, (qn_traced_tensor){value, f->map, f->origins, NULL, QN_WHOLE_LINE, 0});
         f->tensor = t->e->tensor_count;
         f->origins = NULL;
         add_origin(t, value, f->tensor - 1, 0);

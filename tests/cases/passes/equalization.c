@@ -229,6 +229,26 @@ QN_TEST(Remedies, LeaveTheModelWithoutItsQuantizersAsItWas) {
     CHECK_NEAR(gap(context, without_quantizers(qn_test_apply(corrected, "fold_batch_norm", "")), model, data), 0, 1e-6);
 }
 
+/* The first key has a third of the weight, and the others each less than half a step of that. */
+QN_TEST(Remedies, LeaveAttentionThatIsSpreadThinInFloat) {
+    qn_context *context = qn_test_context("cpu");
+    for (int keys = 200; keys <= 1500; keys += 1300) {
+        qn_model *model = qn_test_model(qn_test_format(
+            "input x[?,%d,2]; v = MatMul x w[2,2]+; t = Transpose x perm=0,2,1; s = Add t first[%d]{0}; p = Softmax s;"
+            "a = MatMul p v; y = MatMul a u[2,2]+",
+            keys, keys));
+        *(float *)qn_test_initializer(model, "first")->values = logf((float)keys / 2);
+        const qn_data *data = qn_test_data(qn_test_format("x[2,%d,2]+", keys));
+        qn_result *result = NULL;
+        const qn_model *chosen = calibrated(&result, context, model, data, "");
+        const qn_model *rounded = qn_test_calibrated(context, model, data, "float-attention=false");
+        CHECK_NUMBER(result, "float_attention", keys > 255);
+        CHECK_EQ(gap(context, rounded, model, data) > 0.3, keys > 255);
+        CHECK_NEAR(gap(context, qn_test_exported(chosen), model, data), 0, keys > 255 ? 0.02 : 0.1);
+        CHECK_NUMBER(qn_test_verify(context, chosen, qn_test_exported(chosen), data, "ref-samples=1"), "ok", 1);
+    }
+}
+
 QN_TEST(Remedies, DoNotDependOnTheBatchSize) {
     qn_context *context = qn_test_context("cpu");
     const qn_model *model = uneven(WIDE(c) SILU(h, c) DEPTHWISE(h));

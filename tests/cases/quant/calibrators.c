@@ -107,6 +107,18 @@ QN_DEVICE_TEST(BiasCorrection, RemovesTheMeanErrorOfAnyLayer) {
     }
 }
 
+/* The first layer's second channel is always 0.4 of a step, which the Mul before the last layer makes large. */
+QN_TEST(BiasCorrection, RemovesTheMeanErrorOfEveryRoundingSinceTheLayerBefore) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model = qn_test_model("input x[?,1,2,2]; c = Conv x w[2,1,1,1]{255,0} b[2]{0,0.4};"
+                                          "m = MaxPool c kernel_shape=1,1; s = Mul m k[2,1,1]{0.001,1};"
+                                          "y = Conv s v[1,2,1,1]{0,1}");
+    const qn_data *data = qn_test_data("x[2,1,2,2]{0,1}");
+    CHECK_NEAR(mean_error(context, qn_test_calibrated(context, model, data, ""), model, data), -0.4, 0.01);
+    CHECK_NEAR(mean_error(context, qn_test_calibrated(context, model, data, "bias-correction=true"), model, data), 0,
+               0.01);
+}
+
 QN_TEST(BiasCorrection, CannotBeLeftToFreezing) {
     qn_model *prepared = qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), qn_test_small_data(4), "");
     CHECK_FAILS(qn_model_apply(prepared, "freeze", qn_test_options("bias-correction=true")), QN_ERR_INVALID,
