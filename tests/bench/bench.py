@@ -11,7 +11,10 @@ import time
 from pathlib import Path
 
 PEERS = Path(__file__).resolve().parents[1] / "peers"
-sys.path[1:1] = [str(PEERS), str(PEERS / "torch")]
+sys.path[1:1] = [str(PEERS), str(PEERS / "torch"), str(PEERS.parent / "bundle")]
+# What torch.compile builds is kept for the next run.
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(CACHE / "quench" / "inductor"))
 
 import onnxruntime  # noqa: E402
 import torch  # noqa: E402
@@ -19,12 +22,13 @@ from calibration import compare_calibration  # noqa: E402
 from growth import time_batches, time_graph_sizes  # noqa: E402
 from inference import compare_inference  # noqa: E402
 from locations import SAMPLE_MODELS, SAMPLES  # noqa: E402
-from training import compare_memory, compare_training  # noqa: E402
+from training import compare_memory, compare_training, compare_transformers  # noqa: E402
 from verification import time_verification  # noqa: E402
-from workloads import RESNETS, Bench  # noqa: E402
+from workloads import BATCHES, Bench  # noqa: E402
 
 ROWS = {
     "training": compare_training,
+    "transformers": compare_transformers,
     "memory": compare_memory,
     "inference": compare_inference,
     "calibration": compare_calibration,
@@ -37,11 +41,16 @@ ROWS = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run bench", description=__doc__.splitlines()[0])
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="the tables to make")
-    parser.add_argument("--models", nargs="+", choices=[*SAMPLE_MODELS, *RESNETS], help="in place of each table's own")
+    parser.add_argument("--models", nargs="+", choices=BATCHES, help="in place of each table's own")
     parser.add_argument("--batch", type=int, help="in place of each model's own")
     parser.add_argument("--rounds", type=int, help="in place of each table's own")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--compile", action="store_true", help="also time torch.compile, which takes minutes")
+    parser.add_argument(
+        "--compile",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="time torch.compile, at first for minutes",
+    )
     arguments = parser.parse_args()
     if SAMPLES is None and set(arguments.models or []) & set(SAMPLE_MODELS):
         parser.error("set QUENCH_SAMPLES to the sample folder, which `./run samples FOLDER` makes")

@@ -45,7 +45,7 @@ def compare_calibrator(bench: Bench, name: str, calibrator: str) -> None:
     model, prepared, data, batch = (
         bench.folded(name),
         bench.prepared(name),
-        bench.images(name, samples),
+        bench.samples(name, samples),
         bench.batch(name),
     )
     flags = {"data": data, "batch": batch, "calibrator": calibrator, "output": bench.folder / "calibrated.onnx"}

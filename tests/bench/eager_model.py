@@ -9,7 +9,7 @@ from torch.ao import quantization
 from torch.ao.nn import intrinsic, quantized
 
 WITH_RELU = {"Conv": intrinsic.ConvReLU2d, "Gemm": intrinsic.LinearReLU}
-ACTIVATIONS = {"Relu": nn.ReLU, "HardSwish": nn.Hardswish, "Sigmoid": nn.Sigmoid}
+ACTIVATIONS = {"Relu": nn.ReLU, "HardSwish": nn.Hardswish}
 POOLS = {"MaxPool": nn.MaxPool2d, "AveragePool": nn.AvgPool2d}
 
 
@@ -25,9 +25,9 @@ class Join(nn.Module):
 class Plain(nn.Module):
     """An operator that gets no quantizer."""
 
-    def __init__(self, node: onnx.NodeProto) -> None:
+    def __init__(self, node: onnx.NodeProto, **settings: object) -> None:
         super().__init__()
-        self.function, self.attributes = OPERATORS[node.op_type], attributes_of(node)
+        self.function, self.attributes = OPERATORS[node.op_type], attributes_of(node) | settings
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.function(*inputs, **self.attributes)
@@ -57,6 +57,13 @@ def make_module(node: onnx.NodeProto, constants: dict[str, Tensor], with_relu: b
         return POOLS[kind](attributes["kernel_shape"], attributes["strides"], attributes["pads"][:2]), first
     if kind == "Clip":
         return nn.Hardtanh(*(constants[name].item() for name in node.input[1:])), first
+    if kind == "Sigmoid":  # nn.Sigmoid would get a quantizer that is not fused, and that does not compile
+        return nn.Sequential(Plain(node), quantization.QuantStub()), first
+    # torch.compile needs to know these lists, so they cannot be tensors.
+    if kind == "ReduceMean" and len(node.input) > 1:
+        return Plain(node, axes=constants[node.input[1]].tolist()), first
+    if kind == "Reshape":
+        return nn.Flatten(), first
     if kind == "GlobalAveragePool":
         return nn.AdaptiveAvgPool2d(1), first
     return ACTIVATIONS[kind]() if kind in ACTIVATIONS else Plain(node), list(node.input)

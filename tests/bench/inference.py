@@ -31,7 +31,7 @@ def compare_file(bench: Bench, name: str, batch: int, reduce_range: bool) -> Non
     path, steps = bench.exported(name, reduce_range), 3 if name in RESNETS and batch > 1 else 15
     timers = {
         "ours": lambda: bench.quench("bench", path, mode="int8", batch=batch, steps=steps)["ms_per_step"],
-        "theirs": runtime_timer(path, np.load(bench.images(name, batch)), bench.threads, steps),
+        "theirs": runtime_timer(path, np.load(bench.samples(name, batch)), bench.threads, steps),
     }
     ms = take_turns(timers, bench.rounds(3 if name in RESNETS else 5))
     print_row(name, batch, 7 if reduce_range else 8, *map(spread, ms.values()), ratio(ms["theirs"], ms["ours"]))

@@ -2,15 +2,17 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 from functools import partial
 
+import encoders
 import torch_step
-from locations import BUILD
+from locations import BUILD, SAMPLE_MODELS
 from report import Timer, number, print_heading, print_row, ratio, spread, take_turns
-from torch_step import TorchStep
-from workloads import RESNETS, Bench
+from torch_step import TorchStep, model_and_batch
+from workloads import Bench
 
 MIB = 2**20
 # A child starts with its parent's peak, so a small process stands in between.
@@ -22,7 +24,7 @@ print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def steps_and_rounds(bench: Bench, name: str) -> tuple[int, int]:
-    return (2, bench.rounds(3)) if name in RESNETS else (9, bench.rounds(5))
+    return (9, bench.rounds(5)) if name in SAMPLE_MODELS else (2, bench.rounds(3))
 
 
 def quench_timer(bench: Bench, name: str, mode: str, batch: int, steps: int) -> Timer:
@@ -31,47 +33,39 @@ def quench_timer(bench: Bench, name: str, mode: str, batch: int, steps: int) -> 
 
 
 def torch_timer(bench: Bench, name: str, mode: str, compiled: bool = False) -> Timer:
-    step = TorchStep(bench.folded(name), bench.batch(name), mode == "qat", compiled)
+    if name in encoders.WIDTHS:
+        model, batch = encoders.network(name), encoders.samples(name, bench.batch(name))
+    else:
+        model, batch = model_and_batch(bench.folded(name), bench.batch(name))
+    step = TorchStep(model, batch, mode == "qat", compiled)
     step.run()
     return partial(step.median_ms, steps_and_rounds(bench, name)[0])
 
 
-def compare_eager(bench: Bench) -> None:
-    ratios = ["PyTorch quantized / quench quantized", "PyTorch float / quench quantized"]
-    times = ["quench quantized", "PyTorch quantized", "quench float", "PyTorch float"]
-    print_heading("Training step, in ms", "Model", "Batch", *times, *ratios)
-    for name in bench.models():
-        (steps, rounds), timers = steps_and_rounds(bench, name), {}
-        for mode in ("qat", "float"):
-            timers[f"our {mode}"] = quench_timer(bench, name, mode, bench.batch(name), steps)
-            timers[f"their {mode}"] = torch_timer(bench, name, mode)
+def compare_steps(bench: Bench, title: str, names: list[str], with_compiled: bool) -> None:
+    peers = {"PyTorch QAT": False} | ({"Compiled QAT": True} if with_compiled else {})
+    ratios = [f"{'The faster' if with_compiled else 'PyTorch'} QAT / quench QAT", "PyTorch float / quench float"]
+    print_heading(title, "Model", "Batch", "quench QAT", *peers, "quench float", "PyTorch float", *ratios)
+    for name in names:
+        (steps, rounds), batch = steps_and_rounds(bench, name), bench.batch(name)
+        timers = {
+            "quench QAT": quench_timer(bench, name, "qat", batch, steps),
+            **{peer: torch_timer(bench, name, "qat", compiled) for peer, compiled in peers.items()},
+            "quench float": quench_timer(bench, name, "float", batch, steps),
+            "PyTorch float": torch_timer(bench, name, "float"),
+        }
         ms = take_turns(timers, rounds)
-        gains = [ratio(ms[theirs], ms["our qat"]) for theirs in ("their qat", "their float")]
-        print_row(name, bench.batch(name), *map(spread, ms.values()), *gains)
-
-
-def compare_compiled(bench: Bench) -> None:
-    print_heading(
-        "Training step with torch.compile, in ms", "Model", "Its step", "quench quantized", "PyTorch", "Ratio"
-    )
-    for name in bench.models():
-        steps, rounds = steps_and_rounds(bench, name)
-        for mode, label in (("qat", "quantized"), ("float", "float")):
-            try:
-                theirs = torch_timer(bench, name, mode, compiled=True)
-            except RuntimeError as error:
-                print_row(name, label, "", f"fails: {str(error).splitlines()[0]}", "")
-                continue
-            ms = take_turns(
-                {"ours": quench_timer(bench, name, "qat", bench.batch(name), steps), "theirs": theirs}, rounds
-            )
-            print_row(name, label, spread(ms["ours"]), spread(ms["theirs"]), ratio(ms["theirs"], ms["ours"]))
+        faster = min((ms[peer] for peer in peers), key=statistics.median)
+        gains = ratio(faster, ms["quench QAT"]), ratio(ms["PyTorch float"], ms["quench float"])
+        print_row(name, batch, *map(spread, ms.values()), *gains)
 
 
 def compare_training(bench: Bench) -> None:
-    compare_eager(bench)
-    if bench.arguments.compile:
-        compare_compiled(bench)
+    compare_steps(bench, "Training step, in ms", bench.models(), bench.arguments.compile)
+
+
+def compare_transformers(bench: Bench) -> None:
+    compare_steps(bench, "Training step of a transformer, in ms", bench.transformers(), with_compiled=False)
 
 
 def output_and_peak(*command: object) -> tuple[str, int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import encoders
 import networks
 import numpy as np
 import onnx
@@ -14,7 +15,7 @@ from program import quench
 
 # The blocks in each stage, and how much wider than inside they end.
 RESNETS = {"resnet18": ([2, 2, 2, 2], 1), "resnet50": ([3, 4, 6, 3], 4)}
-BATCHES = dict.fromkeys(SAMPLE_MODELS, 128) | {"resnet18": 16, "resnet50": 8}
+BATCHES = dict.fromkeys(SAMPLE_MODELS, 128) | {"resnet18": 16, "resnet50": 8} | dict.fromkeys(encoders.WIDTHS, 8)
 
 
 def sample_shape(model: onnx.ModelProto) -> list[int]:
@@ -26,8 +27,12 @@ class Bench:
         self.arguments, self.folder, self.threads = arguments, folder, arguments.threads
 
     def models(self, *usual: str) -> list[str]:
-        """Without names, all of them."""
-        return self.arguments.models or [name for name in usual or BATCHES if SAMPLES or name in RESNETS]
+        """The convolutional ones. Without names, all of them."""
+        names = self.arguments.models or [name for name in usual or BATCHES if SAMPLES or name in RESNETS]
+        return [name for name in names if name not in encoders.WIDTHS]
+
+    def transformers(self) -> list[str]:
+        return [name for name in self.arguments.models or BATCHES if name in encoders.WIDTHS]
 
     def batch(self, name: str) -> int:
         return self.arguments.batch or BATCHES[name]
@@ -54,11 +59,15 @@ class Bench:
         """In float, without batch norm."""
         if name in RESNETS:
             return self.file(f"{name}.onnx", lambda path: onnx.save(networks.resnet(*RESNETS[name]), path))
+        if name in encoders.WIDTHS:
+            return self.file(f"{name}.onnx", lambda path: encoders.save(name, path))
         source = SAMPLES / "models" / f"{name}.onnx"
         return self.file(f"{name}.onnx", lambda path: Model(source).apply("fold_batch_norm").save(path))
 
-    def images(self, name: str, count: int) -> Path:
-        """Noise from 0 to 1, which is also what `quench bench` feeds."""
+    def samples(self, name: str, count: int) -> Path:
+        """Noise from 0 to 1, which is also what `quench bench` feeds; or tokens."""
+        if name in encoders.WIDTHS:
+            return self.file(f"{name}.{count}.npy", lambda path: np.save(path, encoders.samples(name, count).numpy()))
 
         def write(path: Path) -> None:
             shape = (count, *sample_shape(onnx.load(self.folded(name))))
@@ -74,7 +83,7 @@ class Bench:
 
     def calibrated(self, name: str, reduce_range: bool = False) -> Path:
         def write(path: Path) -> None:
-            flags = {"data": self.images(name, BATCHES[name]), "batch": BATCHES[name]}
+            flags = {"data": self.samples(name, BATCHES[name]), "batch": BATCHES[name]}
             self.quench("calibrate", self.prepared(name, reduce_range), output=path, **flags)
 
         return self.file(f"{name}.{reduce_range}.calibrated.onnx", write)
