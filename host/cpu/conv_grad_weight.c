@@ -4,7 +4,7 @@
  * Threads form teams. Each team takes some blocks and sums them into its own copy of dw; its members divide the
  * panels. The copies are added in order at the end. */
 #include "cpu/convolver.h"
-#include "cpu/large_gemm.h"
+#include "cpu/paired_gradient.h"
 #include "cpu/transpose.h"
 #include "cpu/winograd.h"
 
@@ -40,26 +40,13 @@ static void form_teams(grad_weight_plan *plan, int threads) {
     plan->teams = (qn_cpu_split){blocks, 1, QN_MIN(threads / members, blocks)};
 }
 
-static bool is_pointwise(const qn_conv_params *conv) {
-    const qn_window *w = &conv->window;
-    return conv->groups == 1 && w->kernel_h * w->kernel_w == 1 && w->stride_h == 1 && w->stride_w == 1 &&
-           w->in_h == w->out_h && w->in_w == w->out_w;
-}
-
-/* dw = transposed dy times x. */
-static qn_gemm_params pointwise_product(const qn_conv_params *conv) {
-    const int pixels = conv->window.batch * conv->window.in_h * conv->window.in_w;
-    return (qn_gemm_params){conv->out_channels, conv->in_channels, pixels, .transpose_a = true, .alpha = 1};
-}
-
 static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
     grad_weight_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
         return qn_cpu_plan_winograd_gradient(&plan->winograd, setup);
-    const qn_gemm_params product = pointwise_product(&setup->call->params.conv);
-    if (is_pointwise(&setup->call->params.conv) && qn_cpu_suits_paired(setup->level, &product))
-        return qn_cpu_plan_large_gemm(&plan->gemm, setup, &product, QN_CONV_GRAD_WEIGHT_X, true);
+    QN_TRY(qn_cpu_plan_paired_gradient(&plan->gemm, setup));
+    if (plan->gemm) return QN_OK;
     plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
     const qn_window *w = &plan->conv.window;
     const bool on_codes = setup->call->arg[QN_CONV_GRAD_WEIGHT_X_SCALE].buffer != NULL;
@@ -181,10 +168,7 @@ static void run_grad_weight(const qn_cpu_job *job) {
         return;
     }
     if (plan->gemm) {
-        const qn_conv_grad_weight_arguments *arg = &job->arg.conv_grad_weight;
-        const qn_cpu_gemm_operands operands = {arg->dw, arg->dy, .b = input, .b_has_codes = scale,
-                                               .row_sums = arg->dbias};
-        qn_cpu_run_large_gemm(job, plan->gemm, operands);
+        qn_cpu_run_paired_gradient(job, plan->gemm);
         return;
     }
     const int threads = plan->teams.slices * plan->members.slices;

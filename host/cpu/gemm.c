@@ -92,7 +92,7 @@ static void run_gemm(const qn_cpu_job *job) {
     gemm_plan *plan = job->plan;
     if (plan->large) {
         const qn_gemm_arguments *arg = &job->arg.gemm;
-        qn_cpu_run_large_gemm(job, plan->large, (qn_cpu_gemm_operands){arg->y, arg->a, arg->bias, .b.x = arg->b});
+        qn_cpu_run_large_gemm(job, plan->large, (qn_cpu_gemm_operands){arg->y, arg->a, arg->b, .bias = arg->bias});
         return;
     }
     qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_slice);

@@ -6,8 +6,6 @@
 #include "cpu/level.h"
 #include "device/describe.h"
 
-enum { QN_CPU_CACHE_LINE = 64 };
-
 typedef struct qn_cpu_flow qn_cpu_flow;
 
 /* A call while it is being prepared. */

@@ -1,5 +1,5 @@
 /* A piece is some rows of a over a stretch of k. It stays in the second-level cache while it meets every panel, and
- * that stretch of one panel stays in the first. */
+ * that stretch of one panel stays in the first. b is packed a band of stretches at a time, which stays in the third. */
 #include "cpu/large_gemm.h"
 
 #include <string.h>
@@ -11,6 +11,7 @@
 enum {
     MOST_ROWS = 4 * QN_CPU_TILE_MULTIPLE,
     MOST_STEPS = 384,
+    BAND_FLOATS = 512 * 1024,
     STRIP_ROWS = 6,
     PANELS_AT_ONCE = 8, /* of b, while it is packed */
     STEPS_AHEAD = 8,
@@ -23,6 +24,7 @@ struct qn_cpu_large_gemm {
     qn_cpu_panels panels;
     qn_cpu_packed b; /* [stretch][panel][step] */
     int rows, steps; /* of a full piece */
+    int band_steps;  /* whole stretches; all of them for a constant b */
     int panel_steps; /* the room for a stretch of a panel */
     int strip_rows;  /* a piece is made of strips, [step][row] */
     int strip_pitch; /* leaves a line between them, so that they fall in different cache sets */
@@ -37,18 +39,19 @@ static int equal_parts(int count, int most, int granule) {
     return QN_MAX(qn_cpu_ceil_div(size, granule) * granule, granule);
 }
 
-static bool is_large(const qn_cpu_level *level, const qn_gemm_params *p) {
-    return p->m >= 2 * QN_CPU_TILE_MULTIPLE && p->n >= 128 && p->k >= 128 && p->n % level->lanes == 0 && p->alpha == 1;
+static bool is_large(const qn_gemm_params *p, int column_multiple) {
+    return p->m >= 2 * QN_CPU_TILE_MULTIPLE && p->n >= 128 && p->n % column_multiple == 0 && p->k >= 128 &&
+           p->alpha == 1;
 }
 
 bool qn_cpu_suits_paired(const qn_cpu_level *level, const qn_gemm_params *shape) {
-    return level->paired && is_large(level, shape) && shape->n % QN_CPU_PAIRED_COLUMNS == 0;
+    return level->paired && is_large(shape, QN_CPU_PAIRED_COLUMNS);
 }
 
 qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup, const qn_gemm_params *shape, int b_slot,
                                  bool paired) {
     *out = NULL;
-    if (!is_large(setup->level, shape)) return QN_OK;
+    if (!paired && !is_large(shape, setup->level->lanes)) return QN_OK;
     qn_cpu_large_gemm *plan = *out = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
     QN_TRY(qn_cpu_cut_panels(&plan->panels, setup, (qn_cpu_groups){.count = 1, .columns = shape->n}));
@@ -66,13 +69,17 @@ qn_status qn_cpu_plan_large_gemm(qn_cpu_large_gemm **out, qn_cpu_setup *setup, c
                                 (double)plan->rows * shape->k);
     plan->piece =
         qn_cpu_reserve(setup, plan->split.slices, sizeof(float) * (plan->rows / plan->strip_rows) * plan->strip_pitch);
-    const size_t stretches = (size_t)qn_cpu_ceil_div(shape->k, plan->steps);
-    return qn_cpu_reserve_packed(&plan->b, setup, b_slot, stretches * plan->panel_steps * shape->n);
+    int stretches = qn_cpu_ceil_div(shape->k, plan->steps);
+    if (!(setup->call->constant_args & QN_ARG_BIT(b_slot)))
+        stretches = equal_parts(stretches, QN_MAX(BAND_FLOATS / plan->steps / shape->n, 1), 1);
+    plan->band_steps = stretches * plan->steps;
+    return qn_cpu_reserve_packed(&plan->b, setup, b_slot, (size_t)stretches * plan->panel_steps * shape->n);
 }
 
 typedef struct launch {
     const qn_cpu_large_gemm *plan;
     qn_cpu_gemm_operands operands;
+    ptrdiff_t band; /* its first step */
 } launch;
 
 typedef struct stretch {
@@ -80,17 +87,18 @@ typedef struct stretch {
     int steps, padded; /* the paired product takes whole groups of steps */
 } stretch;
 
-static stretch stretch_at(const qn_cpu_large_gemm *plan, ptrdiff_t first) {
-    const int steps = (int)QN_MIN(plan->steps, plan->shape.k - first);
+/* Has no steps if it lies past the band. */
+static stretch stretch_at(const launch *l, ptrdiff_t first) {
+    const qn_cpu_large_gemm *plan = l->plan;
+    const int steps = (int)QN_MIN(plan->steps, QN_MIN(l->band + plan->band_steps, plan->shape.k) - first);
     return (stretch){first, steps, plan->paired ? (int)qn_round_up((size_t)steps, QN_CPU_PAIRED_GROUP) : steps};
 }
 
-#define EACH_STRETCH(s, plan)                                                                                          \
-    for (stretch s = stretch_at(plan, 0); (s).steps > 0; (s) = stretch_at(plan, (s).first + (s).steps))
+static stretch stretch_after(const launch *l, stretch s) { return stretch_at(l, s.first + s.steps); }
 
 static float *packed_stretch(const qn_cpu_job *job, const qn_cpu_large_gemm *plan, const qn_cpu_panel *panel,
                              stretch s) {
-    const size_t columns_before = (size_t)(s.first / plan->steps * plan->shape.n + panel->first);
+    const size_t columns_before = (size_t)(s.first % plan->band_steps / plan->steps * plan->shape.n + panel->first);
     return qn_cpu_packed_words(job, &plan->b, columns_before * plan->panel_steps);
 }
 
@@ -98,11 +106,6 @@ static void finish_strip(const qn_cpu_large_gemm *plan, float *strip, stretch s,
     if (!plan->paired) return;
     memset(strip + (ptrdiff_t)s.steps * lines, 0, sizeof *strip * (s.padded - s.steps) * lines);
     plan->paired->balance(strip, s.padded, lines);
-}
-
-/* A processor does not foresee reads that jump from row to row. */
-static void fetch(const void *row, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += QN_CPU_CACHE_LINE) __builtin_prefetch((const char *)row + at);
 }
 
 /* Deals `count` floats out to strips of `lines` each. */
@@ -122,17 +125,16 @@ static void deal(float *strip, ptrdiff_t pitch, const float *from, int count, in
 
 /* Some panels of one width, from a b that is not transposed. */
 static void pack_by_rows(const qn_cpu_job *job, const launch *l, const qn_cpu_panel *panel, int panels, stretch s) {
-    const ptrdiff_t size = l->operands.b_has_codes ? 1 : sizeof(float), stride = l->plan->shape.n * size;
-    const qn_cpu_input *b = &l->operands.b;
-    const char *row = (const char *)b->x + s.first * stride + panel->first * size;
+    const ptrdiff_t n = l->plan->shape.n;
     const int width = panel->width, columns = panels * width;
     float *packed = packed_stretch(job, l->plan, panel, s), values[PANELS_AT_ONCE * 2 * QN_CPU_MAX_LANES];
     for (int k = 0; k < s.steps; k++, packed += width) {
-        const char *from = row + k * stride;
-        if (k + STEPS_AHEAD < s.steps) fetch(from + STEPS_AHEAD * stride, (size_t)(columns * size));
-        if (l->operands.b_has_codes) job->level->dequantize(values, from, QN_CODE_U8, columns, b->scale, b->zero);
-        deal(packed, (ptrdiff_t)width * l->plan->panel_steps, l->operands.b_has_codes ? values : (const float *)from,
-             columns, width);
+        const float *from = l->operands.make_b ? values : l->operands.b + (s.first + k) * n + panel->first;
+        if (l->operands.make_b)
+            l->operands.make_b(job, values, (int)s.first + k, panel->first, columns);
+        else if (k + STEPS_AHEAD < s.steps)
+            qn_cpu_fetch(from + STEPS_AHEAD * n, sizeof *from * columns);
+        deal(packed, (ptrdiff_t)width * l->plan->panel_steps, from, columns, width);
     }
 }
 
@@ -140,15 +142,14 @@ static void pack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
     const launch *l = context;
     const qn_cpu_large_gemm *plan = l->plan;
     const ptrdiff_t k = plan->shape.k;
-    EACH_STRETCH(s, plan) {
+    for (stretch s = stretch_at(l, l->band); s.steps > 0; s = stretch_after(l, s)) {
         for (int i = slice.begin, count = 0; i < slice.end; i += count) {
             const qn_cpu_panel *panel = plan->panels.at + i;
             count = plan->shape.transpose_b ? 1 : QN_MIN(PANELS_AT_ONCE, slice.end - i);
             if (panel[count - 1].width != panel->width) count--;
             if (plan->shape.transpose_b)
                 qn_cpu_transpose(packed_stretch(job, plan, panel, s), panel->width,
-                                 (const float *)l->operands.b.x + panel->first * k + s.first,
-                                 (qn_cpu_matrix){panel->width, s.steps, k});
+                                 l->operands.b + panel->first * k + s.first, (qn_cpu_matrix){panel->width, s.steps, k});
             else
                 pack_by_rows(job, l, panel, count, s);
             for (int j = 0; j < count; j++)
@@ -164,7 +165,7 @@ static void stage_piece(const launch *l, float *piece, ptrdiff_t row, int rows, 
     if (rows % lines) memset(piece + plan->row_at[rows - rows % lines], 0, sizeof *piece * s.steps * lines);
     for (ptrdiff_t step = 0; plan->shape.transpose_a && step < s.steps; step++) {
         const float *from = l->operands.a + (s.first + step) * m + row;
-        if (step + STEPS_AHEAD < s.steps) fetch(from + STEPS_AHEAD * m, sizeof *from * rows);
+        if (step + STEPS_AHEAD < s.steps) qn_cpu_fetch(from + STEPS_AHEAD * m, sizeof *from * rows);
         deal(piece + step * lines, plan->strip_pitch, from, rows, lines);
     }
     for (int i = 0; i < rows; i += lines) {
@@ -236,7 +237,7 @@ static void multiply_slice(const qn_cpu_job *job, const void *context, qn_cpu_sl
         const int rows = (int)QN_MIN(plan->rows, plan->shape.m - row);
         float *y = l->operands.y + row * plan->shape.n;
         count = QN_MIN(plan->panels.count - i % plan->panels.count, slice.end - i);
-        EACH_STRETCH(s, plan) {
+        for (stretch s = stretch_at(l, l->band); s.steps > 0; s = stretch_after(l, s)) {
             stage_piece(l, piece, row, rows, s);
             if (l->operands.row_sums && first == plan->panels.at) add_row_sums(job, l, row, rows, s);
             for (int j = 0; j < count; j++)
@@ -246,10 +247,11 @@ static void multiply_slice(const qn_cpu_job *job, const void *context, qn_cpu_sl
 }
 
 void qn_cpu_run_large_gemm(const qn_cpu_job *job, qn_cpu_large_gemm *plan, qn_cpu_gemm_operands operands) {
-    const launch l = {plan, operands};
-    const double panel_cycles = (double)plan->shape.k * plan->panels.at[0].width;
-    if (!plan->b.ready)
-        qn_cpu_run(job, qn_cpu_divide(job->threads, plan->panels.count, 1, panel_cycles), pack_slice, &l);
+    const double panel_cycles = (double)plan->band_steps * plan->panels.at[0].width;
+    for (launch l = {plan, operands, 0}; l.band < plan->shape.k; l.band += plan->band_steps) {
+        if (!plan->b.ready)
+            qn_cpu_run(job, qn_cpu_divide(job->threads, plan->panels.count, 1, panel_cycles), pack_slice, &l);
+        qn_cpu_run(job, plan->split, multiply_slice, &l);
+    }
     plan->b.ready = plan->b.kept != NULL;
-    qn_cpu_run(job, plan->split, multiply_slice, &l);
 }

@@ -2,16 +2,18 @@
 #ifndef QN_CPU_LARGE_GEMM_H
 #define QN_CPU_LARGE_GEMM_H
 
-#include "cpu/patches.h"
+#include "cpu/kernel.h"
 
 typedef struct qn_cpu_large_gemm qn_cpu_large_gemm;
 
+/* Writes columns [first, first + count) of one row of b. */
+typedef void qn_cpu_make_row(const qn_cpu_job *job, float *values, int row, int first, int count);
+
 typedef struct qn_cpu_gemm_operands {
     float *y;
-    const float *a, *bias;
-    qn_cpu_input b;
-    bool b_has_codes; /* only if it is not transposed */
-    float *row_sums;  /* of a transposed a; may be NULL */
+    const float *a, *b, *bias;
+    qn_cpu_make_row *make_b; /* in place of a b that is not transposed; or NULL */
+    float *row_sums;         /* of a transposed a; may be NULL */
 } qn_cpu_gemm_operands;
 
 /* Whether the level has a paired product that takes this shape. */

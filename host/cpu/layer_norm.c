@@ -1,7 +1,7 @@
 /* layer_norm and its gradient, a row at a time. */
 #include <string.h>
 
-#include "cpu/kernel.h"
+#include "cpu/chain.h"
 
 /* The parameters' gradients are summed in float over this many rows, and from there in double. */
 enum { RUN_ROWS = 32 };
@@ -39,6 +39,7 @@ static qn_status prepare_gradient(qn_cpu_setup *setup) {
     const qn_layer_norm_params *p = &setup->call->params.layer_norm;
     gradient_plan *plan = setup->plan = qn_pool_alloc(setup->pool, 1, sizeof *plan);
     if (!plan) return QN_ERR_NO_MEMORY;
+    setup->can_lead = true;
     plan->split = qn_cpu_divide(setup->threads, p->rows, 1, 2.0 * p->length);
     plan->runs = qn_cpu_reserve(setup, plan->split.slices, 2 * (size_t)p->length * sizeof(float));
     plan->totals = qn_cpu_reserve(setup, plan->split.slices, 2 * (size_t)p->length * sizeof(double));
@@ -66,6 +67,7 @@ static void gradient_slice(const qn_cpu_job *job, const void *context, qn_cpu_sl
                                                                    .moments = {mean[row], inv_std[row]}},
                                             (int)length);
         for (ptrdiff_t i = 0; i < 2 * length; i++) totals[i] += run[i];
+        qn_cpu_follow(job, slice, first * length, (int)(QN_MIN(RUN_ROWS, slice.end - first) * length));
     }
 }
 

@@ -10,6 +10,7 @@
 #include "device/kernels.h"
 
 enum {
+    QN_CPU_CACHE_LINE = 64,
     QN_CPU_MAX_LANES = 16,
     QN_CPU_GROUP = 4 * QN_CPU_MAX_LANES, /* the most elements that a loop over codes handles at once */
     QN_CPU_PANEL_VECTORS = 3,            /* the widest panel */
@@ -30,6 +31,11 @@ typedef struct qn_cpu_product {
 } qn_cpu_product;
 
 typedef void qn_cpu_multiply(const qn_cpu_product *product);
+
+/* Asks for some bytes to be brought into the second-level cache. */
+static inline void qn_cpu_fetch(const void *first, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += QN_CPU_CACHE_LINE) __builtin_prefetch((const char *)first + at, 0, 2);
+}
 
 /* The least and the greatest finite value so far. */
 typedef struct qn_cpu_extremes {

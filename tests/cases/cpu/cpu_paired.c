@@ -36,13 +36,13 @@ static void check_case(qn_case c, int threads) {
     CHECK(paired_calls > 0);
 }
 
-/* Strips, groups of steps and panels are left over, in one piece or several either way. */
+/* Strips, groups of steps and panels are left over, in one piece or several either way. The last has two bands. */
 QN_TEST(CpuPaired, MatchesRef) {
-    static const int sizes[][3] = {{49, 128, 129}, {50, 144, 401}, {195, 128, 128}, {51, 176, 530}};
+    static const int sizes[][3] = {{49, 128, 129}, {50, 144, 401}, {195, 128, 128}, {51, 176, 530}, {48, 1376, 390}};
     for (int i = 0; i < QN_COUNTOF(sizes); i++) {
         const int m = sizes[i][0], n = sizes[i][1], k = sizes[i][2];
         check_case((qn_case){.kernel = QN_KERNEL_GEMM,
-                             .params.gemm = {m, n, k, i & 1, i >> 1, 1},
+                             .params.gemm = {m, n, k, i & 1, i >> 1 & 1, 1},
                              .omitted = QN_ARG_BIT(QN_GEMM_BIAS),
                              .constant_args = i == 0 ? QN_ARG_BIT(QN_GEMM_B) : 0,
                              .fill = {[QN_GEMM_A] = qn_uniform(-1, 1), [QN_GEMM_B] = qn_uniform(-(i % 2), 1)},
@@ -51,18 +51,31 @@ QN_TEST(CpuPaired, MatchesRef) {
     }
 }
 
-QN_TEST(CpuPaired, GivesThePointwiseGradientsFromCodes) {
-    check_case((qn_case){.kernel = QN_KERNEL_CONV_GRAD_WEIGHT,
-                         .params.conv = qn_pointwise_conv(410, 144, 50),
-                         .fill = {[QN_CONV_GRAD_WEIGHT_DY] = qn_uniform(-1, 1),
-                                  [QN_CONV_GRAD_WEIGHT_X] = qn_any_bits(),
-                                  [QN_CONV_GRAD_WEIGHT_X_SCALE] = qn_uniform(0.002, 0.004),
-                                  [QN_CONV_GRAD_WEIGHT_X_ZERO] = qn_uniform(0, 255)},
-                         .magnitude = {[QN_CONV_GRAD_WEIGHT_DW] = sqrt(410), [QN_CONV_GRAD_WEIGHT_DBIAS] = sqrt(410)}},
-               2);
+QN_TEST(CpuPaired, GivesTheGradientsOfConvolutions) {
+    const qn_case_window strided = {
+        3, {17, 14}, .kernel = {3, 2}, .stride = {2, 2}, .dilation = {1, 2}, .pad_before = {1, 2}, .pad_after = {1, 1}};
+    const qn_conv_params shapes[] = {
+        {qn_case_slide(&strided), 72, 130, 1}, {qn_case_slide(&strided), 64, 128, 1}, qn_pointwise_conv(410, 144, 129)};
+    for (int i = 0; i < QN_COUNTOF(shapes); i++) {
+        const qn_window *w = &shapes[i].window;
+        const double magnitude = sqrt(w->batch * w->out_h * w->out_w);
+        const bool on_codes = i % 2 == 0;
+        check_case(
+            (qn_case){.kernel = QN_KERNEL_CONV_GRAD_WEIGHT,
+                      .params.conv = shapes[i],
+                      .omitted = on_codes
+                                     ? 0
+                                     : QN_ARG_BIT(QN_CONV_GRAD_WEIGHT_X_SCALE) | QN_ARG_BIT(QN_CONV_GRAD_WEIGHT_X_ZERO),
+                      .fill = {[QN_CONV_GRAD_WEIGHT_DY] = qn_uniform(-1, 1),
+                               [QN_CONV_GRAD_WEIGHT_X] = on_codes ? qn_any_bits() : qn_uniform(-1, 1),
+                               [QN_CONV_GRAD_WEIGHT_X_SCALE] = qn_uniform(0.002, 0.004),
+                               [QN_CONV_GRAD_WEIGHT_X_ZERO] = qn_uniform(0, 255)},
+                      .magnitude = {[QN_CONV_GRAD_WEIGHT_DW] = magnitude, [QN_CONV_GRAD_WEIGHT_DBIAS] = magnitude}},
+            2);
+    }
 }
 
-enum { TERMS = 300, OUTPUTS = 48, INPUTS = 128 };
+enum { TERMS = 300, OUTPUTS = 128, INPUTS = 128 };
 
 /* [TERMS, lines]: lines of zeros, tiny ones, huge ones, and ones in which a single term stands out. */
 static float *draw_lines(int lines, uint64_t seed) {

@@ -105,6 +105,16 @@ static void reshape_gemm(dice *d, qn_case *c) {
     snprintf(c->name, sizeof c->name, "m %d, n %d, k %d", p->m, p->n, p->k);
 }
 
+static void reshape_stack(dice *d, qn_case *c) {
+    qn_gemm_stack_params *p = &c->params.gemm_stack;
+    p->products = roll(d, 1, 4);
+    p->gemm.m = roll_size(d, 150);
+    p->gemm.n = roll_size(d, 100);
+    p->gemm.k = roll_size(d, 100);
+    c->magnitude[QN_GEMM_Y] = sqrt(p->gemm.k);
+    snprintf(c->name, sizeof c->name, "%d of m %d, n %d, k %d", p->products, p->gemm.m, p->gemm.n, p->gemm.k);
+}
+
 static qn_case_broadcast roll_broadcast(dice *d) {
     qn_case_broadcast shape = {.rank = roll(d, 1, 4)};
     for (int i = 0; i < shape.rank; i++) shape.dim[i] = 1;
@@ -197,6 +207,7 @@ static const struct {
     {QN_KERNEL_DEQUANTIZE, reshape_quantize},
     {QN_KERNEL_BATCH_NORM, reshape_batch_norm},
     {QN_KERNEL_BATCH_NORM_GRAD, reshape_batch_norm},
+    {QN_KERNEL_GEMM_STACK, reshape_stack},
 };
 
 static void release_list(void *list) { qn_cases_release(list); }
