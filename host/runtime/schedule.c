@@ -64,16 +64,17 @@ static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
     return QN_OK;
 }
 
-/* A device may add a residual within the convolution before it, dequantize within the product after, and run calls that
- * stream as one launch. The results of such a run, from the step `first` on, must not take the memory of its inputs. */
+/* A device that records may run calls that stream as one. A GPU may also add a residual within the convolution before
+ * it, and dequantize within the product after. The results of such a run, from the step `first` on, must not take the
+ * memory of its inputs. */
 static bool may_fuse_with_next(const qn_schedule *schedule, size_t first, size_t index) {
     enum { LONGEST_RUN = 32 };
     const qn_step *step = &schedule->lowering.steps[index];
-    if (!schedule->device->has_launcher || index + 1 == schedule->lowering.count) return false;
+    if (!schedule->device->ops->record || index + 1 == schedule->lowering.count) return false;
     const qn_kernel kernel = step[0].call.kernel, next = step[1].call.kernel;
-    return (kernel == QN_KERNEL_QCONV && next == QN_KERNEL_QBINARY) ||
-           (kernel == QN_KERNEL_DEQUANTIZE && next == QN_KERNEL_GEMM_STACK) ||
-           (qn_kernel_streams(kernel) && qn_kernel_streams(next) && index + 1 - first < LONGEST_RUN);
+    if (qn_kernel_streams(kernel) && qn_kernel_streams(next)) return index + 1 - first < LONGEST_RUN;
+    return schedule->device->has_launcher && ((kernel == QN_KERNEL_QCONV && next == QN_KERNEL_QBINARY) ||
+                                              (kernel == QN_KERNEL_DEQUANTIZE && next == QN_KERNEL_GEMM_STACK));
 }
 
 static qn_status place_step(qn_schedule *schedule, size_t index) {
