@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/cli.h"
 
@@ -19,10 +20,13 @@ static void print_remedy(const qn_result *result, const char *path, int i) {
     if (groups > 0) printf(" of %.0f group%s of channels", groups, groups > 1 ? "s" : "");
     if (products > 0) printf(" in %.0f product%s", products, products > 1 ? "s" : "");
     if (added > 0) printf(", with %.0f added multiplication%s", added, added > 1 ? "s" : "");
-    if (samples > 0)
-        printf(": output error %.2f%% without it and %.2f%% with it, on %.0f samples",
-               100 * number_at(result, "%sremedies.%d.error_without", path, i),
-               100 * number_at(result, "%sremedies.%d.error_with", path, i), samples);
+    const double without = number_at(result, "%sremedies.%d.error_without", path, i),
+                 with = number_at(result, "%sremedies.%d.error_with", path, i);
+    if (strcmp(text_at(result, "%sremedies.%d.measure", path, i), "kl_divergence") == 0)
+        printf(": KL divergence %.4f without it and %.4f with it, on %.0f samples", without, with, samples);
+    else if (samples > 0)
+        printf(": output error %.2f%% without it and %.2f%% with it, on %.0f samples", 100 * without, 100 * with,
+               samples);
     putchar('\n');
 }
 

@@ -11,7 +11,10 @@ static qn_status run(invocation *call) {
 void print_evaluation(const qn_result *result, const char *path) {
     const double top1 = number_at(result, "%stop1", path), loss = number_at(result, "%sloss", path);
     const double iou = number_at(result, "%smean_iou", path), r2 = number_at(result, "%sr2", path);
-    if (!isnan(top1))
+    const double perplexity = number_at(result, "%sperplexity", path);
+    if (!isnan(perplexity))
+        printf("loss %.6f  perplexity %.2f", loss, perplexity);
+    else if (!isnan(top1))
         printf("loss %.6f  top-1 %.2f%%  top-5 %.2f%%", loss, 100 * top1, 100 * number_at(result, "%stop5", path));
     else if (!isnan(iou))
         printf("loss %.6f  mean IoU %.2f%%", loss, 100 * iou);
@@ -29,7 +32,7 @@ static void print(const invocation *call) { print_evaluation(call->result, ""); 
 const command eval_command = {
     .name = "eval",
     .usage = "MODEL --data FILE",
-    .summary = "Measure the loss, and top-1 and top-5, mean IoU or R^2",
+    .summary = "Measure the loss, and top-1 and top-5, mean IoU, perplexity or R^2",
     .least_files = 1,
     .most_files = 1,
     .flags = FLAGS_DATA,

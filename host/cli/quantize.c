@@ -14,7 +14,11 @@ static qn_status run(invocation *call) {
 
 static void print_closeness(const qn_result *result) {
     const double agreement = qn_result_number(result, "int8.agreement");
-    printf("       output error %.2f%%", 100 * qn_result_number(result, "int8.output_error"));
+    const double divergence = qn_result_number(result, "int8.kl_divergence");
+    if (divergence >= 0) /* the output error of logits is mostly that of an offset, which decides nothing */
+        printf("       KL divergence %.4f", divergence);
+    else
+        printf("       output error %.2f%%", 100 * qn_result_number(result, "int8.output_error"));
     if (agreement >= 0) printf(", %.2f%% of predictions as in float", 100 * agreement);
     putchar('\n');
 }

@@ -20,6 +20,7 @@ qn_status qn_data_create_view(qn_data **out, const qn_data *origin) {
     view.arrays = (qn_arrays){0};
     view.state = NULL;
     view.folder = NULL;
+    view.lines = NULL;
     view.decoded = NULL;
     view.warning = NULL;
     **out = view;
@@ -33,6 +34,7 @@ void qn_data_destroy(qn_data *data) {
     if (data->ops->release) data->ops->release(data->state);
     qn_arrays_release(&data->arrays);
     qn_array_folder_destroy(data->folder);
+    qn_json_lines_destroy(data->lines);
     qn_tensor_destroy(data->decoded);
     qn_free(data->warning);
     if (data->images != lender->images) qn_images_destroy(data->images);
@@ -53,9 +55,11 @@ void qn_data_set_metric(qn_data *data, qn_metric *metric, void *user) {
 }
 
 qn_status qn_data_require_stored(const qn_data *data, const char *action) {
-    if (!data->ops->is_stream && !data->folder) return QN_OK;
+    if (!data->ops->is_stream && !data->folder && !data->lines) return QN_OK;
     return qn_fail(QN_ERR_INVALID, "cannot %s a %s, since it has no whole arrays", action,
-                   data->folder ? "folder of arrays" : "source of batches");
+                   data->folder  ? "folder of arrays"
+                   : data->lines ? "file of JSON Lines"
+                                 : "source of batches");
 }
 
 qn_status qn_data_require_second_pass(const qn_data *data) {

@@ -3,6 +3,7 @@
 #define QN_IO_DATA_H
 
 #include "io/arrays/array_folder.h"
+#include "io/arrays/json_lines.h"
 #include "io/callback.h"
 #include "io/images/images.h"
 #include "io/images/preprocessing.h"
@@ -15,7 +16,8 @@ struct qn_data {
     qn_callbacks callbacks;
     qn_arrays arrays;           /* of a set of several chunks: those of the first */
     qn_array_folder *folder;    /* files of arrays, which only a view for some model makes into samples */
-    const char **sample_paths;  /* of such a view: the file of each sample */
+    qn_json_lines *lines;       /* likewise */
+    const char **sample_paths;  /* of such a view: the file or the line of each sample */
     qn_extent image_size;       /* in a chunk of images that differ in size: that of its first; else 0 */
     qn_images *images;          /* the unnamed array, if it is image files */
     qn_tensor *decoded;         /* all of those, once qn_data_find was asked for them */
@@ -55,8 +57,8 @@ static inline bool qn_data_has_mask(const qn_data *data) {
 static inline bool qn_data_is_scored_by_labels(const qn_data *data) {
     return qn_data_has_labels(data) && !qn_data_has_callbacks(data);
 }
-/* Fails for a stream or a folder of arrays, which have no whole arrays. `action` is what the message says cannot be
- * done. */
+/* Fails for a stream, a folder of arrays or JSON Lines, which have no whole arrays. `action` is what the message says
+ * cannot be done. */
 qn_status qn_data_require_stored(const qn_data *data, const char *action);
 /* Fails for a stream that cannot start again. */
 qn_status qn_data_require_second_pass(const qn_data *data);

@@ -20,7 +20,7 @@ static qn_status warn(qn_data *data, const char *message) {
 
 static qn_status keep_first(qn_data *data, int64_t limit) {
     qn_samples all;
-    if (data->folder) return QN_OK; /* its samples are not counted until a view is made */
+    if (data->folder || data->lines) return QN_OK; /* its samples are not counted until a view is made */
     QN_TRY(qn_samples_all(&all, data));
     if (data->images) data->images->count = (size_t)QN_MIN(limit, all.count);
     for (size_t i = 0; i < data->arrays.count && limit < all.count; i++)
@@ -28,7 +28,7 @@ static qn_status keep_first(qn_data *data, int64_t limit) {
     return QN_OK;
 }
 
-typedef enum data_kind { ARRAYS, FOLDER, ONE_IMAGE, PERHAPS_A_LIST } data_kind;
+typedef enum data_kind { ARRAYS, FOLDER, ONE_IMAGE, JSON_LINES, PERHAPS_A_LIST } data_kind;
 
 /* A file that cannot be read is left to the reader of arrays, which says why. */
 static data_kind kind_of(const char *path) {
@@ -42,7 +42,8 @@ static data_kind kind_of(const char *path) {
     fclose(file);
     /* A small BMP file starts like data.bin, and the count of a data.bin may look like an image's magic number. */
     if (qn_picture_has_magic(start) && !qn_data_bin_fits(start, (uint64_t)info.st_size)) return ONE_IMAGE;
-    return got == 0 || qn_arrays_recognize(start, (uint64_t)info.st_size) ? ARRAYS : PERHAPS_A_LIST;
+    if (got == 0 || qn_arrays_recognize(start, (uint64_t)info.st_size)) return ARRAYS;
+    return qn_json_lines_recognize(start) ? JSON_LINES : PERHAPS_A_LIST;
 }
 
 /* Folders of the images then only sort them, and are no classes. */
@@ -73,8 +74,9 @@ static qn_status adopt_labels(qn_data *data, const qn_arrays *file, const char *
 static qn_status read_labels(qn_data *data, const char *path, const qn_options *options) {
     const data_kind kind = kind_of(path);
     const bool are_masks = kind == FOLDER || kind == ONE_IMAGE, has_folders = data->images && data->images->class_count;
-    const bool has_own =
-        qn_data_has_labels(data) || (data->folder && qn_arrays_entry(&data->folder->file->arrays, QN_LABELS));
+    const bool has_own = qn_data_has_labels(data) ||
+                         (data->folder && qn_arrays_entry(&data->folder->file->arrays, QN_LABELS)) ||
+                         (data->lines && qn_json_lines_have(data->lines, QN_LABELS));
     qn_arrays file = {0};
     if (has_own && !(are_masks && has_folders))
         return qn_fail(QN_ERR_INVALID, "%s: it has labels of its own, so those of %s cannot apply", data->source, path);
@@ -128,7 +130,10 @@ static qn_status read_data(qn_data *data, const char *path, const qn_options *op
     data->source = qn_copy_text(path);
     if (!data->source) return QN_ERR_NO_MEMORY;
     const data_kind kind = kind_of(path);
-    const qn_status status = kind == ARRAYS ? read_arrays(data, options) : read_images(data, kind, options);
+    const qn_status status = kind == ARRAYS ? read_arrays(data, options)
+                             : kind == JSON_LINES
+                                 ? qn_json_lines_open(&data->lines, path, qn_option_int_or(options, "limit", INT64_MAX))
+                                 : read_images(data, kind, options);
     if (status != QN_OK) return kind == ARRAYS ? status : qn_fail_in(status, "%s", path);
     const char *labels = qn_option_text(options, "labels");
     if (labels) {

@@ -11,8 +11,10 @@ typedef struct grouping {
     bool *starts_chunk;
     const qn_array_folder *folder; /* may be NULL */
     const char **names;            /* of the folder's arrays */
-    qn_arrays whole;               /* the other arrays, in the order that the user gave */
-    qn_data *part;                 /* the latest chunk */
+    const qn_json_lines *lines;    /* may be NULL */
+    const char *mask;
+    qn_arrays whole; /* the other arrays, in the order that the user gave */
+    qn_data *part;   /* the latest chunk */
     int64_t first, end;
 } grouping;
 
@@ -35,7 +37,7 @@ static bool has_same_shape(const qn_sample_place *a, const qn_sample_place *b) {
         const qn_array_layout x = layout_of_samples(a, i, 1), y = layout_of_samples(b, i, 1);
         if (x.type != y.type || !qn_shape_equal(&x.shape, &y.shape)) return false;
     }
-    return qn_extent_equal(a->fitted, b->fitted);
+    return qn_extent_equal(a->fitted, b->fitted) && a->tokens == b->tokens;
 }
 
 /* Each sample goes after the last one before it that has its shape. */
@@ -80,6 +82,8 @@ static qn_status fill_chunk(qn_data *part, const grouping *g, int64_t first, int
     part->image_size = g->place[first].stored;
     for (size_t i = 0; i < g->whole.count; i++)
         QN_TRY(qn_arrays_add_rows(&part->arrays, &g->whole.item[i], 0, rows, end - first));
+    if (g->lines)
+        return qn_json_lines_add_rows(&part->arrays, g->lines, rows, end - first, g->place[first].tokens, g->mask);
     return add_all_from_files(&part->arrays, g, first, end);
 }
 
@@ -126,9 +130,10 @@ static const qn_source_ops grouped_source = {
 
 /* Gives the view its own list of the samples' files, in their new order. */
 static qn_status list_files(qn_data *view, const grouping *g) {
-    if (g->folder) {
+    if (g->folder || g->lines) {
         view->sample_paths = qn_alloc((size_t)g->count, sizeof *view->sample_paths);
-        for (int64_t i = 0; view->sample_paths && i < g->count; i++) view->sample_paths[i] = g->place[i].file->path;
+        for (int64_t i = 0; view->sample_paths && i < g->count; i++)
+            view->sample_paths[i] = g->lines ? g->lines->line[g->place[i].row].name : g->place[i].file->path;
         return view->sample_paths ? QN_OK : QN_ERR_NO_MEMORY;
     }
     const qn_images *given = view->images;
@@ -161,8 +166,12 @@ static qn_status stay_one_chunk(qn_data *view, const grouping *g) {
 }
 
 qn_status qn_data_group(qn_data *view, qn_sample_places *places, const char *const *names, bool keeps_order) {
-    grouping initial = {.place = places->item, .count = (int64_t)places->count, .folder = view->origin->folder};
-    bool varies = false;
+    grouping initial = {.place = places->item,
+                        .count = (int64_t)places->count,
+                        .folder = view->origin->folder,
+                        .lines = view->origin->lines,
+                        .mask = places->mask};
+    bool varies = initial.lines != NULL; /* a chunk of lines is in memory, and so must stay small */
     for (int64_t i = 1; i < initial.count; i++) varies |= !has_same_shape(initial.place, &initial.place[i]);
     if (!varies) {
         initial.names = (const char **)names;

@@ -6,12 +6,13 @@
 #include "io/grouped_source.h"
 #include "passes/passes.h"
 #include "passes/tail/tail.h"
+#include "passes/tokens/ports.h"
 #include "session/array_names.h"
 #include "session/binding.h"
 #include "session/feed.h"
 #include "session/shape_fit.h"
 
-enum { MOST_SAMPLES_OF_FOLDER = 1 << 24 };
+enum { MOST_SAMPLES_OF_FOLDER = 1 << 24, SHORTEST_PADDED_LINE = 8 };
 
 typedef struct arrangement {
     qn_data *view;
@@ -125,6 +126,30 @@ static qn_status place_files(arrangement *a, const qn_array_folder *folder) {
     return cut_labels(a, a->places.count == limit);
 }
 
+/* Each length needs a plan of its own, so lines are padded to powers of two, but not beyond the longest. */
+static int64_t padded_length(int64_t tokens, int64_t most) {
+    int64_t length = SHORTEST_PADDED_LINE;
+    while (length < tokens) length *= 2;
+    return QN_MIN(length, most);
+}
+
+/* Only an attention mask can hide padding from the model. A job that keeps the order shows each sample's outputs. */
+static qn_status place_lines(arrangement *a, const qn_json_lines *lines, bool keeps_order) {
+    const qn_port *mask = qn_token_input(a->model, QN_ATTENTION_MASK);
+    const qn_port *ids = reader_of(a->model, lines->column[lines->ids].name);
+    const int64_t fixed = ids && ids->has_shape && ids->shape.rank == 2 ? ids->shape.dim[1] : -1;
+    a->places.mask = mask ? mask->value->name : NULL;
+    for (const qn_json_line *line = lines->line; line < lines->line + lines->count; line++) {
+        if (fixed >= 0 && (line->tokens > fixed || (line->tokens < fixed && !mask)))
+            return qn_fail(QN_ERR_INVALID, "%s: %s has %" PRId64 " tokens, but the model takes %" PRId64 "%s",
+                           qn_data_name(a->view), line->name, line->tokens, fixed,
+                           line->tokens < fixed ? ", and has no attention mask that would hide padding" : "");
+        const int64_t own = mask && !keeps_order ? padded_length(line->tokens, lines->most_tokens) : line->tokens;
+        QN_TRY(add_place(a, (qn_sample_place){.tokens = fixed >= 0 ? fixed : own}));
+    }
+    return cut_labels(a, (int64_t)lines->count == a->view->limit);
+}
+
 static qn_status place_image(arrangement *a, const qn_port *input, const char *path) {
     qn_sample_place place = {0};
     qn_recipe recipe;
@@ -209,6 +234,7 @@ static qn_status arrange(arrangement *a, const qn_data *data, bool keeps_order) 
     find_shared_arrays(a->view, a->model);
     QN_TRY(find_one_image(a->view, a->model));
     if (data->folder) QN_TRY(place_files(a, data->folder));
+    if (data->lines) QN_TRY(place_lines(a, data->lines, keeps_order));
     if (data->images) QN_TRY(place_images(a));
     return a->places.count ? qn_data_group(a->view, &a->places, a->names, keeps_order) : QN_OK;
 }

@@ -24,7 +24,26 @@ bool qn_input_takes_images(const qn_data *data, const qn_graph *graph, const qn_
     return without_array == 1 && lacks_array(data, input);
 }
 
+/* The first array for an input with that role, or NULL. */
+static const qn_named_array *array_in_role(const qn_data *data, const qn_graph *graph, qn_token_role role) {
+    for (const qn_port *input = graph->inputs.port; input < graph->inputs.port + graph->inputs.count; input++)
+        if (qn_token_role_of(input) == role && !lacks_array(data, input))
+            return qn_arrays_entry(&data->arrays, input->value->name);
+    return NULL;
+}
+
+qn_token_role qn_implied_role(const qn_data *data, const qn_graph *graph, const qn_port *input) {
+    const qn_token_role role = lacks_array(data, input) ? qn_token_role_of(input) : QN_OTHER_INPUT;
+    if (role != QN_CACHE && role != QN_POSITIONS) return QN_OTHER_INPUT;
+    const qn_named_array *ids = array_in_role(data, graph, QN_TOKEN_IDS);
+    return ids && qn_array_shape(ids)->rank > 0 && !array_in_role(data, graph, QN_CACHE) ? role : QN_OTHER_INPUT;
+}
+
 const qn_named_array *qn_array_for_input(const qn_data *data, const qn_graph *graph, const qn_port *input) {
+    if (qn_implied_role(data, graph, input) != QN_OTHER_INPUT) {
+        const qn_named_array *mask = array_in_role(data, graph, QN_ATTENTION_MASK);
+        return mask ? mask : array_in_role(data, graph, QN_TOKEN_IDS);
+    }
     if (!lacks_array(data, input)) return qn_arrays_entry(&data->arrays, input->value->name);
     const qn_named_array *only = NULL;
     size_t arrays = data->images != NULL;

@@ -4,11 +4,16 @@
 
 #include "graph/graph.h"
 #include "io/data.h"
+#include "passes/tokens/ports.h"
 
 /* Image files go to the one input that has no array. */
 bool qn_input_takes_images(const qn_data *data, const qn_graph *graph, const qn_port *input);
+/* The role of an input that has no array and follows from the ids, as it does at the start of a text: a cache is empty,
+ * and positions count the real tokens. QN_OTHER_INPUT for any other. */
+qn_token_role qn_implied_role(const qn_data *data, const qn_graph *graph, const qn_port *input);
 /* The array of the input's name or, labels aside, the only array for the only input. Beside the arrays that a
- * caller's loss or metric reads, that is the unnamed one. NULL if there is none. */
+ * caller's loss or metric reads, that is the unnamed one. For an implied input it is the attention mask, or else the
+ * ids. NULL if there is none. */
 const qn_named_array *qn_array_for_input(const qn_data *data, const qn_graph *graph, const qn_port *input);
 /* Whether the preprocessing options, if any were given, are meant for this input's array. Of several arrays they are
  * meant for those most like photographs, so that a mask or a table beside an image is left alone. */

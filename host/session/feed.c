@@ -1,6 +1,7 @@
 #include "session/feed.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "session/binding.h"
 #include "session/shape_fit.h"
@@ -87,6 +88,17 @@ static qn_status match_array(qn_shape *given, qn_feed *feed, const qn_port *port
     return QN_OK;
 }
 
+/* `given` is the shape of the array that implies the input, and becomes that of the samples. */
+static qn_status match_implied(qn_shape *given, qn_feed *feed, const qn_port *port, const qn_graph *graph) {
+    const qn_port *mask = qn_token_input(graph, QN_ATTENTION_MASK);
+    feed->follows_mask = mask && strcmp(feed->source->name, mask->value->name) == 0;
+    if (feed->implied != QN_CACHE) return QN_OK;
+    const int64_t samples = given->dim[0];
+    *given = port->shape;
+    for (int d = 0; d < given->rank; d++) given->dim[d] = d == 0 ? samples : QN_MAX(given->dim[d], 0);
+    return QN_OK;
+}
+
 /* Sets the feed's kind and the port's example. */
 static bool fit_to_port(qn_feed *feed, qn_port *port, const qn_shape *given) {
     const bool serves_all = feed->source && qn_array_serves_all(feed->source);
@@ -110,11 +122,12 @@ static bool fit_to_port(qn_feed *feed, qn_port *port, const qn_shape *given) {
 qn_status qn_feed_match(qn_feed *feed, qn_port *port, const qn_graph *graph, const qn_data *data) {
     const char *name = port->value->name;
     const bool takes_images = qn_input_takes_images(data, graph, port);
-    *feed = (qn_feed){.input = port->value, .data = data};
+    *feed = (qn_feed){.input = port->value, .data = data, .implied = qn_implied_role(data, graph, port)};
     feed->source = takes_images ? NULL : qn_array_for_input(data, graph, port);
     if (!takes_images && !feed->source) return qn_fail_without_array(data, graph, port);
     qn_shape given = feed->source ? *qn_array_shape(feed->source) : (qn_shape){0};
-    const qn_status status = feed->source ? match_array(&given, feed, port, graph) : match_images(&given, feed, port);
+    const qn_status status = feed->source ? (feed->implied ? match_implied : match_array)(&given, feed, port, graph)
+                                          : match_images(&given, feed, port);
     if (status != QN_OK) return qn_fail_in(status, "%s: the model's input '%s'", qn_data_name(data), name);
     feed->sample_elements = qn_shape_span(&given, 1, given.rank);
     if (!fit_to_port(feed, port, &given))

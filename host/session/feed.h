@@ -6,6 +6,7 @@
 #include "io/images/loader.h"
 #include "io/images/pixel_array.h"
 #include "io/samples.h"
+#include "passes/tokens/ports.h"
 
 typedef enum qn_feed_kind {
     QN_FEEDS_BATCH,  /* the input's first axis is the batch */
@@ -22,6 +23,8 @@ typedef struct qn_feed {
     int64_t sample_elements;      /* as the input gets them */
     bool is_pixels;               /* the array is preprocessed, as `pixels` says */
     bool is_one_hot;              /* the input gets the place of each row's 1 */
+    qn_token_role implied;        /* see qn_implied_role */
+    bool follows_mask;            /* the array that implies it is an attention mask */
     qn_pixel_array pixels;
     qn_recipe recipe; /* for images */
     qn_loader *loader;

@@ -33,9 +33,18 @@ static int64_t row_length(const qn_feed *feed) {
     return qn_shape_span(shape, 1, shape->rank);
 }
 
+/* Padding takes the position of the real token before it. An empty cache has no elements. */
+static qn_status convert_implied(void *to, const qn_feed *feed, const void *stored) {
+    for (int64_t i = 0, real = 0; i < feed->sample_elements; i++) {
+        real += !feed->follows_mask || qn_element_get(qn_array_type(feed->source), stored, i) != 0;
+        QN_TRY(qn_element_set(feed->input->type, to, i, (double)QN_MAX(real - 1, 0)));
+    }
+    return QN_OK;
+}
+
 static bool keeps_row(const qn_feed *feed, bool gives_bytes) {
     if (gives_bytes) return !feed->pixels.is_refitted;
-    return !feed->is_pixels && !feed->is_one_hot && feed->input->type == qn_array_type(feed->source);
+    return !feed->is_pixels && !feed->is_one_hot && !feed->implied && feed->input->type == qn_array_type(feed->source);
 }
 
 static qn_status convert(void *to, const qn_feed *feed, const void *stored, bool gives_bytes) {
@@ -47,6 +56,7 @@ static qn_status convert(void *to, const qn_feed *feed, const void *stored, bool
     }
     if (gives_bytes) return qn_pixel_array_refit(to, &feed->pixels, stored);
     if (feed->is_pixels) return qn_pixel_array_convert(to, &feed->pixels, stored);
+    if (feed->implied) return convert_implied(to, feed, stored);
     if (feed->is_one_hot) return convert_one_hot(to, feed, stored, count);
     if (type != QN_F32) return qn_elements_convert(type, to, stored_type, stored, count);
     for (int64_t i = 0; i < count; i++) ((float *)to)[i] = (float)qn_element_get(stored_type, stored, i);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "session/outputs.h"
+#include "session/token_labels.h"
 
 /* The first rows decide, up to about this many values. Each row is checked again when it is used. */
 enum { MOST_VALUES_SEEN = 1 << 20 };
@@ -111,6 +112,7 @@ static qn_status choose(const qn_loss_def **loss, const choice *c) {
     if (*loss && !(*loss)->emit_ranks && !c->labels)
         return qn_fail(QN_ERR_INVALID, "masks hold classes, so the loss %s cannot apply", name);
     if (!*loss || (*loss)->emit_ranks) QN_TRY(find_form(&are_targets, c));
+    QN_TRY(qn_read_token_labels(c->form, c->program, c->options));
     if (!c->form->is_per_pixel && qn_option_given(c->options, "ignore-label"))
         return qn_fail(QN_ERR_INVALID, "the labels are not classes of pixels, so ignore-label cannot apply");
     if ((c->form->is_per_pixel || are_targets) && !qn_type_is_float(output->type))

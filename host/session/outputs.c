@@ -33,6 +33,7 @@ qn_status qn_read_outputs(float *outputs, const qn_program *program) {
 
 int64_t qn_classes_of(const qn_program *program) {
     const qn_value *first = program->graph->outputs.port[0].value;
+    if (program->scores_tokens) return first->shape.dim[first->shape.rank - 1];
     if (first->shape.rank == 1 && qn_type_is_float(first->type) && qn_lacks_batch_axis(program, &first->shape))
         return first->shape.dim[0];
     return qn_holds_scores(first) ? first->shape.dim[1] : 0;

@@ -15,7 +15,7 @@ static inline bool qn_holds_scores(const qn_value *value) {
     return qn_type_is_float(value->type) && shape->rank >= 2 && shape->dim[1] > 1 &&
            qn_shape_span(shape, 2, shape->rank) == 1;
 }
-/* 0 unless the first output holds scores. */
+/* 0 unless the first output holds scores, for each sample or for each token. */
 int64_t qn_classes_of(const qn_program *program);
 /* The elements of all outputs of a batch. */
 size_t qn_output_count(const qn_program *program);

@@ -128,8 +128,21 @@ static double one_hot_class(const qn_program *program, const stored_labels *from
     return found;
 }
 
+/* Which of its sample's labels a token's scores are for, or PADDING. `token` counts through the batch. */
+static int64_t label_of_token(const qn_program *program, int64_t token, int64_t own) {
+    const qn_label_form *form = &program->loss.form;
+    const qn_value *output = program->graph->outputs.port[0].value;
+    const int64_t each = form->class_axis == QN_NO_CLASS_AXIS ? 1 : form->classes, shift = form->is_shifted;
+    if (own == PADDING || (form->class_axis != QN_NO_CLASS_AXIS && form->class_axis != form->rank - 1)) return own;
+    const bool counts = token % program->pixel_labels.pixels + shift < program->pixel_labels.pixels &&
+                        !qn_is_padding(&program->padding, output, token * each) &&
+                        !qn_is_padding(&program->padding, output, (token + shift) * each);
+    return counts ? own + shift : PADDING;
+}
+
 static qn_status set_label(const qn_program *program, int64_t to, const stored_labels *from, int64_t pixel) {
     const qn_label_form *form = &program->loss.form;
+    if (form->is_shifted || program->padding.has_any) pixel = label_of_token(program, to, pixel);
     double label = pixel == PADDING   ? PADDING
                    : form->is_one_hot ? one_hot_class(program, from, pixel)
                                       : qn_element_get(from->type, from->values, pixel);
@@ -140,7 +153,7 @@ static qn_status set_label(const qn_program *program, int64_t to, const stored_l
     if (counts && !(label < (double)form->classes && label == floor(label)))
         return qn_fail(QN_ERR_INVALID,
                        "it has label %g, but the model has classes 0 to %" PRId64
-                       "; set ignore-label if such pixels are not to count",
+                       "; set ignore-label if such labels are not to count",
                        label, form->classes - 1);
     float weight = counts;
     if (counts && from->weights) {

@@ -25,6 +25,7 @@ qn_status qn_program_begin(qn_program *program, const qn_graph *model, const qn_
     program->declared_batch = qn_declared_batch(program->graph, program->feeds);
     program->whole_batch = program->batch;
     program->output_shape = *output_shape_of(program->graph);
+    program->scores_tokens = qn_scores_tokens(program->graph);
     return QN_OK;
 }
 
@@ -219,6 +220,7 @@ void qn_program_release(qn_program *program) {
     qn_graph_destroy(program->model);
     qn_graph_destroy(program->uncompiled);
     for (size_t i = 0; program->feeds && i < program->feed_count; i++) qn_feed_close(&program->feeds[i]);
+    qn_padding_release(&program->padding);
     qn_pixel_labels_release(&program->pixel_labels);
     qn_free(program->feeds);
     qn_free(program->rows);
@@ -273,6 +275,7 @@ qn_status qn_program_load(qn_program *program) {
     if (program->model) QN_TRY(prepare_uploads(program));
     const int64_t *rows = program->batch == QN_WHOLE_ARRAYS ? NULL : program->rows;
     for (size_t i = 0; i < program->feed_count; i++) QN_TRY(qn_batch_upload_run(&program->uploads[i], rows));
+    QN_TRY(qn_padding_load(program));
     return program->loss.form.is_per_pixel ? upload_pixel_labels(program) : QN_OK;
 }
 

@@ -10,6 +10,7 @@
 #include "passes/train/objective.h"
 #include "session/batch_upload.h"
 #include "session/fit.h"
+#include "session/padding.h"
 #include "session/pixel_labels.h"
 #include "session/plan_cache.h"
 
@@ -26,7 +27,9 @@ typedef struct qn_program {
     qn_feed *feeds;            /* for the model's inputs, then for the labels and the mask */
     qn_batch_upload *uploads;  /* one for each feed */
     size_t feed_count, upload_count;
-    qn_shape output_shape;        /* of the model's first output, for the first batch */
+    qn_shape output_shape; /* of the model's first output, for the first batch */
+    bool scores_tokens;    /* see qn_scores_tokens */
+    qn_padding padding;
     qn_loss_values loss;          /* zeroed if it has none */
     const qn_value *label_ranks;  /* what the loss's emit_ranks gave, if that was asked for */
     qn_pixel_labels pixel_labels; /* in place of feeds, for a loss on pixels */

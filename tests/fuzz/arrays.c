@@ -1,10 +1,11 @@
 /* IDX, .npy, .npz, safetensors and data.bin. Each file is read into memory and also row by row, and the two must agree.
- * It is also read as labels in text. */
+ * It is also read as labels in text, and as JSON Lines. */
 #include "io/arrays/arrays.h"
 
 #include <string.h>
 
 #include "fuzz.h"
+#include "io/arrays/json_lines.h"
 
 enum { MOST_BYTES_IN_MEMORY = 1 << 20, MOST_ROWS = 8 };
 
@@ -20,11 +21,24 @@ static void compare_rows(const qn_named_array *held, const qn_named_array *strea
     }
 }
 
+static void read_lines(const char *path, int64_t limit) {
+    qn_json_lines *lines = NULL;
+    qn_arrays last = {0};
+    const qn_status status = qn_json_lines_open(&lines, path, limit);
+    if (is_accepted(status == QN_OK ? QN_OK : qn_fail_in(status, "%s", path), path))
+        is_accepted(
+            qn_json_lines_add_rows(&last, lines, &(int64_t){(int64_t)lines->count - 1}, 1, lines->most_tokens, "mask"),
+            path);
+    qn_arrays_release(&last);
+    qn_json_lines_destroy(lines);
+}
+
 void fuzz_arrays(const char *path, uint32_t choice) {
     const int64_t limit = choose(&choice, 2) ? 1 + choose(&choice, MOST_ROWS) : INT64_MAX;
     qn_arrays held, streamed, text = {0};
     is_accepted(qn_arrays_read_text(&text, path), path);
     qn_arrays_release(&text);
+    read_lines(path, limit);
     const bool is_whole =
         is_accepted(qn_arrays_open(&held, NULL, path, (qn_array_budget){MOST_BYTES_IN_MEMORY, INT64_MAX}), path);
     if (!is_accepted(qn_arrays_open(&streamed, NULL, path, (qn_array_budget){0, limit}), path) && is_whole)

@@ -16,6 +16,8 @@ static const struct {
     {"top5", "Top-5", "%", " points", 100, 2},
     {"mean_iou", "Mean IoU", "%", " points", 100, 2},
     {"r2", "R&sup2;", "%", " points", 100, 2},
+    {"perplexity", "Perplexity", "", "", 1, 2},
+    {"kl_divergence", "KL divergence", "", "", 1, 4},
     {"loss", "Loss", "", "", 1, 4},
     {"metric", "The caller's metric", "", "", 1, 4},
 };

@@ -26,6 +26,7 @@ static void describe_gate(qn_page *page, const json_t *gate) {
     const char *measure = qn_text_in(gate, "measure");
     const double drop = qn_number_in(gate, "drop"), limit = qn_number_in(gate, "max_drop");
     const json_t *interval = json_object_get(gate, "interval");
+    const bool is_rise = measure && strcmp(measure, "perplexity") == 0;
     if (qn_text_in(gate, "cause")) {
         qn_page_text(page, "It cannot be judged: ", qn_text_in(gate, "cause"), ".");
         return;
@@ -39,6 +40,12 @@ static void describe_gate(qn_page *page, const json_t *gate) {
     else if (measure && strcmp(measure, "agreement") == 0)
         qn_page_add(page, "%s of predictions differ from float, and %s may.", qn_figure_percent(drop).text,
                     qn_figure_percent(limit).text);
+    else if (measure && strcmp(measure, "kl_divergence") == 0)
+        qn_page_add(page, "The KL divergence from float is %s, and may be %s.", qn_figure_fixed(drop, 4, "").text,
+                    qn_figure_fixed(limit, 4, "").text);
+    else if (is_rise)
+        qn_page_add(page, "Perplexity %s by %s, and may rise by %s.", drop < 0 ? "fell" : "rose",
+                    qn_figure_percent(fabs(drop)).text, qn_figure_percent(limit).text);
     else if (measure && strcmp(measure, "metric") == 0)
         qn_page_add(page, "The caller's metric %s by %s, and may fall by %s.", drop < 0 ? "rose" : "fell",
                     qn_figure_fixed(fabs(drop), 4, "").text, qn_figure_fixed(limit, 4, "").text);
@@ -47,7 +54,7 @@ static void describe_gate(qn_page *page, const json_t *gate) {
                     drop < 0 ? "rose" : "fell", qn_figure_fixed(100 * fabs(drop), 2, "").text,
                     qn_figure_fixed(100 * limit, 2, "").text);
     if (json_is_array(interval))
-        qn_page_add(page, " The fall's 95%% interval is %s to %s points.",
+        qn_page_add(page, " The %s's 95%% interval is %s to %s points.", is_rise ? "rise" : "fall",
                     qn_figure_fixed(100 * json_number_value(json_array_get(interval, 0)), 2, "").text,
                     qn_figure_fixed(100 * json_number_value(json_array_get(interval, 1)), 2, "").text);
 }

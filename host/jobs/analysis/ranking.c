@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "jobs/analysis/analysis.h"
+#include "jobs/gate.h"
 
 #define MULTIPLY_BUDGET 2e11
 
@@ -40,7 +41,7 @@ qn_status qn_try_variant(qn_score *out, qn_reference *reference, const qn_owners
 static qn_status try_alone(const qn_owners *o, qn_reference *reference, qn_layer_span layers) {
     qn_score alone;
     QN_TRY(qn_try_variant(&alone, reference, o, QN_ONLY_LAYERS, layers));
-    for (int i = layers.first; i < layers.end; i++) o->layer[i].error_alone = alone.of[QN_METRIC_OUTPUT_ERROR].value;
+    for (int i = layers.first; i < layers.end; i++) o->layer[i].error_alone = qn_distance_of(&alone);
     return QN_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "jobs/calibrate/statistics.h"
 #include "passes/layer.h"
 #include "passes/quantize/quantize_parameters.h"
+#include "passes/tokens/weights.h"
 #include "quant/stage.h"
 
 static void give_a_bias(const qn_block *block) {
@@ -13,7 +14,7 @@ static qn_value *emit_mean_error(const qn_twins *twins) {
     static const int64_t spatial[] = {2, 3, 4}, rows[] = {1};
     const qn_cursor at = twins->after;
     const qn_shape *shape = &twins->exact->shape;
-    qn_value *error = QN_EMIT(at, sub, twins->quantized, twins->exact);
+    qn_value *error = qn_emit_for_mean_of_tokens(at, QN_EMIT(at, sub, twins->quantized, twins->exact));
     if (twins->layer->op == &qn_op_conv) return qn_emit_reduce(at, &qn_op_reduce_mean, error, spatial, shape->rank - 2);
     const qn_shape by_sample = {3, {qn_sample_parts(twins->exact, twins->batch), -1, shape->dim[1]}};
     return qn_emit_reduce(at, &qn_op_reduce_mean, qn_emit_reshape(at, error, by_sample), rows, 1);

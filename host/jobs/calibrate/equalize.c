@@ -6,6 +6,7 @@
 #include "ops/math.h"
 #include "passes/equalize/equalize.h"
 #include "passes/quantize/quantizers.h"
+#include "passes/tokens/weights.h"
 #include "quant/stage.h"
 
 enum { DEPTH, HEIGHT, MEAN, MEAN_SQUARE, MEASURES };
@@ -43,8 +44,10 @@ static void emit_measures(probe *p, const qn_traced_tensor *tensor, const qn_pro
     int count = 0;
     for (int d = 1; d < map.rank; d++)
         if (map.dim[d] == 1) axes[count++] = d;
-    qn_value *const terms[MEASURES] = {has_signs ? emit_part(at, x, "max") : NULL,
-                                       has_signs ? emit_part(at, x, "min") : x, x, QN_EMIT(at, mul, x, x)};
+    qn_value *real = qn_emit_zero_padding(at, x), *weighted = qn_emit_for_mean_of_tokens(at, x);
+    qn_value *const terms[MEASURES] = {has_signs ? emit_part(at, real, "max") : NULL,
+                                       has_signs ? emit_part(at, real, "min") : real, weighted,
+                                       QN_EMIT(at, mul, weighted, x)};
     for (int i = 0; i < MEASURES; i++) {
         if (!terms[i]) continue;
         const qn_op *op = i < MEAN ? &qn_op_reduce_abs_max : &qn_op_reduce_mean;

@@ -137,6 +137,7 @@ static qn_status try_out(bool *helps, attempt *a, const qn_job *judging, const q
     QN_TRY(qn_run_trial(&trial, judging, contenders[0], contenders[1]));
     *helps = trial.with < trial.without;
     QN_TRY(qn_json_set(a->found, "samples", json_integer(judging->samples.count)));
+    QN_TRY(qn_json_set(a->found, "measure", json_string(trial.measure)));
     QN_TRY(qn_json_set(a->found, "error_without", qn_json_real(trial.without)));
     return qn_json_set(a->found, "error_with", qn_json_real(trial.with));
 }

@@ -4,6 +4,7 @@
 
 #include "ops/branches.h"
 #include "passes/quantize/quantizers.h"
+#include "passes/tokens/weights.h"
 
 /* Also lists the activations, the first time. */
 static qn_status read_ranges(qn_activations *out, const qn_graph *model) {
@@ -22,8 +23,22 @@ static qn_status read_ranges(qn_activations *out, const qn_graph *model) {
     return QN_OK;
 }
 
+/* Decoders join their cache to the new keys and values before they read it, so that one range serves both. */
+static qn_status check_empty_cache(const qn_program *program) {
+    bool is_implied = false;
+    for (size_t i = 0; i < program->feed_count; i++) is_implied |= program->feeds[i].implied == QN_CACHE;
+    QN_EACH_NODE (node, program->graph)
+        if (is_implied && qn_has_own_range(node) && qn_shape_count(&node->out[0]->shape) == 0)
+            return qn_fail(
+                QN_ERR_INVALID,
+                "%s: '%s' is empty while the cache is, and so would get no range; give the cache's arrays too",
+                qn_data_name(program->samples.data), node->out[0]->name);
+    return QN_OK;
+}
+
 static qn_status run_for_ranges(qn_program *program, const qn_job *job, qn_graph *model, qn_observers which) {
     QN_TRY(qn_job_begin_folded(program, job, model));
+    QN_TRY(check_empty_cache(program));
     QN_TRY(qn_graph_blame(model, qn_observe_ranges(program->graph, which)));
     QN_TRY(qn_program_plan(program, job->context->device, (qn_compile_config){0}));
     QN_TRY(qn_job_each_batch(program, job, "calibrating", NULL, NULL));
@@ -99,14 +114,14 @@ static counter emit_counter(const counting *c, const qn_activation *activation, 
     const qn_cursor after = {graph, x->producer->next, x->name};
     const float ends[] = {activation->seen.range.low, activation->seen.range.high};
     const int parts = qn_sample_parts(x, c->program.batch);
-    qn_value *counts = QN_EMIT(after, histogram, x,
+    qn_value *counts = QN_EMIT(after, histogram, qn_emit_void_padding(after, x),
                                qn_graph_add_array(graph, x->name, ".seen", QN_F32, (qn_shape){1, {2}}, ends), used);
     qn_set_int(counts->producer, "samples", parts);
     const qn_branch *branch = qn_branch_of(&c->branches, activation->is_never_taken ? NULL : x);
     counter made = {.parts = parts, .is_in_branch = branch->owner != NULL};
     made.counts = keep_if_taken(graph, branch, counts, QN_I32, (qn_shape){1, {QN_HISTOGRAM_BINS}});
     if (!c->with_peaks) return made;
-    qn_value *peaks = QN_EMIT(after, abs_max, x);
+    qn_value *peaks = QN_EMIT(after, abs_max, qn_emit_zero_padding(after, x));
     if (parts > 1) qn_set_int(peaks->producer, "axis", 0);
     made.peaks =
         keep_if_taken(graph, branch, peaks, QN_F32, parts > 1 ? (qn_shape){1, {x->shape.dim[0]}} : (qn_shape){1, {1}});

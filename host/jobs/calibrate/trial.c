@@ -11,7 +11,7 @@ typedef struct contender {
     qn_program program;
     float *outputs;
     size_t capacity;
-    double *sums; /* of the output error */
+    double *sums; /* of the metric */
 } contender;
 
 static qn_status begin(contender *c, const qn_job *job, const qn_graph *model, int batch, bool in_float) {
@@ -32,13 +32,20 @@ static qn_status run_batch(contender *c, int64_t first, int *samples) {
 static qn_observation observation_of(const contender *c, int which, int samples) {
     return (qn_observation){.program = &c[which].program,
                             .has_reference = true,
+                            .classes = qn_classes_of(&c[which].program),
                             .samples = samples,
                             .outputs = c[which].outputs,
                             .reference = c[FLOAT].outputs};
 }
 
+/* The output error of a language model is mostly that of an offset which all its logits share. */
+static qn_metric_id measure_of(const contender *c) {
+    return c[FLOAT].program.scores_tokens ? QN_METRIC_KL_DIVERGENCE : QN_METRIC_OUTPUT_ERROR;
+}
+
 static qn_status compare(double *errors, contender *c, const qn_job *job) {
-    const qn_metric_def *metric = &qn_metric_output_error;
+    const qn_metric_def *metric =
+        measure_of(c) == QN_METRIC_KL_DIVERGENCE ? &qn_metric_kl_divergence : &qn_metric_output_error;
     const qn_observation plain = observation_of(c, WITHOUT, 0);
     const size_t size = metric->size(&plain);
     qn_progress progress = qn_progress_begin(job->context, "trying a remedy", "samples", job->samples.count);
@@ -57,7 +64,7 @@ static qn_status compare(double *errors, contender *c, const qn_job *job) {
         qn_score score = {0};
         QN_TRY(qn_ranks_reduce(c[i].program.ranks, c[i].sums, size, QN_SUM_F64));
         metric->finish(&score, c[i].sums, &plain);
-        errors[i] = score.of[QN_METRIC_OUTPUT_ERROR].value;
+        errors[i] = score.of[measure_of(c)].value;
     }
     return QN_OK;
 }
@@ -79,7 +86,7 @@ qn_status qn_run_trial(qn_trial *out, const qn_job *job, const qn_graph *without
     contender c[CONTENDERS] = {0};
     double errors[] = {[WITHOUT] = NAN, [WITH] = NAN};
     const qn_status status = run_trial(errors, c, job, without, with);
-    *out = (qn_trial){errors[WITHOUT], errors[WITH]};
+    *out = (qn_trial){qn_metric_name(measure_of(c)), errors[WITHOUT], errors[WITH]};
     for (int i = 0; i < CONTENDERS; i++) {
         qn_program_release(&c[i].program);
         qn_free(c[i].outputs);

@@ -4,8 +4,9 @@
 
 #include "jobs/jobs.h"
 
-/* The output errors of the two. */
+/* The output errors of the two, or for the scores of tokens their KL divergences. */
 typedef struct qn_trial {
+    const char *measure; /* the name of that metric */
     double without, with;
 } qn_trial;
 

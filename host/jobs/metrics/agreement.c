@@ -30,6 +30,7 @@ static size_t size(const qn_observation *seen) {
 static qn_status add(double *sums, const qn_observation *seen) {
     const int64_t classes = seen->classes;
     for (int64_t row = 0; row < qn_score_rows(seen); row++) {
+        if (qn_row_is_padding(seen, row)) continue;
         const int64_t expected = qn_prediction_of(seen->reference + row * classes, classes);
         sums[PREDICTIONS]++;
         sums[FIRST_CLASS + expected]++;

@@ -14,7 +14,7 @@ enum { LABELLED, PREDICTED, CORRECT = PREDICTED + MODELS, COUNTS = CORRECT + MOD
 
 static size_t size(const qn_observation *seen) {
     const qn_label_form *form = &seen->program->loss.form;
-    return form->is_per_pixel ? (size_t)form->classes * GROUPS * COUNTS : 0;
+    return form->is_per_pixel && !form->is_vocabulary ? (size_t)form->classes * GROUPS * COUNTS : 0;
 }
 
 /* `pixel` counts through the whole batch. */

@@ -8,14 +8,12 @@
 #include "session/outputs.h"
 
 /* In the order in which results list them. */
-#define QN_METRIC_LIST(X)                                                                                              \
-    X(LOSS, loss)                                                                                                      \
-    X(TOP1, top1)                                                                                                      \
-    X(TOP5, top5)                                                                                                      \
-    X(MEAN_IOU, mean_iou)                                                                                              \
-    X(R2, r2)                                                                                                          \
-    X(CALLERS, callers)                                                                                                \
-    X(AGREEMENT, agreement) X(OUTPUT_ERROR, output_error) X(SCORE_ERROR, score_error) X(NEAR_CHANGES, near_changes)
+/* clang-format off */
+#define QN_METRIC_LIST(X) \
+    X(LOSS, loss) X(PERPLEXITY, perplexity) X(TOP1, top1) X(TOP5, top5) X(MEAN_IOU, mean_iou) X(R2, r2) \
+    X(CALLERS, callers) X(AGREEMENT, agreement) X(KL_DIVERGENCE, kl_divergence) X(OUTPUT_ERROR, output_error) \
+    X(SCORE_ERROR, score_error) X(NEAR_CHANGES, near_changes)
+/* clang-format on */
 
 #define QN_METRIC_ID(id, name) QN_METRIC_##id,
 typedef enum qn_metric_id { QN_METRIC_LIST(QN_METRIC_ID) QN_METRICS } qn_metric_id;
@@ -33,7 +31,7 @@ typedef struct qn_score {
     qn_reading of[QN_METRICS];
     /* From the output error: how many output values were compared, and how many differ at all. */
     int64_t values, mismatches;
-    double others_error; /* of the worst output after the first */
+    double others_error; /* of the worst output after the first, other than a cache */
     double commonest; /* from the agreement: the fraction of the reference's predictions that its commonest class has */
     int64_t labelled_classes; /* from the mean IoU: how many classes the labels have */
 } qn_score;
@@ -57,6 +55,10 @@ typedef struct qn_observation {
 static inline int64_t qn_score_rows(const qn_observation *seen) {
     const qn_value *scores = seen->program->graph->outputs.port[0].value;
     return qn_output_span(seen->program, scores, seen->samples) / seen->classes;
+}
+
+static inline bool qn_row_is_padding(const qn_observation *seen, int64_t row) {
+    return qn_is_padding(&seen->program->padding, seen->program->graph->outputs.port[0].value, row * seen->classes);
 }
 
 /* When a result has its key. Where the metric does not apply, the value is null. */

@@ -21,6 +21,7 @@ static bool is_changed(const float *outputs, const float *reference, int64_t cla
 static qn_status add(double *sums, const qn_observation *seen) {
     const int64_t classes = seen->classes;
     for (int64_t row = 0; row < qn_score_rows(seen); row++) {
+        if (qn_row_is_padding(seen, row)) continue;
         const float *outputs = seen->outputs + row * classes, *reference = seen->reference + row * classes;
         const int64_t best = qn_prediction_of(reference, classes);
         sums[PREDICTIONS]++;

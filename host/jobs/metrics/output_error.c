@@ -36,7 +36,10 @@ static qn_status add_outputs(double *sums, const qn_observation *seen) {
         const qn_value *output = outputs->port[i].value;
         const int64_t count = qn_output_span(seen->program, output, seen->samples);
         int64_t mismatches = 0;
-        add_energy(&sums[FIRST_OUTPUT + ENERGIES * i], ours, exact, count, no_offsets);
+        const int64_t run = QN_MIN(qn_padding_run(&seen->program->padding, output), count);
+        for (int64_t k = 0; k < count; k += run)
+            if (!qn_is_padding(&seen->program->padding, output, k))
+                add_energy(&sums[FIRST_OUTPUT + ENERGIES * i], ours + k, exact + k, run, no_offsets);
         for (int64_t k = 0; k < count; k++) mismatches += !is_same(ours[k], exact[k]);
         sums[VALUES] += (double)count;
         sums[MISMATCHES] += (double)mismatches;
@@ -47,11 +50,13 @@ static qn_status add_outputs(double *sums, const qn_observation *seen) {
 }
 
 static void finish_outputs(qn_score *score, const double *sums, const qn_observation *seen) {
+    const qn_graph *graph = seen->program->graph;
     double worst = 0;
-    for (size_t i = 0; i < seen->program->graph->outputs.count; i++) {
+    for (size_t i = 0; i < graph->outputs.count; i++) {
         const double error = error_of(&sums[FIRST_OUTPUT + ENERGIES * i]);
         worst = fmax(worst, error);
-        if (i > 0) score->others_error = fmax(score->others_error, error);
+        if (i > 0 && !qn_is_cache_output(graph, graph->outputs.port[i].value))
+            score->others_error = fmax(score->others_error, error);
         if (seen->errors) seen->errors[i] = error;
     }
     score->of[QN_METRIC_OUTPUT_ERROR] = reading_of(worst);
@@ -79,6 +84,7 @@ static size_t size_for_scores(const qn_observation *seen) {
 
 static qn_status add_scores(double *sums, const qn_observation *seen) {
     for (int64_t row = 0; row < qn_score_rows(seen); row++) {
+        if (qn_row_is_padding(seen, row)) continue;
         const float *ours = seen->outputs + row * seen->classes, *exact = seen->reference + row * seen->classes;
         const double means[] = {finite_mean(ours, seen->classes), finite_mean(exact, seen->classes)};
         add_energy(sums, ours, exact, seen->classes, means);

@@ -29,7 +29,8 @@ static qn_status create_reference(qn_reference *reference, const qn_job *job, co
 
 /* The less, the better. */
 static double badness(const qn_score *score, qn_metric_id metric) {
-    const bool is_error = metric == QN_METRIC_LOSS || metric == QN_METRIC_OUTPUT_ERROR;
+    const bool is_error = metric == QN_METRIC_LOSS || metric == QN_METRIC_OUTPUT_ERROR ||
+                          metric == QN_METRIC_PERPLEXITY || metric == QN_METRIC_KL_DIVERGENCE;
     return is_error ? score->of[metric].value : -score->of[metric].value;
 }
 
@@ -46,7 +47,8 @@ static qn_metric_id choose_metric(const qn_score *before, const qn_score *after,
     const bool had_labels = job->samples.data->callbacks.loss || qn_data_has_labels(job->samples.data);
     const qn_metric_id lowered = had_labels && before->has[QN_METRIC_LOSS] ? QN_METRIC_LOSS : QN_METRIC_OUTPUT_ERROR;
     const qn_metric_id gates = qn_deciding_metric(before);
-    const bool ignores_labels = gates == QN_METRIC_AGREEMENT || gates == QN_METRIC_OUTPUT_ERROR;
+    const bool ignores_labels =
+        gates == QN_METRIC_AGREEMENT || gates == QN_METRIC_OUTPUT_ERROR || gates == QN_METRIC_KL_DIVERGENCE;
     if ((ignores_labels && lowered == QN_METRIC_LOSS) || badness(before, gates) == badness(after, gates))
         return lowered;
     const bool is_clear = fabs(badness(after, lowered) / badness(before, lowered) - 1) > CLEAR_CHANGE;

@@ -4,6 +4,7 @@
 #include "passes/compile/planar_windows.h"
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/color_input.h"
+#include "passes/tokens/weights.h"
 #include "quant/stage.h"
 
 /* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
@@ -15,6 +16,12 @@ static qn_status resolve_shapes(qn_graph *graph) {
         if (node->out[0] && node->out[0]->data) qn_node_remove(node);
     qn_graph_drop_dead(graph);
     return graph->status;
+}
+
+static qn_status resolve_token_weights(qn_graph *graph) {
+    bool has_changed = false;
+    QN_TRY(qn_expand_token_weights(&has_changed, graph));
+    return has_changed ? resolve_shapes(graph) : QN_OK;
 }
 
 /* Moves cheap nodes down to their first reader, so that the backward pass holds bytes, not floats. */
@@ -62,6 +69,7 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     const qn_target *target = qn_target_for(graph);
     QN_TRY(qn_merge_branch_inputs(graph));
     QN_TRY(resolve_shapes(graph));
+    QN_TRY(resolve_token_weights(graph));
     QN_TRY(qn_fold_typed_constants(graph));
     QN_TRY(qn_expand_batch_norm(graph));
     QN_TRY(qn_import_qdq(graph));

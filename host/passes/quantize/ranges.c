@@ -1,8 +1,10 @@
 /* Making quantizers find their ranges. Updates come last in the graph, so a run uses the scales that the run before it
  * left, and nothing waits for a reduction. */
 #include "ops/branches.h"
+#include "ops/math.h"
 #include "passes/passes.h"
 #include "passes/quantize/quantizers.h"
+#include "passes/tokens/weights.h"
 #include "quant/stage.h"
 #include "runtime/plan.h"
 
@@ -45,13 +47,27 @@ static qn_value *emit_seen_if_taken(const qn_branches *branches, const qn_node *
     return qn_emit_if_taken(end, qn_branch_of(branches, quantizer->out[0]), 0, seen, quantizer->in[QN_IN_RANGE]);
 }
 
+/* Whether the batch has padding, or NULL for a model that has no attention mask. */
+static qn_value *emit_has_padding(qn_cursor at) {
+    qn_value *mask = qn_emit_float_mask(at);
+    if (!mask) return NULL;
+    qn_value *least = QN_EMIT(at, reduce_min, mask);
+    qn_set_int(least->producer, "keepdims", 0);
+    return qn_emit_is_zero(at, least);
+}
+
+/* An integer layer reports the extremes of all its results at once, so a batch with padding changes no range. */
 qn_status qn_track_ranges(qn_graph *graph, float rate) {
     qn_branches branches;
     QN_TRY(qn_find_branches(&branches, &graph->pool, graph, QN_READERS_BEFORE_OUTPUTS));
+    const qn_cursor end = {graph, NULL, "padding"};
+    qn_value *has_padding = emit_has_padding(end);
     QN_EACH_NODE (node, graph) {
         if (!qn_has_own_range(node) || qn_quantizer_get(node).learned) continue;
         qn_value *seen = qn_node_need_output(node, QN_OUT_SEEN, ".seen");
-        append_update(graph, node, node->in, emit_seen_if_taken(&branches, node, seen), rate);
+        seen = emit_seen_if_taken(&branches, node, seen);
+        if (has_padding) seen = QN_EMIT(end, where, has_padding, node->in[QN_IN_RANGE], seen);
+        append_update(graph, node, node->in, seen, rate);
     }
     return graph->status;
 }
@@ -107,7 +123,7 @@ qn_status qn_observe_ranges(qn_graph *graph, qn_observers which) {
         qn_value *empty = qn_graph_add_array(graph, at.stem, ".empty", QN_F32, (qn_shape){1, {2}}, NULL);
         qn_value_set_data(node->in[QN_IN_RANGE], empty->data);
         qn_attribute_remove(node, "signed"); /* so that the range is what was seen, on both sides */
-        qn_value *seen = QN_EMIT(at, observe, node->in[QN_IN_X]);
+        qn_value *seen = QN_EMIT(at, observe, qn_emit_zero_padding(at, node->in[QN_IN_X]));
         append_update(graph, node, node->in,
                       which == QN_OBSERVE_TAKEN_BRANCHES ? emit_seen_if_taken(&branches, node, seen) : seen, 0);
     }

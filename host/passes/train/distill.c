@@ -1,5 +1,7 @@
 /* Distillation: the quantized model learns to give the outputs of its own float form. */
 #include "passes/quantize/quantizers.h"
+#include "passes/tokens/ports.h"
+#include "passes/tokens/weights.h"
 #include "passes/train/objective.h"
 #include "quant/stage.h"
 
@@ -15,7 +17,9 @@ static qn_value *twin_of(qn_value **twins, qn_graph *graph, const qn_value *valu
     return twins[value->id] = twin;
 }
 
-static qn_value *emit_mean_square(qn_cursor at, qn_value *x) { return qn_emit_mean(at, QN_EMIT(at, mul, x, x)); }
+static qn_value *emit_mean_square(qn_cursor at, qn_value *x) {
+    return qn_emit_mean(at, qn_emit_zero_padding(at, QN_EMIT(at, mul, x, x)));
+}
 
 /* Relative, so that outputs of any size count alike. */
 static qn_value *emit_squared_error(qn_cursor at, qn_value *y, qn_value *exact, bool is_sharded) {
@@ -23,6 +27,21 @@ static qn_value *emit_squared_error(qn_cursor at, qn_value *y, qn_value *exact, 
     return qn_emit_ratio(at, error, emit_mean_square(at, exact), is_sharded);
 }
 
+/* The mean over real tokens of the KL divergence from the teacher, in which an offset of the logits plays no part. */
+static qn_value *emit_divergence(qn_cursor at, qn_value *y, qn_value *exact, bool is_sharded) {
+    static const int64_t classes = 2;
+    qn_value *logarithms[] = {QN_EMIT(at, log_softmax, exact), QN_EMIT(at, log_softmax, y)};
+    for (int i = 0; i < QN_COUNTOF(logarithms); i++) qn_set_int(logarithms[i]->producer, "axis", -1);
+    qn_value *probabilities = QN_EMIT(at, exp, logarithms[0]);
+    qn_value *terms = QN_EMIT(at, mul, probabilities, QN_EMIT(at, sub, logarithms[0], logarithms[1]));
+    qn_value *divergences = qn_emit_reduce(at, &qn_op_reduce_sum, terms, &classes, 1);
+    qn_value *weights = qn_emit_token_weights(at, divergences);
+    if (!weights) return qn_emit_mean(at, divergences);
+    qn_value *weighted = qn_emit_mean(at, QN_EMIT(at, mul, divergences, weights));
+    return qn_emit_ratio(at, weighted, qn_emit_mean(at, weights), is_sharded);
+}
+
+/* The scores follow from all that a cache holds, so that needs no term of its own. */
 static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher, bool is_sharded) {
     const qn_cursor at = {graph, NULL, "distance"};
     QN_TRY(qn_fold_batch_norm(teacher));
@@ -30,6 +49,7 @@ static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher
     qn_graph_drop_dead(teacher);
     QN_TRY(qn_infer_shapes(teacher));
     QN_TRY(qn_expand_batch_norm(teacher));
+    const bool scores_tokens = qn_scores_tokens(teacher);
     qn_value **twins = qn_graph_alloc(teacher, (size_t)teacher->value_count, sizeof(qn_value *));
     QN_TRY(teacher->status);
     QN_EACH_NODE (node, teacher) {
@@ -41,9 +61,10 @@ static qn_status add_teacher(qn_value **loss, qn_graph *graph, qn_graph *teacher
     for (size_t i = 0; i < graph->outputs.count; i++) {
         const qn_value *exact = teacher->outputs.port[i].value;
         qn_value *pair[] = {graph->outputs.port[i].value, twin_of(twins, graph, exact)};
-        if (!qn_type_is_float(exact->type)) continue;
+        if (!qn_type_is_float(exact->type) || (scores_tokens && qn_is_cache_output(teacher, exact))) continue;
         for (int k = 0; exact->type != QN_F32 && k < QN_COUNTOF(pair); k++) pair[k] = qn_emit_cast(at, pair[k], QN_F32);
-        qn_value *term = emit_squared_error(at, pair[0], pair[1], is_sharded);
+        qn_value *term =
+            (scores_tokens && i == 0 ? emit_divergence : emit_squared_error)(at, pair[0], pair[1], is_sharded);
         *loss = *loss ? QN_EMIT(at, add, *loss, term) : term;
     }
     if (!*loss) return qn_fail(QN_ERR_INVALID, "the model has no float output to distil");

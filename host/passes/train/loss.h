@@ -33,7 +33,9 @@ typedef struct qn_label_form {
     int rank,
         class_axis; /* of the output with its batch axis. Without a class axis, each score decides between 0 and 1 */
     int64_t classes;
-    int64_t ignored; /* the label, beside negative ones, of pixels that do not count */
+    int64_t ignored;    /* the label, beside negative ones, of pixels that do not count */
+    bool is_shifted;    /* the scores of a token are for the label of the next */
+    bool is_vocabulary; /* the classes are tokens, as a language model's are */
 } qn_label_form;
 
 /* The choices of the option `loss`, in turn. NULL past the last. */

@@ -56,8 +56,9 @@ qn_status qn_add_objective(qn_objective *objective, qn_graph *graph, qn_objectiv
 /* Gives the host loss's gradients, in any copy of its graph, the shapes that the outputs have in `model`. */
 void qn_host_loss_fit(const qn_host_loss *host, qn_graph *graph, const qn_graph *model);
 /* Adds a prepared model's float form as a teacher with constant parameters, and a scalar loss: the sum, over the
- * outputs, of the squared difference from the teacher's relative to the teacher's own square. That is the float
- * form of `uncalibrated`, an earlier state of the same model, or for NULL of the graph as it is. */
+ * outputs, of the squared difference from the teacher's relative to the teacher's own square, or for the scores of
+ * tokens the KL divergence. The teacher is the float form of `uncalibrated`, an earlier state of the same model, or for
+ * NULL of the graph as it is. */
 qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, const qn_graph *uncalibrated, bool is_sharded);
 /* Lists what the learned quantizers of a differentiated graph learn, which is a scale or a WeightScale's clip ratios,
  * each with the gradient for the scale. */

@@ -29,7 +29,7 @@ static qn_status improve(qn_search *s, qn_search_recipe r) {
     if (qn_fits_weights(&r) != qn_fits_weights(&s->best)) {
         qn_score on_the_same;
         QN_TRY(qn_reference_compare(&on_the_same, &s->validation, s->chosen->prepared, NULL));
-        error = on_the_same.of[QN_METRIC_OUTPUT_ERROR].value;
+        error = qn_distance_of(&on_the_same);
     }
     const qn_forecast *gate = &tried.gate, *best = &s->reached.gate;
     const bool is_nearer = gate->limit != best->limit || gate->expected < best->expected;

@@ -93,7 +93,8 @@ static qn_status judge(qn_trial_outcome *out, qn_search *s, qn_reference *refere
     qn_score comparison;
     QN_TRY(qn_reference_compare_deployed(&comparison, reference, s->latest.prepared, NULL));
     out->gate = qn_forecast_gate(&comparison, s->job->options);
-    out->error = comparison.of[QN_METRIC_OUTPUT_ERROR].value;
+    out->output_error = comparison.of[QN_METRIC_OUTPUT_ERROR].value;
+    out->error = qn_distance_of(&comparison);
     return qn_job_integer_share(&out->integer_share, s->job, s->latest.prepared);
 }
 
@@ -101,17 +102,17 @@ qn_status qn_try_recipe(qn_trial_outcome *out, qn_search *s, qn_search_recipe r)
     qn_reference *reference = qn_fits_weights(&r) ? &s->validation : &s->reference;
     char what[QN_RECIPE_TEXT_SIZE];
     qn_status status = qn_build_candidate(s, r);
-    *out = (qn_trial_outcome){{INFINITY, INFINITY, 0, 0}, INFINITY, NAN};
+    *out = (qn_trial_outcome){{INFINITY, INFINITY, 0, 0}, INFINITY, INFINITY, NAN};
     if (status == QN_OK) status = judge(out, s, reference);
     if (status != QN_OK && (status != QN_ERR_DIVERGED || !r.trains || (!s->steps && !r.in_float))) return status;
     qn_note(s->job->context,
             "tried %s: output error %.2f%%, a drop of %.2f points and %.2f to be expected, %.1f%% on integers",
-            qn_describe_recipe(what, s, r), 100 * out->error, 100 * out->gate.drop, 100 * out->gate.expected,
+            qn_describe_recipe(what, s, r), 100 * out->output_error, 100 * out->gate.drop, 100 * out->gate.expected,
             100 * out->integer_share);
     return qn_json_append(
         s->trials, json_pack("{s:s, s:o, s:o, s:o, s:o, s:b, s:I}", "what", what, "drop", qn_json_real(out->gate.drop),
                              "expected_drop", qn_json_real(out->gate.expected), "output_error",
-                             qn_json_real(out->error), "integer_share", qn_json_real(out->integer_share), "ok",
+                             qn_json_real(out->output_error), "integer_share", qn_json_real(out->integer_share), "ok",
                              qn_is_likely_to_pass(&out->gate), "samples", (json_int_t)reference->score.samples));
 }
 

@@ -23,7 +23,8 @@ static inline bool qn_fits_weights(const qn_search_recipe *r) { return r->recons
 
 typedef struct qn_trial_outcome {
     qn_forecast gate;
-    double error, integer_share;
+    double error; /* see qn_distance_of */
+    double output_error, integer_share;
 } qn_trial_outcome;
 
 typedef struct qn_search {
