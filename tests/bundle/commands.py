@@ -74,7 +74,7 @@ def quench_environment() -> dict[str, str]:
     """For the bundle's programs only: its libraries must not replace PyTorch's."""
     folders = [str(BUNDLE / "bin"), str(BUNDLE / "lib"), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     environment = os.environ | {"LD_LIBRARY_PATH": ":".join(folders)}
-    for line in run(["ldd", str(BUNDLE / "bin" / "quench-cuda.so")], 20, environment).out.splitlines():
+    for line in run(["ldd", *map(str, BUNDLE.glob("bin/quench-*.so"))], 20, environment).out.splitlines():
         if line.endswith("=> not found") and (library := find_nvidia_library(line.split()[0])):
             environment["LD_LIBRARY_PATH"] += f":{library.parent}"
     # Containers often have NVIDIA's OpenCL library without the file that registers it.

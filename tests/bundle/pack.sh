@@ -7,8 +7,8 @@ most_bytes=$((35 * 1024 * 1024))
 training_images=10000
 scripts=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 fashion_mnist=${QUENCH_FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
-# The other machine has its own C and C++ runtimes, driver and cuBLAS. This also keeps the stand-in out.
-its_own='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|cublas|cublasLt|quench)\.so.*)$'
+# The other machine has its own C and C++ runtimes, driver, cuBLAS and NCCL. This also keeps the stand-in out.
+its_own='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|cublas|cublasLt|nccl|quench)\.so.*)$'
 
 die() {
     printf 'pack.sh: %s\n' "$*" >&2
@@ -28,8 +28,7 @@ bundle=$scratch/$name
 mkdir -p "$bundle"/{bin,lib,fashion-mnist}
 
 cp -P "$build"/{quench,libquench.so*,quench-cuda.so,quench_tests,cuda_probe,kernel_times} "$bundle/bin"
-# Not the modules for several ranks: NCCL alone would exceed the archive's limit.
-for file in "$build"/{quench-opencl.so,quench_demo}; do [[ ! -e $file ]] || cp "$file" "$bundle/bin"; done
+for file in "$build"/{quench-opencl.so,quench-nccl.so,quench_demo}; do [[ ! -e $file ]] || cp "$file" "$bundle/bin"; done
 for binary in "$bundle"/bin/*; do ldd "$binary"; done | awk '$2 == "=>" { print $1, $3 }' | sort -u |
     while read -r library path; do
         [[ ! $library =~ $its_own ]] || continue
