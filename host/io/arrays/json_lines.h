@@ -17,7 +17,7 @@ typedef struct qn_json_column {
 typedef struct qn_json_line {
     uint64_t start; /* in the scratch file */
     int64_t tokens; /* the length of its ids */
-    char name[24];  /* for messages */
+    char name[32];  /* for messages */
 } qn_json_line;
 
 typedef struct qn_json_lines {
