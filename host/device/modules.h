@@ -3,7 +3,7 @@
 #define QN_DEVICE_MODULES_H
 
 /* Raise the number with any change to gpu/driver.h, or to an entry point's arguments. */
-#define QN_GPU_INTERFACE QN_VERSION " (interface 22)"
+#define QN_GPU_INTERFACE QN_VERSION " (interface 30)"
 
 /* Where modules lie, with a final slash; "" if that is unknown. */
 const char *qn_module_folder(void);

@@ -109,8 +109,8 @@ static bool absorb_mask(outlet *out, const qn_call *mask) {
     return true;
 }
 
-/* The product reads a bf16 copy of dy, so its result may overwrite dy. It may not overwrite w: with a stride there are
- * several launches, and the later ones still need it. */
+/* The product reads a bf16 copy of dy, so its result may overwrite dy. It may not overwrite w: with a large stride
+ * there are several launches, and the later ones still need it. */
 static size_t fuse_outlet(qn_script *script, const qn_call *const *calls, size_t count) {
     const qn_conv_params *conv = &calls[0]->params.conv;
     outlet out = {.dx = qn_region_of(calls[0], QN_CONV_GRAD_INPUT_DX)};

@@ -46,10 +46,10 @@ qn_gather qn_gpu_gather(const qn_conv_shape *conv, qn_index pixel_quads);
 
 /* In the tiles of the script's path. A transposed form's depth is split, so that its tasks fill the device. */
 qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index columns, int form);
-size_t qn_gpu_pipeline_bytes(const qn_product *product, int form);
+/* For a product that is not transposed: other rows, by the same columns. */
+qn_product qn_gpu_in_same_tiles(qn_product product, qn_gather gather);
 /* Launches that entry point for narrow tiles, or the one after it for wide ones. */
-qn_script_step *qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn_product *product, int form,
-                                    const void *args);
+void qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn_product *product, int form, const void *args);
 
 /* ---- Integer products off the portable path (lower_qconv.c, lower_stacks.c) ---- */
 

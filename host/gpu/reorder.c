@@ -42,7 +42,6 @@ qn_status qn_gpu_note_accesses(qn_accesses *accesses, qn_script *script, size_t 
             QN_TRY(access.bytes ? add_access(accesses, access) : note_arguments(accesses, &access, calls, count));
             step->bytes += access.bytes;
         }
-        step->bytes -= step->untouched_bytes;
     }
     return QN_OK;
 }

@@ -12,8 +12,7 @@ typedef struct qn_script_step {
     };
     int rank; /* these two sort a sequence */
     size_t written_as;
-    size_t bytes;           /* in a sequence: the size of all arguments and blocks that its places lie in */
-    size_t untouched_bytes; /* how much of that it is known to leave to other launches */
+    size_t bytes; /* in a sequence: the size of all arguments and blocks that its places lie in */
 } qn_script_step;
 
 /* In a sequence, the gradient of a convolution's result as bf16, for the calls up to `end`. One launch may read such a

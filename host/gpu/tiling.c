@@ -11,14 +11,13 @@ enum {
     MOST_WAVES = 4
 };
 
-size_t qn_gpu_pipeline_bytes(const qn_product *product, int form) {
+static size_t pipeline_bytes(const qn_product *product, int form) {
     const size_t width = product->width, slots = QN_MIN(product->slots, product->slices);
     return sizeof(qn_quad) * QN_MAX(slots * QN_SLOT_QUADS(form, width), QN_STAGED_QUADS(form, width));
 }
 
 static size_t groups_on_processor(const qn_gpu *gpu, const qn_product *product, int form) {
-    const size_t fitting =
-        gpu->traits.local_bytes_per_processor / (qn_gpu_pipeline_bytes(product, form) + RESERVED_BYTES);
+    const size_t fitting = gpu->traits.local_bytes_per_processor / (pipeline_bytes(product, form) + RESERVED_BYTES);
     return QN_MIN(fitting, product->width == QN_SLAB ? QN_NARROW_GROUPS : QN_WIDE_GROUPS);
 }
 
@@ -70,10 +69,14 @@ qn_product qn_gpu_product(const qn_script *script, qn_gather gather, qn_index co
     return QN_IS_TRANSPOSED(form) ? split_depth(gpu, product, form) : product;
 }
 
-qn_script_step *qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn_product *product, int form,
-                                    const void *args) {
+qn_product qn_gpu_in_same_tiles(qn_product product, qn_gather gather) {
+    product.gather = gather;
+    product.slices = (qn_index)qn_parts(gather.depth, QN_SLICE_QUADS);
+    return with_width(product, product.width, QN_OF_BF16);
+}
+
+void qn_gpu_launch_tiles(qn_script *script, qn_entry narrow, const qn_product *product, int form, const void *args) {
     const qn_entry entry = (qn_entry)(narrow + (product->width == QN_WIDEST_TILE));
     qn_script_step *step = qn_script_add_launch(script, entry, qn_groups_for_tasks(script, product->tasks), args);
-    if (step) step->launch.local_bytes = qn_gpu_pipeline_bytes(product, form);
-    return step;
+    if (step) step->launch.local_bytes = pipeline_bytes(product, form);
 }

@@ -13,6 +13,9 @@
 #define QN_ENTRY_LOCAL(type, name, count) __shared__ __align__(16) type name[count];
 #ifdef QN_TENSOR_KERNELS_ONLY /* the others get no entry point */
 #define QN_KERNEL(name) __attribute__((unused)) QN_BODY(name)
+/* A copy of the parameters would go to local memory once it is indexed by a variable. */
+#undef QN_BODY_PARAMS
+#define QN_BODY_PARAMS(type) const type &p
 #else
 #define QN_KERNEL(name) QN_KERNEL_WITH(name, QN_ENTRY_LOCAL, 2)
 #if __CUDA_ARCH__ == 900 /* where its registers are known to allow that many groups */

@@ -38,6 +38,7 @@ static void check_shapes(qn_gpu *gpu, int kernels) {
         {3, 36, {2, {15, 17}, .kernel = {5, 3}, .stride = {2, 2}, .pad_before = {2, 1}, .pad_after = {2, 1}}},
         {64, 40, {1, {3, 4}, PADDED_3X3}},
         {132, 133, {1, {3, 3}, .kernel = {1, 1}, .stride = {2, 1}}},
+        {8, 8, {1, {7, 8}, .kernel = {2, 2}, .stride = {3, 3}}},
         {272, 136, {1, {3, 3}, .kernel = {1, 1}}},
         {16, 66, {1, {12, 12}, .kernel = {2, 1}}},
         {7, 72, {1, {5, 8}, .kernel = {2, 3}, .stride = {1, 4}, .dilation = {3, 2}, .pad_before = {1, 3}}},
