@@ -8,6 +8,10 @@
 /* Codes have the same name at every stage, so that verification can pair them. */
 #define QN_CODES_SUFFIX ".codes"
 
+/* Metadata of a FakeQuant from a QDQ file. Tools drop a Relu or Clip that the range of the codes makes needless, so a
+ * run without rounding must still clamp to that range. */
+#define QN_KEY_RANGE_CLAMPS "quench.range_clamps"
+
 /* Turns a FakeQuant into a Quantize, and adds the Dequantize after it. */
 void qn_split_quantizer(qn_node *node);
 

@@ -1,5 +1,7 @@
 /* Making quantizers find their ranges. Updates come last in the graph, so a run uses the scales that the run before it
  * left, and nothing waits for a reduction. */
+#include <math.h>
+
 #include "ops/branches.h"
 #include "ops/math.h"
 #include "passes/passes.h"
@@ -90,10 +92,21 @@ static void undo_correction(qn_node *quantizer, const qn_tensor *correction) {
         QN_EMIT(at, add, owner->in[slot], qn_graph_add_tensor(at.graph, at.stem, ".correction", correction)));
 }
 
+static qn_bounds bounds_without_rounding(const qn_node *node) {
+    qn_bounds bounds = qn_quantizer_get(node).bounds;
+    const qn_tensor *scale = qn_literal_contents(node->in[QN_IN_SCALE]),
+                    *zero = qn_literal_contents(node->in[QN_IN_ZERO]);
+    if (!qn_property_get(node->metadata, QN_KEY_RANGE_CLAMPS) || !scale || !zero) return bounds;
+    const float step = (float)qn_tensor_get(scale, 0), origin = (float)qn_tensor_get(zero, 0);
+    bounds.clip_min = fmaxf(bounds.clip_min, (bounds.qmin - origin) * step);
+    bounds.clip_max = fminf(bounds.clip_max, (bounds.qmax - origin) * step);
+    return bounds;
+}
+
 void qn_bypass_quantizer(qn_node *node) {
     const qn_attribute *correction = qn_attribute_find(node, QN_CORRECTION);
     if (correction) undo_correction(node, correction->tensor);
-    const qn_bounds bounds = qn_quantizer_get(node).bounds;
+    const qn_bounds bounds = bounds_without_rounding(node);
     const qn_cursor at = qn_before(node);
     const qn_attribute *ceilings = qn_attribute_find(node, QN_CEILINGS);
     qn_value *y =

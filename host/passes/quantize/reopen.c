@@ -5,6 +5,7 @@
 #include "passes/quantize/color_input.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
+#include "passes/quantize/quantizers.h"
 #include "passes/quantize/safe_pairs.h"
 #include "quant/stage.h"
 
@@ -36,6 +37,8 @@ static qn_status join_pair(qn_node *dequantize, const qn_node *quantize) {
     qn_quantizer quantizer = qn_quantizer_get(quantize);
     quantizer.is_signed = quantize->out[0]->type != quantizer.type; /* the importer has shifted it */
     quantizer.masked = true;
+    if (quantizer.axis == QN_PER_TENSOR)
+        qn_property_set(dequantize->graph, &dequantize->metadata, QN_KEY_RANGE_CLAMPS, "true");
     qn_node_set_input(dequantize, QN_IN_X, quantize->in[QN_IN_X]);
     dequantize->attributes = NULL;
     qn_quantizer_set(dequantize, &quantizer);

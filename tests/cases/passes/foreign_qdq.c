@@ -1,5 +1,7 @@
 /* QDQ models as other tools write them: on integer kernels where those are exact, and otherwise as written. */
 #include "harness/jobs.h"
+#include "passes/quantize/quantizers.h"
+#include "quant/stage.h"
 
 #define SIGNED_INPUT "q = QuantizeLinear x s[]{0.5} z:int8[]{-3}; d = DequantizeLinear q s z;"
 #define WEIGHTS "w = DequantizeLinear codes:int8[2,2]{1,2,3,4} "
@@ -105,6 +107,17 @@ QN_DEVICE_TEST(ForeignQdq, TrainsFurtherFromWhereItStood) {
         CHECK_NUMBER(verdict, "ok", 1);
         CHECK_NUMBER(verdict, "layers.count", 4);
     }
+}
+
+/* The teacher of distillation, and what bias correction aims at. The range of x's codes is from 0 to 6.375. */
+QN_TEST(ForeignQdq, KeepsTheClampsThatItsRangesStandForWhenItRunsWithoutRounding) {
+    const qn_model *model = qn_test_model(
+        "input x[?,2]; q = QuantizeLinear x s[]{0.025}; d = DequantizeLinear q s;" WEIGHTS "ws[]{1}; y = Gemm d w");
+    const qn_model *twin = qn_test_apply(model, "prepare", "");
+    CHECK_OK(qn_bypass_quantizers(twin->graph));
+    qn_stage_set(twin->graph, QN_STAGE_FLOAT);
+    const qn_tensor *y = qn_test_read(qn_test_context("ref"), twin, qn_test_data("x[2,2]{-1,0.01,9,0}"), "y");
+    CHECK_NEAR(qn_test_largest_gap(y, qn_data_find(qn_test_data("y[2,2]{0.03,0.04,6.375,12.75}"), "y")), 0, 1e-5);
 }
 
 QN_TEST(ForeignQdq, KeepsItsOwnQuantizers) {

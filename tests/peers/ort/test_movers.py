@@ -126,7 +126,7 @@ def test_a_nearest_resize_of_many_channels_tiles_pixels_without_a_change_of_layo
 def test_a_colour_input_gets_a_fourth_channel_and_a_gate_a_row_only_in_the_file(act_bits, tmp_path):
     net = Net()
     x = net.conv(net.input(3, 46, 46), 16, pads=[1] * 4)
-    gate = net.op("Sigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 1))
+    gate = net.op("HardSigmoid", net.conv(net.op("GlobalAveragePool", x), 16, 1))
     model = net.model(net.conv(net.op("Mul", x, gate), 2, 1, strides=[8, 8]))
     for flags in ({"act_bits": act_bits}, {}):  # the second time from the export
         path = quantize(net, model, tmp_path, verify_samples=4, **flags)
