@@ -123,8 +123,6 @@ void qn_report_sensitivity(qn_page *page, const json_t *findings) {
                     ". <strong>They describe the model before the search</strong>, which then left layers in float");
     else if (json_is_object(json_object_get(findings, "train")))
         qn_page_add(page, ". Float here means the trained weights without quantizers, not the original model");
-    else if (qn_true_in(json_object_get(findings, "calibrate"), "bias_correction"))
-        qn_page_add(page, ". Float here keeps the corrected biases, so it is not the original model");
     if (qn_is_of_verify(findings) && !json_is_object(json_object_get(findings, "float")))
         qn_page_add(page, ". One file has no float weights, so they show only what quantizing the activations does");
     qn_page_add(page, ".</p>\n");

@@ -111,7 +111,7 @@ QN_TEST(Report, SaysWhatFailedAndWhatIsMissing) {
         {"{'sensitivity':{'before_search':true,'layers':[{}]}}", "before the search"},
         {"{'sensitivity':{'before_search':true,'tensors':[{}]}}", "before the search"},
         {"{'sensitivity':{'layers':[{}]},'train':{}}", "the trained weights without quantizers"},
-        {"{'sensitivity':{'layers':[{}]},'calibrate':{'bias_correction':true}}", "keeps the corrected biases"},
+        {"{'int8':{'samples':1},'calibrate':{'samples':2,'equalization':true}}", "equalized the channels"},
         {"{'search':{'float_layers':['a']},'verify':{'float':[{'name':'a','reason':'r'}]}}", "<td>the search left it"},
         {"{'search':{'float_layers':['a']},'verify':{'float':[{'name':'b','reason':'r'}]}}", "<td>r\n"},
         {"{'search':{'ok':false}}", "Nothing that it tried met"},

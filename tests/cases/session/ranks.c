@@ -83,9 +83,9 @@ static void check_quantizes_as_one_rank(int ranks, const char *flags) {
     CHECK_NUMBER(result, "verify.ok", 1);
 }
 
-/* Of the last batch's one sample, two of three ranks get nothing. */
+/* Of the last batch's one sample, two of three ranks get nothing. There are enough samples to try the remedies on. */
 QN_TEST(Ranks, CalibrateAndEvaluateAsOneDoes) {
-    qn_test_write_small_job(11);
+    qn_test_write_small_job(21);
     check_quantizes_as_one_rank(2, "--batch 4 --calibrator mse --report @report.html");
     check_quantizes_as_one_rank(3, "--batch 5 --calibrator avg --bias-correction");
     check_quantizes_as_one_rank(2, "--calibrator minmax --weight-bits 4 --reconstruct blocks --reconstruct-steps 3");

@@ -95,10 +95,12 @@ def test_the_gate_holds_and_nothing_is_lost_in_freezing(job):
     assert job.result["verify"]["freeze"]["loss_gap"] == 0
 
 
-def test_bias_correction_lowers_the_error(convnet):
-    flags = convnet.flags | {"eval_data": convnet.evaluation, "verify_samples": 1}
-    ours = quench("quantize", convnet.source, output=convnet.work / "other.onnx", bias_correction=True, **flags)["int8"]
-    assert ours["output_error"] < convnet.result["int8"]["output_error"]
+def test_the_default_remedies_lower_the_error(convnet):
+    flags = convnet.flags | {"eval_data": convnet.evaluation, "verify_samples": 1, "max_drop": 1}
+    config = convnet.work / "plain.yaml"
+    config.write_text("equalize: false\nbias-correction: false\n")
+    plain = quench("quantize", convnet.source, output=convnet.work / "other.onnx", config=config, **flags)["int8"]
+    assert convnet.result["int8"]["output_error"] < plain["output_error"]
 
 
 def test_five_training_steps_run(job):
