@@ -25,15 +25,15 @@ qn_job qn_calibration_job(const qn_job *job) {
 
 qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     const qn_job first = qn_calibration_job(job);
+    const bool is_fresh = qn_stage_of(model) == QN_STAGE_PREPARED;
     const qn_target *target = NULL;
     QN_TRY(qn_graph_blame(model, qn_check_calibration(model, job->options)));
     QN_TRY(qn_graph_blame(model, qn_target_of(&target, model)));
     QN_TRY(qn_json_give(out, json_pack("{s:s, s:I, s:s?, s:[]}", "device", job->context->device->name, "samples",
                                        (json_int_t)first.samples.count, "calibrator",
                                        qn_calibrator_of(target, job->options).name, "remedies")));
-    QN_TRY(qn_apply_remedies(*out, &first, model, QN_BEFORE_RANGES));
+    QN_TRY(qn_apply_remedies(*out, &first, model, QN_BEFORE_RANGES, is_fresh));
     QN_TRY(qn_choose_ranges(&first, model));
-    /* It aims at the biases as they are and then sets them, which leaves bias correction nothing to do. */
-    QN_TRY(qn_job_reconstruct(*out, &first, model));
-    return qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES);
+    QN_TRY(qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES, is_fresh));
+    return qn_job_reconstruct(*out, &first, model);
 }

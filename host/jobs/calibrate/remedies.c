@@ -162,8 +162,7 @@ static qn_status apply_if_it_helps(attempt *a, qn_job job, qn_graph *model, bool
 /* A part of the samples may not take each branch of an If. */
 static bool can_judge(const remedy *r, const qn_job *job, const qn_graph *model) {
     return job->samples.count >= (r->least_samples ? r->least_samples : LEAST_FOR_TRIAL) &&
-           !job->samples.data->is_one_pass && !qn_graph_has_if(model) &&
-           !qn_property_get(model->header.metadata, r->recorded);
+           !job->samples.data->is_one_pass && !qn_graph_has_if(model);
 }
 
 /* A run that resumes must come to the model that its checkpoint has, whatever a trial would say now. */
@@ -189,12 +188,12 @@ static qn_status record(json_t *result, const attempt *a, const qn_graph *model)
     return json_array_append(json_object_get(result, "remedies"), a->found) == 0 ? QN_OK : qn_fail_no_memory();
 }
 
-qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time) {
+qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time, bool is_fresh) {
     qn_status status = QN_OK;
     for (int i = 0; status == QN_OK && i < QN_COUNTOF(remedies); i++) {
         attempt a = {.remedy = &remedies[i]};
         if (remedies[i].time != time) continue;
-        status = consider(&a, job, model);
+        if (is_fresh || qn_option_given(job->options, remedies[i].option)) status = consider(&a, job, model);
         if (status == QN_OK) status = record(result, &a, model);
         json_decref(a.found);
         qn_options_destroy(a.options);

@@ -10,7 +10,9 @@
 typedef enum qn_remedy_time { QN_BEFORE_RANGES, QN_AFTER_RANGES } qn_remedy_time;
 
 /* Each remedy of that time sets its key in `result` to whether it was applied, and if it was considered, adds what was
- * found to the list "remedies". The model's nodes and values may all be replaced. */
-qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time);
+ * found to the list "remedies". The model's nodes and values may all be replaced. Unless it `is_fresh` from prepare, a
+ * model without its quantizers may be no fit reference, as after training or for a QDQ file, and gets only the remedies
+ * that are asked for. */
+qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time, bool is_fresh);
 
 #endif

@@ -45,7 +45,7 @@ QN_TEST(Reconstruction, KeepsTheSumOfWeightsThatSeeTheSameInput) {
     const qn_model *model = qn_test_model("input x[?,1]; e = Expand x shape{1,11};"
                                           "y = Gemm e w[1,11]{7,.4,.4,.4,.4,.4,.4,.4,.4,.4,.4} transB=1");
     const qn_data *data = qn_test_data("x[64,1]");
-    const char *options = "weight-bits=4 weight-range=observed";
+    const char *options = "weight-bits=4 weight-range=observed bias-correction=false";
     CHECK_NEAR(error_of(context, model, qn_test_calibrated(context, model, data, options), data), 4.0 / 11, 0.01);
     const char *more = qn_test_format("%s reconstruct=layers", options);
     CHECK(error_of(context, model, qn_test_calibrated(context, model, data, more), data) < 0.02);

@@ -249,6 +249,16 @@ QN_TEST(Remedies, LeaveAttentionThatIsSpreadThinInFloat) {
     }
 }
 
+QN_TEST(Remedies, AreNotTriedOnAModelThatHasRanges) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_data(SAMPLES "+");
+    const qn_model *plain = qn_test_calibrated(context, uneven(WIDE(c) "r = Relu c;" NARROW(r)), data,
+                                               "equalize=false bias-correction=false");
+    qn_result *result = NULL;
+    calibrated(&result, context, qn_test_exported(plain), data, "");
+    CHECK_NUMBER(result, "remedies", 0);
+}
+
 QN_TEST(Remedies, DoNotDependOnTheBatchSize) {
     qn_context *context = qn_test_context("cpu");
     const qn_model *model = uneven(WIDE(c) SILU(h, c) DEPTHWISE(h));
