@@ -125,6 +125,8 @@ static const qn_option table[] = {
      .most = 1e9},
     {"epochs", QN_OPTION_INTEGER, TRAINS, .help = "or how many passes over the data", .least = 0, .most = 1e6,
      .default_rule = "quantize: 0, train: 1"},
+    {"accumulate", QN_OPTION_INTEGER, TRAINS, .help = "batches in each step, whose gradients are averaged", .least = 1,
+     .most = 1 << 16, .default_value = "1", .is_in_checkpoint = true},
     {"lr", QN_OPTION_REAL, TIMES_OR_TRAINS, .help = "learning rate", .least = 0, .most = 1e6,
      .default_rule = "suits the optimizer, the bit width and the model"},
     {"optimizer", QN_OPTION_CHOICE, TIMES_OR_TRAINS, .help = "how gradients update the parameters",

@@ -137,6 +137,7 @@ static void optimizer_slice(const qn_cpu_job *job, const void *context, qn_cpu_s
     float *w = job->arg.optimizer.w, *m = job->arg.optimizer.m, *v = job->arg.optimizer.v;
     const float *g = job->arg.optimizer.g;
     const int first = slice.begin;
+    if (((const float *)job->arg.optimizer.rates)[1] == 0) return;
     job->level->optimize(w + first, m + first, v ? v + first : NULL, g + first, slice.end - first,
                          &job->params->optimizer, job->arg.optimizer.rates);
 }

@@ -15,7 +15,7 @@ static float adam_direction(const qn_optimizer_params *p, float *m, float *v, fl
 }
 
 void qn_ref_optimizer(const qn_optimizer_params *p, qn_optimizer_arguments arg) {
-    for (int i = 0; i < p->count; i++) {
+    for (int i = 0; arg.rates[1] != 0 && i < p->count; i++) {
         const float direction = p->rule == QN_OPTIMIZER_ADAM
                                     ? adam_direction(p, &arg.m[i], &arg.v[i], arg.w[i], arg.g[i], arg.rates)
                                     : sgd_direction(p, &arg.m[i], arg.w[i], arg.g[i]);

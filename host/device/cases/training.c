@@ -110,7 +110,7 @@ void qn_cases_of_optimizer(qn_case_list *list) {
     for (int i = 0; i < 2 * QN_COUNTOF(qn_case_counts); i++) {
         const int rule = i % 2 ? QN_OPTIMIZER_ADAM : QN_OPTIMIZER_SGD;
         const bool first_step = i % 5 == 4;
-        const qn_case c = {
+        qn_case c = {
             .params.optimizer = {qn_case_counts[i / 2], rule, 0.9F, 0.999F, 1e-8F, i % 3 ? 0.01F : 0},
             .omitted = rule == QN_OPTIMIZER_SGD ? QN_ARG_BIT(QN_OPTIMIZER_V) : 0,
             .fill = {[QN_OPTIMIZER_W] = qn_uniform(-1, 1),
@@ -120,5 +120,7 @@ void qn_cases_of_optimizer(qn_case_list *list) {
                      [QN_OPTIMIZER_RATES] = qn_uniform(0.001, 2)},
         };
         qn_cases_add(list, &c, "rule %d, %d values", rule, c.params.optimizer.count);
+        c.fill[QN_OPTIMIZER_RATES] = qn_always(0);
+        if (i / 2 == 3) qn_cases_add(list, &c, "rule %d, at rest", rule);
     }
 }

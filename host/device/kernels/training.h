@@ -36,6 +36,7 @@ typedef struct qn_optimizer_params {
 } qn_optimizer_params;
 
 /* optimizer, exact: updates w, m and [v] in place. rates = {lr, 1 / (1 - beta1^t), 1 / (1 - beta2^t)}.
+ * With 0 for rates[1], nothing changes.
  * sgd:  m = beta1 * m + (g + weight_decay * w);  w = w - lr * m
  * adam: m = beta1 * m + (1 - beta1) * g;  v = beta2 * v + (1 - beta2) * (g * g)
  *       w = w - lr * (m * rates[1] / (sqrt(v * rates[2]) + epsilon) + weight_decay * w) */

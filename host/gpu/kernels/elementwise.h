@@ -137,8 +137,8 @@ QN_FUNCTION float qn_update_weight(const qn_optimizer_params *p, const float *ra
 QN_KERNEL(optimizer) {
     const int has_v = p.rule != QN_OPTIMIZER_SGD;
     const float factors[3] = {rates[0], rates[1], rates[2]};
-    const qn_index quads =
-        ((qn_u64)w | (qn_u64)m | (qn_u64)v | (qn_u64)g) % sizeof(qn_quad) ? 0 : (qn_index)p.count / 4;
+    const qn_index count = factors[1] == 0 ? 0 : (qn_index)p.count;
+    const qn_index quads = ((qn_u64)w | (qn_u64)m | (qn_u64)v | (qn_u64)g) % sizeof(qn_quad) ? 0 : count / 4;
     QN_FOR_EACH (i, quads) {
         float weights[4], first[4], second[4], gradients[4];
         qn_unpack_quad(weights, ((QN_GLOBAL qn_quad *)w)[i]);
@@ -150,7 +150,7 @@ QN_KERNEL(optimizer) {
         ((QN_GLOBAL qn_quad *)m)[i] = qn_pack_quad(first);
         if (has_v) ((QN_GLOBAL qn_quad *)v)[i] = qn_pack_quad(second);
     }
-    QN_FOR_EACH (rest, (qn_index)p.count - 4 * quads) {
+    QN_FOR_EACH (rest, count - 4 * quads) {
         const qn_index i = 4 * quads + rest;
         float first = m[i], second = has_v ? v[i] : 0.0F;
         w[i] = qn_update_weight(&p, factors, w[i], &first, &second, g[i]);

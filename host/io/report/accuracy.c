@@ -136,12 +136,13 @@ static void add_curve(qn_page *page, const json_t *curve) {
 void qn_report_training(qn_page *page, const json_t *findings) {
     const json_t *train = json_object_get(findings, "train");
     if (!json_is_object(train)) return;
-    qn_page_add(page, "<p>The loss %s went from %s to %s in %s of %s",
-                qn_true_in(train, "distill") ? "of distilling from the float model" : "on the labels",
-                qn_figure_digits(qn_number_in(train, "first_loss"), 3).text,
-                qn_figure_digits(qn_number_in(train, "last_loss"), 3).text,
-                qn_figure_count(qn_number_in(train, "steps"), "step").text,
-                qn_figure_count(qn_number_in(train, "batch"), "sample").text);
+    qn_page_add(
+        page, "<p>The loss %s went from %s to %s in %s of %s",
+        qn_true_in(train, "distill") ? "of distilling from the float model" : "on the labels",
+        qn_figure_digits(qn_number_in(train, "first_loss"), 3).text,
+        qn_figure_digits(qn_number_in(train, "last_loss"), 3).text,
+        qn_figure_count(qn_number_in(train, "steps"), "step").text,
+        qn_figure_count(qn_number_in(train, "batch") * fmax(qn_number_in(train, "accumulate"), 1), "sample").text);
     qn_page_text(page, ", with ", qn_text_in(train, "optimizer"), "");
     qn_page_add(page, " at a learning rate of %s.</p>\n", qn_figure_digits(qn_number_in(train, "lr"), 3).text);
     add_curve(page, json_object_get(train, "curve"));

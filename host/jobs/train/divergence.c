@@ -45,10 +45,9 @@ static qn_status examine_results(finding *found, qn_plan *plan, const qn_node *n
 }
 
 /* *when counts the all-reduces before the finding. A rank runs to the end, since the others need it to. */
-static qn_status run_by_nodes(finding *found, int64_t *when, qn_training *t) {
+static qn_status run_by_nodes(finding *found, int64_t *when, qn_training *t, int batch) {
     qn_program *program = &t->trainer.program;
-    QN_TRY(qn_snapshot_restore(&t->snapshot, program));
-    QN_TRY(qn_trainer_load(&t->trainer, t->snapshot.step));
+    QN_TRY(qn_trainer_load(&t->trainer, t->snapshot.step, batch));
     for (size_t i = 0; i < program->feed_count; i++)
         QN_TRY(examine(found, program->plan, program->feeds[i].input, NULL));
     for (size_t i = 0; i < qn_plan_node_count(program->plan); i++) {
@@ -82,7 +81,8 @@ qn_status qn_training_explain_divergence(qn_training *t, int64_t steps) {
     if (t->job->samples.data->is_one_pass) return report(t, found);
     QN_TRY(advance(t, STRIDE, steps));
     QN_TRY(advance(t, 1, steps));
-    QN_TRY(run_by_nodes(&found, &when, t));
+    QN_TRY(qn_snapshot_restore(&t->snapshot, &t->trainer.program));
+    for (int batch = 0; batch < t->trainer.settings.batches; batch++) QN_TRY(run_by_nodes(&found, &when, t, batch));
     /* The rank whose samples it came from speaks for all. */
     int64_t lead = -when;
     QN_TRY(qn_ranks_reduce(ranks, &lead, 1, QN_MAX_I64));

@@ -17,13 +17,13 @@ enum { LEAST_TO_HOLD_OUT_FROM = 100 };
 static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const qn_training_settings *s = &trainer->settings;
     const char *arithmetic = s->simulated ? "simulated" : "integer";
-    return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:I, s:n, s:[]}", "device",
+    return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:I, s:i, s:n, s:[]}", "device",
                      device->name, "steps", (json_int_t)s->steps, "batch", trainer->program.whole_batch, "optimizer",
                      s->optimizer.sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum", s->optimizer.momentum,
                      "weight_decay", s->optimizer.weight_decay, "schedule", s->cosine ? "cosine" : "constant",
                      "arithmetic", s->is_quantized ? arithmetic : "float", "batch_norm",
                      s->live_batch_norm ? "live" : "fold", "seed", (json_int_t)s->seed, "distill", s->distills,
-                     "warmup", (json_int_t)s->warmup, "validation", "curve");
+                     "warmup", (json_int_t)s->warmup, "accumulate", s->batches, "validation", "curve");
 }
 
 static void note_settings(const qn_context *context, const json_t *settings) {
@@ -31,8 +31,8 @@ static void note_settings(const qn_context *context, const json_t *settings) {
 #define NUMBER(key) json_number_value(json_object_get(settings, key))
     qn_note(context,
             "training %.0f steps at batch %.0f: %s, lr %g (%s), weight decay %g, %s arithmetic, batch norm %s%s",
-            NUMBER("steps"), NUMBER("batch"), TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"), NUMBER("weight_decay"),
-            TEXT("arithmetic"), TEXT("batch_norm"),
+            NUMBER("steps"), NUMBER("batch") * NUMBER("accumulate"), TEXT("optimizer"), NUMBER("lr"), TEXT("schedule"),
+            NUMBER("weight_decay"), TEXT("arithmetic"), TEXT("batch_norm"),
             json_is_true(json_object_get(settings, "distill")) ? ", distilling" : "");
 #undef TEXT
 #undef NUMBER

@@ -12,17 +12,20 @@ qn_status qn_require_trainable(const qn_graph *model, const char *action) {
 }
 
 static qn_status add_updates(qn_trainer *trainer, const qn_objective *objective) {
+    const float shard = (float)trainer->program.batch / (float)trainer->program.whole_batch;
+    const int batches = trainer->settings.batches;
     qn_graph *graph = trainer->program.graph;
     qn_value *rates = qn_add_optimizers(graph, objective->parameters, &trainer->settings.optimizer);
     const qn_target *target = NULL;
     QN_TRY(qn_target_of(&target, graph));
     QN_TRY(qn_confine_pairs(graph, target));
     QN_TRY(qn_add_scale_optimizers(graph, rates, &trainer->settings.optimizer));
+    if (batches > 1) trainer->continues = qn_accumulate_gradients(graph, objective, shard);
     qn_value *loss_sum = qn_graph_add_array(graph, "loss", ".sum", QN_F32, (qn_shape){0}, NULL);
     QN_EMIT_NODE(((qn_cursor){graph, NULL, ""}), moving_average, loss_sum, objective->total);
     trainer->rates = rates;
     trainer->loss_sum = loss_sum;
-    return qn_track_ranges(graph, (float)trainer->settings.range_rate);
+    return qn_track_ranges(graph, (float)trainer->settings.range_rate / (float)batches);
 }
 
 static qn_status settle_model(qn_graph *model, const qn_training_settings *settings) {
@@ -77,49 +80,57 @@ qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *mo
     return qn_trainer_plan(trainer);
 }
 
-/* Each step takes the stream's next batch, and after the last comes the first. To reach any step but the next, the
- * batches before it have to be asked for again. */
-static qn_status load_from_stream(qn_trainer *trainer, int64_t step) {
+/* Each run takes the stream's next batch, and after the last comes the first. To reach any batch but the next,
+ * those before it have to be asked for again. */
+static qn_status load_from_stream(qn_trainer *trainer, int64_t batch) {
     qn_program *program = &trainer->program;
-    if (step < trainer->next_step) trainer->next_step = trainer->next_sample = 0;
-    for (int64_t end = 0; trainer->next_step < step; trainer->next_step++) {
+    if (batch < trainer->next_batch) trainer->next_batch = trainer->next_sample = 0;
+    for (int64_t end = 0; trainer->next_batch < batch; trainer->next_batch++) {
         qn_chunk skipped;
         QN_TRY(qn_samples_fetch(&skipped, &end, &program->samples, trainer->next_sample, program->whole_batch));
         trainer->next_sample = end % program->samples.count;
     }
     QN_TRY(qn_program_load_unpadded(program, trainer->next_sample));
-    trainer->next_step++;
+    trainer->next_batch++;
     trainer->next_sample = program->end % program->samples.count;
     return QN_OK;
 }
 
-static qn_status load_shuffled(qn_trainer *trainer, int64_t step) {
+static qn_status load_shuffled(qn_trainer *trainer, int64_t batch) {
     qn_program *program = &trainer->program;
     const uint64_t seed = (uint64_t)trainer->settings.seed;
-    qn_training_order_rows(program->rows, &trainer->order, program, seed, (uint64_t)step);
+    qn_training_order_rows(program->rows, &trainer->order, program, seed, (uint64_t)batch);
     QN_TRY(qn_program_load(program));
-    qn_training_order_rows(program->later_rows, &trainer->order, program, seed, (uint64_t)step + 1);
+    qn_training_order_rows(program->later_rows, &trainer->order, program, seed, (uint64_t)batch + 1);
     qn_program_read_ahead(program);
     return QN_OK;
 }
 
-qn_status qn_trainer_load(qn_trainer *trainer, int64_t step) {
+qn_status qn_trainer_load(qn_trainer *trainer, int64_t step, int batch) {
     const qn_training_settings *settings = &trainer->settings;
     qn_program *program = &trainer->program;
-    const qn_rates rates = qn_rates_at(&settings->optimizer, qn_learning_rate_at(settings, step), step);
-    QN_TRY(program->samples.data->ops->is_stream ? load_from_stream(trainer, step) : load_shuffled(trainer, step));
+    const int64_t index = step * settings->batches + batch;
+    const float continues = batch > 0 ? 1 : 0;
+    qn_rates rates = {{0}};
+    if (batch == settings->batches - 1)
+        rates = qn_rates_at(&settings->optimizer, qn_learning_rate_at(settings, step), step);
+    QN_TRY(program->samples.data->ops->is_stream ? load_from_stream(trainer, index) : load_shuffled(trainer, index));
+    if (trainer->continues) QN_TRY(qn_plan_write(program->plan, trainer->continues, &continues, QN_PLAIN));
     return qn_plan_write(program->plan, trainer->rates, rates.of, QN_PLAIN);
 }
 
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step) {
-    QN_TRY(qn_trainer_load(trainer, step));
-    return qn_plan_run(trainer->program.plan);
+    for (int batch = 0; batch < trainer->settings.batches; batch++) {
+        QN_TRY(qn_trainer_load(trainer, step, batch));
+        QN_TRY(qn_plan_run(trainer->program.plan));
+    }
+    return QN_OK;
 }
 
 qn_status qn_trainer_take_loss(double *sum, qn_trainer *trainer) {
     static const float zero = 0;
     float value = 0;
     QN_TRY(qn_plan_read(&value, trainer->program.plan, trainer->loss_sum, QN_PLAIN));
-    *sum = value;
+    *sum = (double)value / trainer->settings.batches;
     return qn_plan_write(trainer->program.plan, trainer->loss_sum, &zero, QN_PLAIN);
 }

@@ -8,6 +8,7 @@
 
 typedef struct qn_training_settings {
     int64_t steps, warmup, seed;
+    int batches; /* of each step */
     qn_optimizer_config optimizer;
     double learning_rate, range_rate;
     double full_rate; /* the learning rate, were it not lowered for a short run */
@@ -24,7 +25,8 @@ typedef struct qn_trainer {
     qn_training_settings settings;
     qn_training_order order;
     const qn_value *rates, *loss_sum;
-    int64_t next_step, next_sample; /* in a stream: the step after the last one loaded, and where its batch starts */
+    const qn_value *continues;       /* see qn_accumulate_gradients; NULL for one batch a step */
+    int64_t next_batch, next_sample; /* in a stream: the batch after the last one loaded, and where it starts */
 } qn_trainer;
 
 qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *model, int batch,
@@ -37,8 +39,8 @@ qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *mo
 /* Or in two halves, between which the program's graph has all its state. */
 qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *model);
 qn_status qn_trainer_plan(qn_trainer *trainer);
-/* Uploads what that step reads. */
-qn_status qn_trainer_load(qn_trainer *trainer, int64_t step);
+/* Uploads what one of that step's runs reads. */
+qn_status qn_trainer_load(qn_trainer *trainer, int64_t step, int batch);
 /* Queues that step, counted from 0. Its learning rate and its samples, or its place in a stream, depend only on the
  * settings and on `step`. */
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step);

@@ -74,13 +74,15 @@ qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *
                           (!has_labels && is_quantized && !qn_target_for(model)->finds_ranges_in_runs);
     const double usual_rate = default_learning_rate(narrowest_width(model), sgd);
     const double samples = (double)qn_option_int_or(options, "epochs", 1) * (double)job->samples.count;
-    const int64_t steps = qn_option_int_or(options, "steps", (int64_t)ceil(samples / batch));
+    const int batches = (int)qn_option_int(options, "accumulate");
+    const int64_t steps = qn_option_int_or(options, "steps", (int64_t)ceil(samples / batch / batches));
     const bool cosine = !qn_option_is(options, "schedule", "constant");
     const bool adapts = is_quantized && !has_fixed_defaults && !qn_option_given(options, "lr");
     const double for_length = is_quantized && !sgd && cosine ? fmin((double)steps / SHORTEST_FULL_RUN, 1) : 1;
     const double part = for_length * (adapts && !sgd ? USUAL_GAIN / fmax(gain_of(model), USUAL_GAIN) : 1);
     return (qn_training_settings){
         .steps = steps,
+        .batches = batches,
         .warmup = qn_option_int_or(options, "warmup", adapts ? default_warmup(steps, cosine) : 0),
         .range_rate = RANGE_RATE * (adapts && steps > 0 ? part : 1),
         .seed = qn_option_int(options, "seed"),

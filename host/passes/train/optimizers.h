@@ -18,6 +18,10 @@ typedef struct qn_rates {
 qn_value *qn_add_optimizers(qn_graph *graph, const qn_parameter *parameters, const qn_optimizer_config *config);
 /* The same for the scales of learned quantizers, with that input. */
 qn_status qn_add_scale_optimizers(qn_graph *graph, qn_value *rates, const qn_optimizer_config *config);
+/* Makes all optimizers read the mean gradient of several runs. Returns a new input, to which 0 must be written for a
+ * step's first run and 1 for its others. All but its last get rates of zeros, at which optimizers rest. `shard` is this
+ * rank's fraction of a batch. */
+qn_value *qn_accumulate_gradients(qn_graph *graph, const qn_objective *objective, float shard);
 /* Steps count from 0. */
 qn_rates qn_rates_at(const qn_optimizer_config *config, double learning_rate, int64_t step);
 

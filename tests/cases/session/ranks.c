@@ -153,6 +153,15 @@ QN_TEST(Ranks, TrainAFloatModelWithBatchNormOverAllOfThem) {
     check_steps_as_one_rank(3, "--batch 5");
 }
 
+QN_TEST(Ranks, AccumulateBatchesByTheirTokens) {
+    const qn_model *model = qn_test_model("input input_ids:int64[?,?]; e = Gather table[5,4] input_ids; h = MatMul e "
+                                          "v[4,4]; s = Add h b[4]; logits = MatMul s w[4,5]");
+    CHECK_OK(qn_model_save(model, qn_test_temp_path("net.onnx")));
+    CHECK_OK(qn_data_save(qn_test_data("input_ids:int64[8,3]{0,1,2,3,4} labels:int64[8,3]{1,-100,-100,-100,2,0,4}"),
+                          qn_test_temp_path("data.npz")));
+    check_steps_as_one_rank(2, "--batch 3 --accumulate 2");
+}
+
 QN_TEST(Ranks, TrainWithObserversAndLiveBatchNorm) {
     write_calibrated("calibrator=minmax");
     check_steps_as_one_rank(2, "--batch 7 --batch-norm live");

@@ -14,6 +14,8 @@ from ort.runtime import LIBRARY, open_session
 from program import quench
 
 TAGGER, DECODER = "dslim/bert-base-NER", "distilbert/distilgpt2"
+# The reference kernels take seconds for each sample.
+CHECKS = {"ref_samples": 1, "runtime_library": LIBRARY}
 NAMES = {
     "PER": ["Anna Kowalska", "Tom Okafor", "Mei Lin", "Ferdinand", "Priya Raman", "Jordan", "Lucia Bellandi"],
     "LOC": ["Lisbon", "New Zealand", "Ouagadougou", "Lake Geneva", "Chile", "Ulan Bator", "Texas"],
@@ -67,7 +69,7 @@ def test_a_tagger_trains_with_labels_for_tokens(name, folder, tmp_path, figures)
     source, path = language.tagger(name, folder / "bert_ner.onnx"), tmp_path / "int8.onnx"
     tokenizer, numbers = AutoTokenizer.from_pretrained(name), AutoConfig.from_pretrained(name).label2id
     lines = [tagged_line(tokenizer, numbers, sentence) for sentence in sentences(96)]
-    flags = {"steps": 20, "batch": 4, "lr": 1e-5, "runtime_library": LIBRARY}
+    flags = {"steps": 20, "batch": 4, "lr": 1e-5} | CHECKS
     result = quench("quantize", source, output=path, **flags, **split(lines, tmp_path))
     exact, ours = (loss_and_accuracy(model, lines[-32:]) for model in (source, path))
     validation = result["train"]["validation"]
@@ -87,7 +89,7 @@ def test_a_decoder_generates_through_its_cache(name, folder, tmp_path, figures):
     tokenizer = AutoTokenizer.from_pretrained(name)
     texts = [tokenizer(" ".join(word for word, _ in sentence))["input_ids"] for sentence in sentences(64)]
     data = split([{"input_ids": ids, "labels": ids} for ids in texts], tmp_path)
-    result = quench("quantize", source, output=path, skip="lm_head", runtime_library=LIBRARY, **data)
+    result = quench("quantize", source, output=path, skip="lm_head", **CHECKS, **data)
     exact, ours = (open_session(onnx.load(model)) for model in (source, path))
     assert [port.shape for port in ours.get_inputs()] == [port.shape for port in exact.get_inputs()]
     figures["perplexity in float"] = f"{result['float']['perplexity']:.1f}"
