@@ -1,6 +1,7 @@
 #include "jobs/calibrate/attention.h"
 
 #include "passes/quantize/quantizers.h"
+#include "passes/tokens/weights.h"
 #include "quant/stage.h"
 
 /* The root mean square of the change in a row's sum, as a fraction of the sum's. */
@@ -41,6 +42,8 @@ static void emit_rows(attention *a, qn_graph *graph) {
     const qn_cursor at = {graph, y->producer->next, y->name};
     qn_value *sum = qn_emit_reduce(at, &qn_op_reduce_sum, x, last, 1);
     qn_value *change = QN_EMIT(at, sub, qn_emit_reduce(at, &qn_op_reduce_sum, y, last, 1), sum);
+    sum = qn_emit_zero_padding(at, sum);
+    change = qn_emit_zero_padding(at, change);
     sum->is_kept = change->is_kept = true;
     a->rows[SUM] = sum;
     a->rows[CHANGE] = change;
