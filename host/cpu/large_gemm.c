@@ -9,8 +9,8 @@
 #include "cpu/transpose.h"
 
 enum {
-    MOST_ROWS = 4 * QN_CPU_TILE_MULTIPLE,
-    MOST_STEPS = 384,
+    MOST_ROWS = 6 * QN_CPU_TILE_MULTIPLE,
+    MOST_STEPS = 256,
     BAND_FLOATS = 512 * 1024,
     STRIP_ROWS = 6,
     PANELS_AT_ONCE = 8, /* of b, while it is packed */

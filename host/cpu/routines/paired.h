@@ -45,7 +45,7 @@ INLINE by_line find_scales(const float *strip, int steps, int lines) {
     UNROLLED for (int j = 0; j < 2; j++) {
         const vfloat peak = scales.half[j], size = v_min(v_sqrt(peak) * v_sqrt(totals.half[j] / (float)steps), peak);
         const vfloat normal = clamp(size, v_splat(0x1p-126F), v_splat(0x1p126F));
-        scales.half[j] = v_keep(peak > 0, (vfloat)((vint)normal & 0x7F800000));
+        scales.half[j] = v_keep(totals.half[j] != 0, (vfloat)((vint)normal & 0x7F800000));
     }
     return scales;
 }
@@ -82,25 +82,38 @@ static void balance(float *strip, int steps, int lines) {
         balance_lines(strip, steps, COLUMNS);
 }
 
-/* The tile takes every register, and every spare instruction shows in the time. Left to itself, the compiler starts
- * loads early and moves sums from one register to another. */
+/* The tile takes every register, and every spare instruction shows in the time. Left to itself, the compiler reorders
+ * them and moves sums from one register to another. */
 INLINE void add_product(vfloat *sum, vfloat a, vfloat b) {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
+}
+
+INLINE vfloat add_now(vfloat a, vfloat b) {
+    vfloat sum;
+    __asm__ volatile("vaddps %2, %1, %0" : "=x"(sum) : "x"(a), "x"(b));
+    return sum;
+}
+
+INLINE vfloat splat_now(const float *x) {
+    vfloat copies;
+    __asm__ volatile("vbroadcastss %1, %0" : "=x"(copies) : "m"(*x));
+    return copies;
 }
 
 INLINE void add_pair(vfloat sums[ROWS][2], const float *a, const float *b) {
     const float *a1 = a + (ptrdiff_t)RUN_STEPS * ROWS, *b1 = b + (ptrdiff_t)RUN_STEPS * COLUMNS;
     const vfloat first[2] = {v_load(b), v_load(b + LANES)}, second[2] = {v_load(b1), v_load(b1 + LANES)};
     UNROLLED for (int i = 0; i < ROWS; i++) {
-        const vfloat x0 = v_splat(a[i]), x1 = v_splat(a1[i]);
-        UNROLLED for (int j = 0; j < 2; j++) add_product(&sums[i][j], x0 + second[j], x1 + first[j]);
+        const vfloat x0 = splat_now(a + i), x1 = splat_now(a1 + i);
+        UNROLLED for (int j = 0; j < 2; j++) add_product(&sums[i][j], add_now(x0, second[j]), add_now(x1, first[j]));
     }
 }
 
 INLINE void add_single(vfloat sums[ROWS][2], const float *a, const float *b) {
     const vfloat w[2] = {v_load(b), v_load(b + LANES)};
     UNROLLED for (int i = 0; i < ROWS; i++) {
-        UNROLLED for (int j = 0; j < 2; j++) add_product(&sums[i][j], v_splat(a[i]), w[j]);
+        const vfloat x = splat_now(a + i);
+        UNROLLED for (int j = 0; j < 2; j++) add_product(&sums[i][j], x, w[j]);
     }
 }
 
@@ -127,7 +140,9 @@ static void multiply_paired(const qn_cpu_paired_product *product) {
                 v_load(b_corrections + j * LANES) + a_corrections[i];
         }
         const ptrdiff_t advance = first / ROWS < GROUP_STEPS ? COLUMNS : 0;
-        for (const float *b = p.b; b < b_scales; b += (ptrdiff_t)GROUP_STEPS * COLUMNS) {
+        /* Tokens that the loss does not depend on have no gradient. */
+        const bool is_zero = _mm_movemask_ps(_mm_cmpgt_ps(_mm_loadu_ps(a_scales), _mm_setzero_ps())) == 0;
+        for (const float *b = is_zero ? b_scales : p.b; b < b_scales; b += (ptrdiff_t)GROUP_STEPS * COLUMNS) {
             __builtin_prefetch(ahead, 0, 2);
             add_group(sums, a, b);
             a += (ptrdiff_t)GROUP_STEPS * ROWS;

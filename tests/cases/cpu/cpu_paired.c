@@ -83,7 +83,7 @@ static float *draw_lines(int lines, uint64_t seed) {
     float *x = qn_test_alloc((size_t)TERMS * lines, sizeof *x);
     for (int i = 0; i < TERMS * lines; i++) {
         const int line = i % lines;
-        x[i] = sizes[line % QN_COUNTOF(sizes)] * qn_random_uniform(seed, 0, (uint64_t)i, -0.5F, 1);
+        x[i] = sizes[line / 6 % QN_COUNTOF(sizes)] * qn_random_uniform(seed, 0, (uint64_t)i, -0.5F, 1);
         if (line % 3 == 0 && i / lines != line) x[i] *= 1e-3F;
     }
     return x;
@@ -92,7 +92,7 @@ static float *draw_lines(int lines, uint64_t seed) {
 QN_TEST(CpuPaired, ErrsRelativeToEachRowAndColumn) {
     float *dy = draw_lines(OUTPUTS, 1), *x = draw_lines(INPUTS, 2);
     float *dw = qn_test_alloc((size_t)OUTPUTS * INPUTS, sizeof *dw);
-    dy[OUTPUTS - 1] = NAN;
+    dy[9 * OUTPUTS + 121] = NAN; /* among zeros, at a step that is not paired */
     qn_test_launch(open_counting(1), QN_KERNEL_CONV_GRAD_WEIGHT,
                    (qn_params){.conv = qn_pointwise_conv(TERMS, INPUTS, OUTPUTS)}, (qn_test_args){dw, NULL, dy, x});
     CHECK(paired_calls > 0);
