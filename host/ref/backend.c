@@ -59,7 +59,7 @@ static qn_status ref_open(qn_device **out, int index, const qn_device_config *co
     device->ops = &ref_ops;
     device->max_buffer_bytes = SIZE_MAX;
     snprintf(device->description, sizeof device->description, "scalar reference kernels");
-    const qn_status status = config ? qn_team_create(&device->team, qn_thread_count(config->threads)) : QN_OK;
+    const qn_status status = qn_team_create(&device->team, qn_thread_count(config->threads));
     if (status == QN_OK) return QN_OK;
     qn_free(device);
     *out = NULL;

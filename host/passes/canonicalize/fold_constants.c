@@ -40,7 +40,7 @@ static qn_status run_on_ref(qn_graph *graph) {
     qn_plan *plan = NULL;
     qn_status status = qn_make_windows_planar(graph);
     if (status == QN_OK) status = qn_assign_layouts(graph);
-    if (status == QN_OK) status = qn_device_open(&ref, "ref", NULL);
+    if (status == QN_OK) status = qn_device_open(&ref, "ref", &(qn_device_config){.threads = 1});
     if (status == QN_OK) status = qn_plan_create(&plan, ref, graph);
     if (status == QN_OK) status = read_kept_values(graph, plan);
     qn_plan_destroy(plan);

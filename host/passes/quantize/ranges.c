@@ -174,7 +174,7 @@ qn_status qn_set_range(qn_node *node, qn_interval range) {
     if (!node->in[QN_IN_SCALE]->data || !node->in[QN_IN_ZERO]->data)
         return qn_fail_at(qn_fail(QN_ERR_INVALID, "its scale or zero point is not an initializer"), node);
     qn_status status = qn_graph_create(&graph, node->graph->header.opset);
-    if (status == QN_OK) status = qn_device_open(&ref, "ref", NULL);
+    if (status == QN_OK) status = qn_device_open(&ref, "ref", &(qn_device_config){.threads = 1});
     if (status == QN_OK) status = run_update(&plan, ref, graph, node, range);
     qn_plan_destroy(plan);
     qn_device_close(ref);

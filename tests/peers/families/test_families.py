@@ -61,5 +61,7 @@ def test_it_is_quantized_trained_and_run(name, exporter, folder, tmp_path):
     if "tail" in result:
         assert all(len(each) > 0 and np.isfinite(each).all() for each in theirs.values())
         return
+    # The limit of a KL divergence is none for the output error.
+    limit = 0.25 if result["gate"]["measure"] == "kl_divergence" else result["gate"]["max_drop"]
     for key, expected in exact.items():
-        assert np.linalg.norm(theirs[key] - expected) <= result["gate"]["max_drop"] * np.linalg.norm(expected)
+        assert np.linalg.norm(theirs[key] - expected) <= limit * np.linalg.norm(expected)
