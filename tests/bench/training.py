@@ -43,6 +43,8 @@ def torch_timer(bench: Bench, name: str, mode: str, compiled: bool = False) -> T
 
 
 def compare_steps(bench: Bench, title: str, names: list[str], with_compiled: bool) -> None:
+    if not names:
+        return
     peers = {"PyTorch QAT": False} | ({"Compiled QAT": True} if with_compiled else {})
     ratios = [f"{'The faster' if with_compiled else 'PyTorch'} QAT / quench QAT", "PyTorch float / quench float"]
     print_heading(title, "Model", "Batch", "quench QAT", *peers, "quench float", "PyTorch float", *ratios)
