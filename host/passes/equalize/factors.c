@@ -9,7 +9,7 @@
 #define LEAST_FRACTION 0.2
 /* A multiplication must take away this fraction of the noise that no factors can, in the whole model, and at least that
  * of some layers that round well. */
-#define PRICE 0.1
+#define PRICE 0.02
 #define LEAST_PRICE 0.002
 /* A few values say little of a channel's range, so that factors are worth the risk only against much noise. */
 enum { ENOUGH_VALUES = 12 };
