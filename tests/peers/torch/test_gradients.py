@@ -78,7 +78,7 @@ def test_float_gradients_with_live_batch_norm(problem, tmp_path):
 def check_quantized_gradients(problem, folder, **options):
     path, batch, others = problem
     model = Model(path).apply("prepare", **options)
-    model.calibrate(others)
+    model.calibrate(others, bias_correction=False, equalize=False)  # those would change the weights
     statistics = batch_norm_statistics(as_onnx(model, folder))
     graph = as_onnx(model.apply("differentiate", **options), folder)
     assert_same_function(Unrounded(graph), Interpreter(onnx.load(path), options["batch_norm"] == "live"), batch)
