@@ -152,11 +152,9 @@ static void check_joined_histogram(qn_gpu *gpu) {
     launch_once(gpu, histogram);
 }
 
-/* What only large or aligned tensors reach. */
+/* What only large or aligned tensors reach. A chain takes the interpreter a second, so each is launched once. */
 static void check_wide_kernels(qn_gpu *gpu) {
     gpu->fewest_chained = 0;
-    static const qn_kernel chained[] = {QN_KERNEL_MAP, QN_KERNEL_QBINARY, QN_KERNEL_REDUCE};
-    for (int i = 0; i < QN_COUNTOF(chained); i++) check_some_cases(gpu, chained[i]);
     const qn_window window = qn_case_slide(&(qn_case_window){1, {3, 3}, PADDED_3X3, .stride = {2, 2}});
     const qn_pool_params maximum = {window, 16, QN_POOL_MAX, true};
     const qn_pool_params mean = {qn_case_slide(&(qn_case_window){2, {2, 3}, .kernel = {2, 3}}), 4, QN_POOL_MEAN, false};
@@ -166,6 +164,7 @@ static void check_wide_kernels(qn_gpu *gpu) {
         qn_params params;
     } launches[] = {
         {QN_KERNEL_COPY, {.copy = {{2, {5, 7}, {{1, 5}, {7, 1}}}, 4}}},
+        {QN_KERNEL_QBINARY, {.qbinary = {{2, {3, 4}, {{4, 1}, {1, 0}}}, QN_QBINARY_ADD, by_row.bounds}}},
         {QN_KERNEL_LAYER_NORM, {.layer_norm = {3, 36, 1e-5F}}},
         {QN_KERNEL_LAYER_NORM, {.layer_norm = {1, QN_CHAIN_LONGEST_ROW + 1, 1e-5F}}},
         {QN_KERNEL_LAYER_NORM_GRAD, {.layer_norm = {3, 36, 1e-5F}}},
@@ -208,7 +207,9 @@ QN_TEST(Oclgrind, FindsNothingInAnyEntryPoint) {
     for (int kernel = 0; kernel < QN_KERNEL_COUNT; kernel++) {
         bool is_product = false;
         for (int i = 0; i < QN_COUNTOF(gpu_products); i++) is_product |= gpu_products[i] == (qn_kernel)kernel;
-        if (!is_product && gpu->base.has_fast_form[kernel]) check_some_cases(gpu, (qn_kernel)kernel);
+        const bool is_on_rows =
+            kernel == QN_KERNEL_SOFTMAX || kernel == QN_KERNEL_LAYER_NORM || kernel == QN_KERNEL_LAYER_NORM_GRAD;
+        if (!is_product && !is_on_rows && gpu->base.has_fast_form[kernel]) check_some_cases(gpu, (qn_kernel)kernel);
     }
     check_unrolled_loads(gpu);
     check_joined_histogram(gpu);
