@@ -38,10 +38,12 @@ static void check_steps_equal_quantize(const char *preparing, const char *traini
     CHECK(same_files("qdq.onnx", "whole.onnx"));
 }
 
+/* By default the two judge their training on other samples, so one may undo it where the other does not. */
 QN_TEST(Commands, StepByStepGiveTheFileThatQuantizeGives) {
     check_steps_equal_quantize("", "");
-    check_steps_equal_quantize("--weight-bits 4", "--steps 5 --seed 3");
-    check_steps_equal_quantize("--reduce-range", "--epochs 2 --batch-norm live --arithmetic simulated --optimizer sgd");
+    check_steps_equal_quantize("--weight-bits 4", "--steps 5 --seed 3 --validation-samples 0");
+    check_steps_equal_quantize(
+        "--reduce-range", "--epochs 2 --batch-norm live --arithmetic simulated --optimizer sgd --validation-samples 0");
 }
 
 QN_TEST(Commands, EveryQuantizedFormScoresRunsAndVerifiesAlike) {

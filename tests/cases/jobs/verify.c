@@ -17,7 +17,8 @@ typedef struct subject {
 
 static subject quantize_small_net(const char *device_name, int samples) {
     subject s = {.context = qn_test_context(device_name), .data = qn_test_small_data(samples)};
-    s.prepared = qn_test_calibrated(s.context, qn_test_small_net(), s.data, "batch=8");
+    s.prepared =
+        qn_test_calibrated(s.context, qn_test_small_net(), s.data, "batch=8 equalize=false bias-correction=false");
     s.int8 = qn_test_exported(s.prepared);
     return s;
 }

@@ -77,11 +77,12 @@ static double least_covered(const char *function) {
 }
 
 QN_TEST(Attention, NoCodesAreSpentWhereAGeluIsFlat) {
-    CHECK_NEAR(least_covered("g = Gelu up;"), -4, 0.02);
-    CHECK_NEAR(least_covered(GELU_BY_ERF), -4, 0.02);
+    const double least = least_covered("g = Gelu up;"), gelu = least * erfc(-least / sqrt(2)) / 2;
+    CHECK(least > -5 && fabs(gelu) < 2.0 / 255 / 5); /* of samples down to -50; a fifth of the result's step */
+    CHECK_NEAR(least_covered(GELU_BY_ERF), least, 0.02);
     const char *gate = "e0 = Mul root[]{0.70710678} up; e1 = Erf e0; e2 = Add one[]{1} e1;";
-    CHECK_NEAR(least_covered(qn_test_format("%s h = Mul up half[]{0.5}; g = Mul h e2;", gate)), -4, 0.02);
-    CHECK_NEAR(least_covered(qn_test_format("%s h = Mul e2 half[]{0.5}; g = Mul h up;", gate)), -4, 0.02);
+    CHECK_NEAR(least_covered(qn_test_format("%s h = Mul up half[]{0.5}; g = Mul h e2;", gate)), least, 0.02);
+    CHECK_NEAR(least_covered(qn_test_format("%s h = Mul e2 half[]{0.5}; g = Mul h up;", gate)), least, 0.02);
     CHECK_NEAR(least_covered(qn_test_format("%s h = Mul up e2; g = Add h up;", gate)), -50, 0.3);
     CHECK_NEAR(least_covered("e0 = Div up root[]{1.4142135}; e1 = Erf e0; g = Mul up e1;"), -50, 0.3);
     CHECK_NEAR(least_covered("e = Gelu up; g = Add e up;"), -50, 0.3);

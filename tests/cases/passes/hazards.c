@@ -170,7 +170,8 @@ QN_DEVICE_TEST(Hazard, CalibrationMemoryDoesNotGrowWithTheBatches) {
     qn_context *context = qn_test_context(device_name);
     const qn_model *model = qn_test_model("input x[?,1,4,4]; y = Conv x w[16,1,1,1]");
     const qn_data *data = qn_test_data("x[400,1,4,4]");
-    qn_test_calibrated(context, model, data, "batch=2 calib-samples=4");
+    context->device->config.resident_share = 0; /* samples that stay on a GPU give way to anything else */
+    qn_test_calibrated(context, model, data, "batch=2 calib-samples=16"); /* the fewest that try remedies */
     const size_t peak = context->device->peak_bytes, left = context->device->bytes_in_use;
     CHECK(peak > left);
     qn_test_calibrated(context, model, data, "batch=2 calib-samples=400");

@@ -50,7 +50,8 @@ QN_TEST(DeviceMemory, RunningOutNamesTheLargestHalvedBatchThatFits) {
         CHECK_OK(run(which, context, model, 16));
         capacity = context->device->peak_bytes;
         CHECK_FAILS(run(which, context, model, 64), QN_ERR_NO_MEMORY, "the test's device is full; batch 16 fits");
-        CHECK_CONTAINS(qn_last_error(), "batch 64 needs at least 0.");
+        const int tried = which == QUANTIZE ? 64 / 3 : 64; /* equalization comes first, on a third of the samples */
+        CHECK_CONTAINS(qn_last_error(), qn_test_format("batch %d needs at least 0.", tried));
         CHECK_EQ(context->device->bytes_in_use, 0);
     }
     capacity = 1000;
