@@ -22,7 +22,7 @@ import onnx
 PEERS = Path(__file__).resolve().parents[1]
 sys.path[1:1] = [str(PEERS), str(PEERS / "pretrained")]
 
-from quantizers import QUANTIZERS, input_name  # noqa: E402
+from quantizers import LAST_RESORT, QUANTIZERS, input_name  # noqa: E402
 from tasks import Task, all_tasks  # noqa: E402
 
 import their_quantizer  # noqa: E402
@@ -105,6 +105,8 @@ class Comparison:
             importlib.import_module(module)
         best, least_error, trial = None, np.inf, self.folder / f"{tool}.trial.onnx"
         for name, write in settings.items():
+            if name == LAST_RESORT and best:
+                break
             start, error = processor_seconds(), 0.0
             try:
                 write(source, samples, trial)

@@ -21,6 +21,9 @@ sys.modules["openvino.tools.ovc"] = None
 # Takes the float file, the calibration samples, and the path of the result.
 Setting = Callable[[Path, np.ndarray, Path], None]
 CHECKED_SAMPLES = 4
+# Tried only if ONNX Runtime can run no file of the settings before it. NNCF gives the input of a depthwise layer a
+# scale for each channel, which an integer layer before it cannot produce.
+LAST_RESORT = "mixed, one scale for each activation"
 
 
 class OneThread(onnxruntime.SessionOptions):
@@ -48,12 +51,18 @@ def with_quench(source: Path, samples: np.ndarray, result: Path) -> None:
     assert checks["verify"]["ok"]
 
 
-def with_nncf(source: Path, samples: np.ndarray, result: Path, preset: str, model_type: str | None = None) -> None:
+def with_nncf(
+    source: Path, samples: np.ndarray, result: Path, preset: str, kind: str | None = None, per_tensor: bool = False
+) -> None:
     import nncf
+    from nncf.quantization.advanced_parameters import QuantizationParameters
 
     model = onnx.load(source)
     data = nncf.Dataset(samples, lambda sample: {input_name(model): sample[None]})
-    options = {"preset": nncf.QuantizationPreset(preset), "model_type": model_type and nncf.ModelType(model_type)}
+    options = {"preset": nncf.QuantizationPreset(preset), "model_type": kind and nncf.ModelType(kind)}
+    if per_tensor:
+        one_scale = QuantizationParameters(per_channel=False)
+        options["advanced_parameters"] = nncf.AdvancedQuantizationParameters(activations_quantization_params=one_scale)
     onnx.save(nncf.quantize(model, data, subset_size=len(samples), **options), result)
 
 
@@ -84,8 +93,9 @@ def onnx_runtime_settings(is_transformer: bool) -> dict[str, Setting]:
 
 def nncf_settings(is_transformer: bool) -> dict[str, Setting]:
     if is_transformer:
-        return {"transformer": partial(with_nncf, preset="mixed", model_type="transformer")}
-    return {preset: partial(with_nncf, preset=preset) for preset in ("performance", "mixed")}
+        return {"transformer": partial(with_nncf, preset="mixed", kind="transformer")}
+    presets = {preset: partial(with_nncf, preset=preset) for preset in ("performance", "mixed")}
+    return presets | {LAST_RESORT: partial(with_nncf, preset="mixed", per_tensor=True)}
 
 
 def aimet_settings(is_transformer: bool) -> dict[str, Setting]:
