@@ -20,7 +20,7 @@ BATCH = 4
 METHODS = [CalibrationMethod.MinMax, CalibrationMethod.Percentile, CalibrationMethod.Entropy]
 OPERATORS = {"all operators": None, "products only": ["Conv", "Gemm", "MatMul"]}
 PER_CHANNEL_OPSET = 13
-TIMED_ROUNDS = 20
+TIMED_ROUNDS, TURNS = 20, 8
 
 
 class Batches(CalibrationDataReader):
@@ -46,9 +46,10 @@ def logits_of(model: onnx.ModelProto, images: np.ndarray) -> np.ndarray:
 
 
 def milliseconds(paths: list[Path], images: np.ndarray, rounds: int = TIMED_ROUNDS) -> list[float]:
-    """The fastest run of each model on one thread, in processor time. They take turns of two runs."""
+    """The fastest run of each model on one thread, in processor time. A turn has several runs, to warm the caches."""
     sessions, least = [open_session(onnx.load(path)) for path in paths], [np.inf] * len(paths)
-    for _, (index, session), _ in itertools.product(range(rounds // 2), enumerate(sessions), ("cold", "warm")):
+    turn = min(rounds, max(2, rounds // TURNS))
+    for _, (index, session), _ in itertools.product(range(rounds // turn), enumerate(sessions), range(turn)):
         start = time.thread_time()
         session.run(None, {session.get_inputs()[0].name: images})
         least[index] = min(least[index], 1e3 * (time.thread_time() - start))
