@@ -146,17 +146,18 @@ static bool has_bargains(const chooser *c) {
     return c->error_left - error < QN_WORTHWHILE_FRACTION * QN_WORTHWHILE_FRACTION * c->error_left;
 }
 
-/* Beyond the bargains, layers stay in float only if the model is then likely to pass. */
+/* Beyond the bargains, layers stay in float only if the model is then likely to pass. A better forecast without less
+ * error is chance. */
 static qn_status grow(chooser *c) {
     qn_search *s = c->s;
     qn_trial_outcome tried = s->reached;
-    while (!qn_is_safe(&tried.gate)) {
+    while (!qn_is_safe(&s->reached.gate)) {
         const bool only_bargains = has_bargains(c), was_likely = qn_is_likely_to_pass(&s->reached.gate);
         if ((was_likely && !only_bargains) || !take_offers(c, &tried.gate, only_bargains)) break;
         QN_TRY(qn_try_recipe(&tried, s, c->recipe));
         const bool helps = only_bargains && tried.error < QN_WORTHWHILE_FRACTION * s->reached.error;
-        if (helps || qn_is_safe(&tried.gate) || (!was_likely && qn_is_likely_to_pass(&tried.gate)))
-            QN_TRY(qn_choose_latest(s, c->recipe, tried));
+        const bool passes = qn_is_safe(&tried.gate) || (!was_likely && qn_is_likely_to_pass(&tried.gate));
+        if (helps || (passes && tried.error < s->reached.error)) QN_TRY(qn_choose_latest(s, c->recipe, tried));
     }
     return QN_OK;
 }
