@@ -26,11 +26,11 @@ typedef struct qn_stacks_job {
 
 enum { QN_STACK_GROUPS = 4 };
 
+/* clang-format off */
 #define QN_STACK_ARGS(IN, LOCAL, PARAMS)                                                                               \
-    IN(qn_u8, a)                                                                                                       \
-    IN(float, a_scale)                                                                                                 \
-    IN(int, a_zero) IN(qn_u8, b) IN(float, b_scale) IN(int, b_zero)                                                    \
-        LOCAL(qn_quad, lines, QN_SLAB *QN_SUMS_PITCH(QN_OF_BF16, QN_SLAB)) PARAMS(qn_stacks_job)
+    IN(qn_u8, a) IN(float, a_scale) IN(int, a_zero) IN(qn_u8, b) IN(float, b_scale) IN(int, b_zero)                    \
+    LOCAL(qn_quad, lines, QN_SLAB * QN_SUMS_PITCH(QN_OF_BF16, QN_SLAB)) PARAMS(qn_stacks_job)
+/* clang-format on */
 /* As the kernel qmatmul. */
 #define QN_ARGS_qmatmul_tensor(OUT, IN, LOCAL, PARAMS)                                                                 \
     QN_EPILOGUE_LIST(OUT, IN, QN_SKIP_LOCAL) OUT(qn_u32, sums) QN_STACK_ARGS(IN, LOCAL, PARAMS)

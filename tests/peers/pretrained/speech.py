@@ -1,19 +1,18 @@
-"""whisper-tiny's encoder as ONNX, sentences spoken by eSpeak NG, and the transcripts that the float decoder makes."""
+"""whisper-tiny's encoder as ONNX, sentences spoken by Piper, and the transcripts that the float decoder makes."""
 
 import re
-import subprocess
-import tempfile
-import wave
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from huggingface_hub import hf_hub_download
+from piper import PiperVoice, SynthesisConfig
 
 REPOSITORY = "openai/whisper-tiny"
 SAMPLE_RATE = 16000
 MOST_TOKENS = 48
-VOICES = ["en-us", "en-gb", "en-us+f3", "en-gb+f4"]
+VOICES = ["en_US-ljspeech-medium", "en_US-john-medium"]
 SUBJECTS = ["The teacher", "My brother", "A young woman", "The old man", "Our doctor", "The manager", "Her friend"]
 ACTIONS = ["opened", "found", "painted", "carried", "bought", "cleaned", "wanted", "photographed"]
 OBJECTS = ["a small window", "the yellow table", "another picture", "the heavy machine", "a beautiful house"]
@@ -47,14 +46,18 @@ def sentences(seed: int, count: int) -> list[str]:
     return [" ".join(map(random.choice, (SUBJECTS, ACTIONS, OBJECTS, ENDINGS))) + "." for _ in range(count)]
 
 
+@cache
+def speaker(voice: str) -> PiperVoice:
+    path = f"en/{voice.replace('-', '/')}/{voice}.onnx"
+    return PiperVoice.load(*(hf_hub_download("rhasspy/piper-voices", path + suffix) for suffix in ("", ".json")))
+
+
 def speak(text: str, voice: str) -> np.ndarray:
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "speech.wav"))
-        subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "-w", path, text], check=True)
-        with wave.open(path) as file:
-            rate, samples = file.getframerate(), np.frombuffer(file.readframes(file.getnframes()), np.int16)
-    length = len(samples) * SAMPLE_RATE // rate
-    return np.float32(np.fft.irfft(np.fft.rfft(samples / 2**15), length) * length / len(samples))
+    """Without the synthesizer's random noise, so that it sounds the same every time."""
+    (sound,) = speaker(voice).synthesize(text, SynthesisConfig(noise_scale=0, noise_w_scale=0))
+    samples = sound.audio_float_array
+    length = len(samples) * SAMPLE_RATE // sound.sample_rate
+    return np.float32(np.fft.irfft(np.fft.rfft(samples), length) * length / len(samples))
 
 
 def features(texts: list[str]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """whisper-tiny with a quantized encoder, on sentences that it was not calibrated on."""
 
-import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,8 +10,6 @@ import speech
 from program import quench
 
 CALIBRATION_SENTENCES, SENTENCES = 8, 24
-
-pytestmark = pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")
 
 
 @pytest.fixture
@@ -47,7 +44,6 @@ def test_the_default_remedies_keep_the_encoders_output(job, figures):
     assert error < 0.15
 
 
-@pytest.mark.xfail(reason="the error that is left changes words where the float model is unsure", raises=AssertionError)
 def test_transcripts_are_those_of_the_float_model(job, figures):
     wanted, found = speech.transcripts(job.exact), speech.transcripts(job.ours)
     figures |= {
