@@ -24,13 +24,13 @@ class QuenchError(Exception):
 def quench(command: str, *files: Path, **flags: object) -> dict[str, Any]:
     """Returns the command's JSON result, or raises QuenchError.
 
-    `weight_bits=4` gives `--weight-bits 4`, and `search=True` a bare flag. The default is one thread of cpu.
+    `weight_bits=4` gives `--weight-bits=4`, and `search=True` a bare flag. The default is one thread of cpu.
     """
     arguments = [str(BUILD / "quench"), command, *map(str, files), "--json", "--quiet"]
     for key, value in ({"device": "cpu", "threads": 1} | flags).items():
         flag = "--" + key.replace("_", "-")
         if value is not False:
-            arguments += [flag] if value is True else [flag, str(value)]
+            arguments += [flag] if value is True else [f"{flag}={value}"]
     process = subprocess.run(arguments, capture_output=True, text=True, check=False)
     if process.returncode != 0:
         raise QuenchError(process)

@@ -128,7 +128,8 @@ def test_a_fused_language_model_is_trained_and_keeps_its_attention(text, attenti
     source = save(model, tmp_path / "float.onnx")
     expected = run_session(open_session(model), inputs)["scores"]
     np.testing.assert_allclose(run_model(source, inputs)["scores"], expected, 1e-5, 1e-5)
-    quench("quantize", source, output=path, data=tmp_path / "data.npz", steps=2, max_drop=1, runtime_library=LIBRARY)
+    flags = {"steps": 2, "max_drop": 1, "bias_correction": "false"}  # which would give every layer a bias
+    quench("quantize", source, output=path, data=tmp_path / "data.npz", runtime_library=LIBRARY, **flags)
     onnx.checker.check_model(path, full_check=True)
     int8 = onnx.load(path)
     assert float_layers(int8) == []
