@@ -49,6 +49,7 @@ def compare_calibrator(bench: Bench, name: str, calibrator: str) -> None:
         bench.batch(name),
     )
     flags = {"data": data, "batch": batch, "calibrator": calibrator, "output": bench.folder / "calibrated.onnx"}
+    flags |= {"equalize": "false", "bias_correction": "false"}  # the peer only finds ranges
     timers = {
         "ours": lambda: timeit.timeit(lambda: bench.quench("calibrate", prepared, **flags), number=1),
         "theirs": lambda: timeit.timeit(lambda: calibrate_with_runtime(bench, model, data, method, batch), number=1),

@@ -11,7 +11,7 @@ from workloads import Bench
 
 PHOTOGRAPHS = SAMPLES and SAMPLES / "data" / "imagenet-sample"
 # The time of trying remedies would hide that of verification.
-NO_REMEDIES = {"equalize=false": True, "bias_correction=false": True, "calibrator": "mse"}
+NO_REMEDIES = {"equalize": "false", "bias_correction": "false", "calibrator": "mse"}
 
 
 def time_job(bench: Bench, name: str, photographs: Path) -> None:
