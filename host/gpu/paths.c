@@ -189,7 +189,8 @@ static qn_status check_path(bool *sound, qn_gpu *gpu, const qn_call *call, qn_gp
     path_key key;
     make_key(&key, call, path);
     for (size_t i = 0; i < gpu->path_verdict_count; i++) {
-        /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): equal keys that differ in a byte are checked twice */
+        /* Equal keys that differ in a byte are only checked twice.
+         * NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-exp42-c,cert-flp37-c) */
         if (memcmp(&gpu->path_verdicts[i].key, &key, sizeof key) != 0) continue;
         *sound = gpu->path_verdicts[i].sound;
         return QN_OK;
