@@ -1,9 +1,9 @@
 /* The checks share one pass through the samples with each other and with the evaluation, and lose nothing by that. */
+#include "harness/full_device.h"
 #include "harness/jobs.h"
 
 static const qn_device_ops *own_ops;
 static long integer_runs, float_runs; /* of the one depthwise layer */
-static size_t capacity;
 
 static qn_status count_launch(qn_device *device, const qn_call *call, qn_mem workspace) {
     integer_runs += call->kernel == QN_KERNEL_QCONV && call->params.qconv.conv.groups > 1;
@@ -11,21 +11,12 @@ static qn_status count_launch(qn_device *device, const qn_call *call, qn_mem wor
     return own_ops->launch(device, call, workspace);
 }
 
-static qn_status allocate_within_capacity(qn_device *device, qn_buffer *buffer) {
-    if (device->bytes_in_use + buffer->bytes <= capacity) return own_ops->allocate(device, buffer);
-    return qn_fail(QN_ERR_NO_MEMORY, "the test's device is full");
-}
-
 static qn_context *counting_context(void) {
-    static qn_device_ops ops;
     qn_context *context = qn_test_context("cpu");
     own_ops = context->device->ops;
-    ops = *own_ops;
-    ops.launch = count_launch;
-    ops.allocate = allocate_within_capacity;
-    ops.record = NULL; /* a replay would not be counted */
-    context->device->ops = &ops;
-    capacity = SIZE_MAX;
+    qn_device_ops *ops = qn_test_limit_memory(context->device);
+    ops->launch = count_launch;
+    ops->record = NULL; /* a replay would not be counted */
     return context;
 }
 
@@ -92,7 +83,7 @@ QN_TEST(VerifyPass, TakesTheChecksInTurnOnAGpuWithoutRoomForAll) {
     context->device->has_launcher = true;
     context->device->peak_bytes = 0;
     const qn_result *together = qn_test_verify(context, prepared, int8, data, "");
-    capacity = context->device->peak_bytes - 1;
+    qn_test_capacity = context->device->peak_bytes - 1;
     const char *expected = qn_result_json(together);
     CHECK(strcmp(qn_result_json(qn_test_verify(context, prepared, int8, data, "")), expected) == 0);
     CHECK(context->lacks_room);

@@ -1,24 +1,12 @@
 /* A device that is too small for a job: the error says how much was needed, and names a batch size that works. */
 #include <stdlib.h>
 
+#include "harness/full_device.h"
 #include "harness/jobs.h"
 
-static const qn_device_ops *roomy_ops;
-static size_t capacity;
-
-static qn_status allocate_within_capacity(qn_device *device, qn_buffer *buffer) {
-    if (device->bytes_in_use + buffer->bytes <= capacity) return roomy_ops->allocate(device, buffer);
-    return qn_fail(QN_ERR_NO_MEMORY, "the test's device is full");
-}
-
 static qn_context *small_context(void) {
-    static qn_device_ops ops;
     qn_context *context = qn_test_context("cpu");
-    roomy_ops = context->device->ops;
-    ops = *roomy_ops;
-    ops.allocate = allocate_within_capacity;
-    context->device->ops = &ops;
-    capacity = SIZE_MAX;
+    qn_test_limit_memory(context->device);
     return context;
 }
 
@@ -45,16 +33,16 @@ QN_TEST(DeviceMemory, RunningOutNamesTheLargestHalvedBatchThatFits) {
     const qn_model *model =
         qn_test_calibrated(context, qn_test_small_net(), qn_test_small_data(4), "calibrator=minmax");
     for (job which = EVALUATE; which < JOBS; which++) {
-        capacity = SIZE_MAX;
+        qn_test_capacity = SIZE_MAX;
         context->device->peak_bytes = 0;
         CHECK_OK(run(which, context, model, 16));
-        capacity = context->device->peak_bytes;
+        qn_test_capacity = context->device->peak_bytes;
         CHECK_FAILS(run(which, context, model, 64), QN_ERR_NO_MEMORY, "the test's device is full; batch 16 fits");
         const int tried = which == QUANTIZE ? 64 / 3 : 64; /* equalization comes first, on a third of the samples */
         CHECK_CONTAINS(qn_last_error(), qn_test_format("batch %d needs at least 0.", tried));
         CHECK_EQ(context->device->bytes_in_use, 0);
     }
-    capacity = 1000;
+    qn_test_capacity = 1000;
     CHECK_FAILS(run(TRAIN, context, model, 64), QN_ERR_NO_MEMORY, "no smaller batch fits either");
 }
 
@@ -63,7 +51,7 @@ QN_TEST(DeviceMemory, RunningOutSaysHowMuchWasNeeded) {
     const qn_model *model = qn_test_model("input x[?,1024]; y = Softmax x");
     const qn_data *data = qn_test_data("x[256,1024]");
     qn_data *outputs = NULL;
-    capacity = 1 << 20;
+    qn_test_capacity = 1 << 20;
     CHECK_FAILS(qn_run(&outputs, context, model, data, NULL, NULL), QN_ERR_NO_MEMORY,
                 "these inputs need at least 2.0 MiB of device memory");
 }
