@@ -85,10 +85,11 @@ def run_runtime_check(environment: dict[str, str]) -> Report:
     models = sorted(path for path in BUNDLE.glob("samples/models/*.onnx") if not path.stem.endswith("qdq"))
     if not libraries or not models:
         return not_run("the bundle has no sample models" if libraries else "onnxruntime is not installed")
+    images = Path(environment["QUENCH_FASHION_MNIST"], "train-images-idx3-ubyte.gz")
     reports = {}
     with tempfile.TemporaryDirectory() as folder:
         for model in models:
-            flags = ["--data", environment["QUENCH_FASHION_MNIST"], "--steps", "50", "-o", f"{folder}/{model.name}"]
+            flags = ["--data", str(images), "--steps", "50", "-o", f"{folder}/{model.name}"]
             command = [QUENCH, "quantize", str(model), *flags, "--runtime-library", str(libraries[0]), "--json"]
             reports[model.stem] = run(command, 60, environment).report()
     return {"ok": all(report["ok"] for report in reports.values()), "models": reports}
