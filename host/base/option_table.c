@@ -69,6 +69,11 @@ static const qn_option table[] = {
 
     /* Placing quantizers. */
     {"target", QN_OPTION_CHOICE, PREPARES "|export", .help = "the runtime that is to run the model"},
+    {"activations", QN_OPTION_CHOICE, PREPARES,
+     .help = "quantize them by calibrated ranges or by each run's own, or quantize only the weights",
+     .choices = "static", .default_value = "static",
+     .groups = {{"dynamic", QN_FEATURE_DYNAMIC, "dynamic quantization"},
+                {"float", QN_FEATURE_WEIGHT_ONLY, "weight-only quantization"}}},
     {"op-types", QN_OPTION_LIST, PREPARES, .help = "quantize only these operators, such as conv2d,mul,pool2d"},
     {"skip", QN_OPTION_PATTERNS, PREPARES "|compress",
      .help = "leave in float the nodes whose name holds this; may be repeated"},
@@ -90,6 +95,9 @@ static const qn_option table[] = {
      .help = "2 to 8, or to 16 if the target allows. compress takes 8 or 4, and quantizes float weights only if this "
              "is given",
      .least = 2, .most = 16, .default_value = "8"},
+    {"group-size", QN_OPTION_INTEGER, PREPARES "|compress",
+     .help = "with float activations, and for compress: give each N weights a scale", .least = 2, .most = 1 << 30,
+     .default_rule = "32; compress: one for each output channel"},
     {"layer-act-bits", QN_OPTION_MAPPING, PREPARES, .help = "act-bits of the layers whose name holds a pattern",
      .needs = QN_FEATURE_MIXED_WIDTHS},
     {"layer-weight-bits", QN_OPTION_MAPPING, PREPARES, .help = "weight-bits of the layers whose name holds a pattern",
@@ -180,8 +188,6 @@ static const qn_option table[] = {
      .default_value = "0.005"},
 
     /* Tools. */
-    {"group-size", QN_OPTION_INTEGER, "compress", .help = "give each N weights a scale", .least = 2, .most = 1 << 30,
-     .default_rule = "one for each output channel"},
     {"model-type", QN_OPTION_CHOICE, "compress", .help = "what to dequantize in", .choices = "float32|float16",
      .default_rule = "the weights' own type"},
     {"codes", QN_OPTION_CHOICE, "compress", .help = "of a FakeQuantize", .choices = "signed|unsigned",

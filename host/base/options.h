@@ -45,7 +45,9 @@ enum {
     QN_FEATURE_MIXED_WIDTHS = 1 << 1, /* a width for each layer, and learned scales */
     QN_FEATURE_CALIBRATORS = 1 << 2,  /* ranges that a calibrator finds from the float model's activations */
     /* Ranges that need not follow a reference's rule, and a weight scale for each channel to take up its factor. */
-    QN_FEATURE_EQUALIZATION = 1 << 3
+    QN_FEATURE_EQUALIZATION = 1 << 3,
+    QN_FEATURE_DYNAMIC = 1 << 4,    /* activations that the runtime quantizes by each run's own range */
+    QN_FEATURE_WEIGHT_ONLY = 1 << 5 /* products of float activations with weights that are quantized in groups */
 };
 
 /* Refuses the first option that is set and needs a feature that the target lacks. */

@@ -44,6 +44,30 @@ qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *
                    stages[stage + 1].reached_by);
 }
 
+static const char *const modes[] = {
+    [QN_ACTIVATIONS_STATIC] = "static", [QN_ACTIVATIONS_DYNAMIC] = "dynamic", [QN_ACTIVATIONS_FLOAT] = "float"};
+
+static qn_activations mode_named(const char *name) {
+    for (int mode = 0; name && mode < QN_COUNTOF(modes); mode++)
+        if (strcmp(name, modes[mode]) == 0) return (qn_activations)mode;
+    return QN_ACTIVATIONS_STATIC;
+}
+
+qn_activations qn_activations_of(const qn_graph *graph) {
+    return mode_named(qn_property_get(graph->header.metadata, QN_KEY_ACTIVATIONS));
+}
+
+qn_activations qn_activations_asked(const qn_options *options) {
+    return mode_named(qn_option_text(options, "activations"));
+}
+
+const char *qn_activations_name(qn_activations mode) { return modes[mode]; }
+
+void qn_activations_set(qn_graph *graph, qn_activations mode) {
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_ACTIVATIONS,
+                    mode == QN_ACTIVATIONS_STATIC ? NULL : modes[mode]);
+}
+
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph) {
     return qn_target_find(out, qn_property_get(graph->header.metadata, QN_KEY_TARGET));
 }

@@ -6,6 +6,7 @@
 
 #define QN_KEY_STAGE "quench.stage"
 #define QN_KEY_TARGET "quench.target"
+#define QN_KEY_ACTIVATIONS "quench.activations"
 #define QN_KEY_ARITHMETIC "quench.arithmetic"
 #define QN_KEY_FOR_TEST "quench.for_test"
 #define QN_KEY_BIAS_CORRECTION "quench.bias_correction"
@@ -33,6 +34,21 @@ const char *qn_stage_name(qn_stage stage);
 void qn_stage_set(qn_graph *graph, qn_stage stage);
 /* Unless the model's stage is among the `allowed` bits, fails with what `action` needs and what to do first. */
 qn_status qn_stage_require(const qn_graph *graph, unsigned allowed, const char *action);
+
+/* What becomes of the layers' inputs. */
+typedef enum qn_activations {
+    QN_ACTIVATIONS_STATIC,  /* they are quantized by ranges that calibration or training has found */
+    QN_ACTIVATIONS_DYNAMIC, /* by the range of each run's own values */
+    QN_ACTIVATIONS_FLOAT,   /* they stay floats, and only weights are quantized */
+    QN_ACTIVATIONS_COUNT
+} qn_activations;
+
+/* The mode that the model records; without one, static. */
+qn_activations qn_activations_of(const qn_graph *graph);
+/* The mode that the option "activations" names. */
+qn_activations qn_activations_asked(const qn_options *options);
+const char *qn_activations_name(qn_activations mode);
+void qn_activations_set(qn_graph *graph, qn_activations mode);
 
 /* The target that the model records; without one, the default. */
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph);

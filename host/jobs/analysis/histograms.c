@@ -58,7 +58,7 @@ static void add_missing_ranges(qn_graph *graph) {
     }
 }
 
-static qn_status list(json_t *tensors, double *clipped, qn_activations *all, qn_graph *copy, const qn_job *job,
+static qn_status list(json_t *tensors, double *clipped, qn_activation_list *all, qn_graph *copy, const qn_job *job,
                       const qn_owners *o) {
     add_missing_ranges(copy);
     QN_TRY(qn_find_ranges(all, job, copy));
@@ -75,7 +75,7 @@ static qn_status list(json_t *tensors, double *clipped, qn_activations *all, qn_
 
 qn_status qn_list_histograms(json_t *tensors, double *clipped, const qn_job *job, const qn_owners *owners) {
     qn_graph *copy = NULL;
-    qn_activations all = {0};
+    qn_activation_list all = {0};
     qn_status status = qn_graph_clone(&copy, owners->graph);
     if (status == QN_OK) status = list(tensors, clipped, &all, copy, job, owners);
     qn_free(all.item);

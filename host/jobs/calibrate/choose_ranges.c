@@ -11,7 +11,7 @@ static qn_node *quantizer_of(const qn_graph *model, const qn_activation *activat
 }
 
 /* The quantizers keep the limits, so that they hold in training too. */
-static qn_status leave_out_ignored(qn_activations *activations, const qn_job *job, qn_graph *model) {
+static qn_status leave_out_ignored(qn_activation_list *activations, const qn_job *job, qn_graph *model) {
     int batch = 1;
     QN_TRY(qn_fit_model(model, &job->samples, &batch));
     for (qn_activation *a = activations->item; a < activations->item + activations->count; a++) {
@@ -31,7 +31,7 @@ static qn_status choose_range(qn_node *node, const qn_distribution *seen, qn_cal
     return qn_set_range(node, range);
 }
 
-static qn_status choose_ranges(qn_activations *activations, const qn_job *job, qn_graph *model) {
+static qn_status choose_ranges(qn_activation_list *activations, const qn_job *job, qn_graph *model) {
     const qn_calibrator calibrator = qn_calibrator_of(qn_target_for(model), job->options);
     QN_TRY(qn_find_ranges(activations, job, model));
     if (qn_target_for(model)->features & QN_FEATURE_EQUALIZATION) QN_TRY(leave_out_ignored(activations, job, model));
@@ -44,7 +44,7 @@ static qn_status choose_ranges(qn_activations *activations, const qn_job *job, q
 }
 
 qn_status qn_choose_ranges(const qn_job *job, qn_graph *model) {
-    qn_activations activations = {0};
+    qn_activation_list activations = {0};
     const qn_status status = choose_ranges(&activations, job, model);
     qn_free(activations.item);
     return status;

@@ -7,7 +7,7 @@
 #include "passes/tokens/weights.h"
 
 /* Also lists the activations, the first time. */
-static qn_status read_ranges(qn_activations *out, const qn_graph *model) {
+static qn_status read_ranges(qn_activation_list *out, const qn_graph *model) {
     size_t count = 0;
     QN_EACH_NODE (node, model) count += qn_has_own_range(node);
     if (!out->item) out->item = qn_alloc(count, sizeof *out->item);
@@ -45,7 +45,7 @@ static qn_status run_for_ranges(qn_program *program, const qn_job *job, qn_graph
     return qn_program_store_state(program, model);
 }
 
-static qn_status observe(qn_activations *out, const qn_job *job, qn_graph *model, qn_observers which) {
+static qn_status observe(qn_activation_list *out, const qn_job *job, qn_graph *model, qn_observers which) {
     qn_program program = {0};
     const qn_status status = run_for_ranges(&program, job, model, which);
     qn_program_release(&program);
@@ -53,7 +53,8 @@ static qn_status observe(qn_activations *out, const qn_job *job, qn_graph *model
 }
 
 /* Marks the activations in branches that saw nothing, and gives the If of the last one, or NULL. */
-static const qn_node *find_untaken(qn_activations *activations, const qn_graph *model, const qn_branches *branches) {
+static const qn_node *find_untaken(qn_activation_list *activations, const qn_graph *model,
+                                   const qn_branches *branches) {
     const qn_node *owner = NULL;
     for (qn_activation *a = activations->item; a < activations->item + activations->count; a++) {
         const qn_value *value = qn_graph_find(model, a->name);
@@ -64,9 +65,9 @@ static const qn_node *find_untaken(qn_activations *activations, const qn_graph *
 }
 
 /* A branch that no sample takes still needs ranges, so it is then run on all of them. */
-qn_status qn_find_ranges(qn_activations *out, const qn_job *job, qn_graph *model) {
+qn_status qn_find_ranges(qn_activation_list *out, const qn_job *job, qn_graph *model) {
     qn_branches branches;
-    *out = (qn_activations){0};
+    *out = (qn_activation_list){0};
     QN_TRY(observe(out, job, model, QN_OBSERVE_TAKEN_BRANCHES));
     QN_TRY(qn_find_branches(&branches, &model->pool, model, QN_READERS_BEFORE_OUTPUTS));
     const qn_node *owner = find_untaken(out, model, &branches);
@@ -90,7 +91,7 @@ typedef struct counter {
 } counter;
 
 typedef struct counting {
-    qn_activations *activations;
+    qn_activation_list *activations;
     qn_program program;
     qn_branches branches;
     counter *counters;
@@ -182,7 +183,7 @@ static qn_status count_values(counting *c, const qn_job *job, const qn_graph *mo
     return QN_OK;
 }
 
-qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model, bool with_peaks) {
+qn_status qn_count_values(qn_activation_list *activations, const qn_job *job, const qn_graph *model, bool with_peaks) {
     counting c = {.activations = activations,
                   .with_peaks = with_peaks,
                   .counters = qn_alloc(activations->count, sizeof(counter)),

@@ -12,15 +12,15 @@ typedef struct qn_activation {
 } qn_activation;
 
 /* One item for each FakeQuant with a range of its own. The caller frees `item`, whatever happens. */
-typedef struct qn_activations {
+typedef struct qn_activation_list {
     qn_activation *item;
     size_t count;
-} qn_activations;
+} qn_activation_list;
 
 /* One run over the samples, which leaves each range, and any threshold that runs update, in `model` too. */
-qn_status qn_find_ranges(qn_activations *out, const qn_job *job, qn_graph *model);
+qn_status qn_find_ranges(qn_activation_list *out, const qn_job *job, qn_graph *model);
 /* Another run, which fills in the counts and, if asked, the mean peaks. */
-qn_status qn_count_values(qn_activations *activations, const qn_job *job, const qn_graph *model, bool with_peaks);
+qn_status qn_count_values(qn_activation_list *activations, const qn_job *job, const qn_graph *model, bool with_peaks);
 
 /* How many parts along its first axis a value of a planned batch has: one for each sample, or else one in all. */
 static inline int qn_sample_parts(const qn_value *value, int batch) {

@@ -37,6 +37,19 @@ qn_status qn_check_target_options(const qn_target *target, const qn_options *opt
     return QN_OK;
 }
 
+typedef qn_status placement(qn_graph *graph, const qn_target *target, const qn_options *options);
+
+static qn_status place_static(qn_graph *graph, const qn_target *target, const qn_options *options) {
+    if (qn_option_given(options, "group-size")) return qn_fail(QN_ERR_INVALID, "group-size needs float activations");
+    return target->place ? target->place(graph, options) : qn_quantize_tensors(graph, target, options);
+}
+
+/* Each takes a simplified float model that records its mode, and sets its stage and its target. A target takes a mode
+ * if it has the feature that the option's choice needs. */
+static placement *const placements[QN_ACTIVATIONS_COUNT] = {
+    [QN_ACTIVATIONS_STATIC] = place_static,
+};
+
 qn_status qn_prepare(qn_graph *graph, const qn_options *options) {
     const qn_target *target = NULL;
     if (qn_can_retarget(graph)) {
@@ -60,6 +73,7 @@ qn_status qn_prepare(qn_graph *graph, const qn_options *options) {
     QN_TRY(qn_check_target_options(target, options));
     QN_TRY(qn_simplify(graph));
     QN_TRY(check_finite(graph));
-    QN_TRY(target->place ? target->place(graph, options) : qn_quantize_tensors(graph, target, options));
+    qn_activations_set(graph, qn_activations_asked(options));
+    QN_TRY(placements[qn_activations_of(graph)](graph, target, options));
     return qn_gather_branches(graph);
 }

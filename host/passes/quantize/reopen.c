@@ -11,7 +11,8 @@
 
 qn_status qn_check_no_placement(const qn_graph *graph, const qn_options *options) {
     static const char *const keys[] = {"weight-bits",  "act-bits",  "layer-weight-bits", "layer-act-bits",
-                                       "weight-range", "act-range", "op-types",          "skip"};
+                                       "weight-range", "act-range", "op-types",          "skip",
+                                       "activations",  "group-size"};
     const qn_target *target = NULL;
     QN_TRY(qn_target_of(&target, graph));
     const char *refused = qn_option_is(options, "reduce-range", "true") ? "reduce-range" : NULL;
