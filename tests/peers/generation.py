@@ -1,6 +1,7 @@
 """Running a decoder that has a key-value cache in ONNX Runtime, as an application does."""
 
 import json
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +12,17 @@ import onnxruntime
 def write_lines(samples: Iterable[dict], path: Path) -> Path:
     path.write_text("".join(json.dumps(sample) + "\n" for sample in samples))
     return path
+
+
+def read_ids(path: Path) -> list[list[int]]:
+    return [json.loads(line)["input_ids"] for line in path.read_text().splitlines()]
+
+
+def one_thread(path: Path) -> onnxruntime.InferenceSession:
+    """A session with the default options, but for its threads."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -57,3 +69,17 @@ def generate(session: onnxruntime.InferenceSession, prompt: list[int], count: in
 def perplexity(session: onnxruntime.InferenceSession, texts: list[list[int]]) -> float:
     losses = [-log_softmax(Text(session).append(ids))[np.arange(len(ids) - 1), ids[1:]] for ids in texts]
     return float(np.exp(np.concatenate(losses).mean()))
+
+
+def seconds_per_token(sessions: list[onnxruntime.InferenceSession], ids: list[int], prompt: int = 32) -> list[float]:
+    """Each session's median time for one of the tokens after the prompt. They take turns, and so share any load."""
+    texts, times = [Text(session) for session in sessions], []
+    for text in texts:
+        text.append(ids[:prompt])
+    for token in ids[prompt:]:
+        marks = [time.perf_counter()]
+        for text in texts:
+            text.append([token])
+            marks.append(time.perf_counter())
+        times.append(np.diff(marks))
+    return np.median(times, axis=0).tolist()

@@ -2,20 +2,29 @@
 
 from pathlib import Path
 
-from transformers import AutoModelForCausalLM, AutoModelForTokenClassification, DynamicCache
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    DynamicCache,
+)
 
 import torch
 
 TOKENS = {0: "batch_size", 1: "sequence_length"}
 
 
-class Tagger(torch.nn.Module):
+class Encoder(torch.nn.Module):
+    """Gives the model's first output alone."""
+
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        return self.model(input_ids=input_ids, attention_mask=attention_mask).logits
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor | None = None) -> torch.Tensor:
+        more = {} if types is None else {"token_type_ids": types}
+        return self.model(input_ids=ids, attention_mask=mask, **more)[0]
 
 
 class Decoder(torch.nn.Module):
@@ -42,13 +51,26 @@ def export(module: torch.nn.Module, example: tuple, inputs: dict, outputs: dict,
     unfinished.rename(path)
 
 
-def tagger(repository: str, path: Path) -> Path:
+def encoder(kind: type, repository: str, outputs: dict, path: Path, token_types: bool = False) -> Path:
     if not path.exists():
-        model = AutoModelForTokenClassification.from_pretrained(repository, attn_implementation="eager")
+        model = kind.from_pretrained(repository, attn_implementation="eager")
         ids = torch.ones(2, 8, dtype=torch.int64)
-        example = (ids, torch.tril(ids, diagonal=6))
-        export(Tagger(model), example, {"input_ids": TOKENS, "attention_mask": TOKENS}, {"logits": TOKENS}, path)
+        example = {"input_ids": ids, "attention_mask": torch.tril(ids, diagonal=6)}
+        example |= {"token_type_ids": torch.zeros_like(ids)} if token_types else {}
+        export(Encoder(model), tuple(example.values()), dict.fromkeys(example, TOKENS), outputs, path)
     return path
+
+
+def tagger(repository: str, path: Path) -> Path:
+    return encoder(AutoModelForTokenClassification, repository, {"logits": TOKENS}, path)
+
+
+def classifier(repository: str, path: Path) -> Path:
+    return encoder(AutoModelForSequenceClassification, repository, {"logits": {0: "batch_size"}}, path)
+
+
+def embedder(repository: str, path: Path) -> Path:
+    return encoder(AutoModel, repository, {"last_hidden_state": TOKENS}, path, token_types=True)
 
 
 def decoder(repository: str, path: Path) -> Path:
@@ -66,3 +88,19 @@ def decoder(repository: str, path: Path) -> Path:
     outputs = {"logits": TOKENS} | {f"present.{part}": {0: "batch_size", 2: total} for part in parts}
     export(Decoder(model), (ids, mask, torch.arange(3, 7).expand(2, 4), *past), inputs, outputs, path)
     return path
+
+
+# A short name gives the repository, the exporter and the file's name.
+MODELS = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", decoder, "smollm2_cache.onnx"),
+    "distilgpt2": ("distilbert/distilgpt2", decoder, "distilgpt2_cache.onnx"),
+    "gpt2": ("openai-community/gpt2", decoder, "gpt2_cache.onnx"),
+    "distilbert": ("distilbert/distilbert-base-uncased-finetuned-sst-2-english", classifier, "distilbert_sst2.onnx"),
+    "minilm": ("sentence-transformers/all-MiniLM-L6-v2", embedder, "minilm.onnx"),
+}
+
+
+def exported(name: str, folder: Path) -> Path:
+    """One of MODELS, which is exported the first time."""
+    repository, exporter, file = MODELS[name]
+    return exporter(repository, folder / file)
