@@ -47,13 +47,13 @@ set_target_properties(quench PROPERTIES LINKER_LANGUAGE C VERSION ${PROJECT_VERS
 
 # The part of the program that reads flags and configuration files, which the tests and the fuzzer link too.
 file(GLOB configuration_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS cli/config*.c cli/foreign*.c)
-list(APPEND configuration_sources cli/flags.c cli/results.c cli/settings.c cli/yaml_file.c)
+list(APPEND configuration_sources cli/flags.c cli/settings.c cli/yaml_file.c)
 add_library(quench_configuration OBJECT ${configuration_sources})
 target_include_directories(quench_configuration PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(quench_configuration PUBLIC PkgConfig::YAML)
 
 file(GLOB cli_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS cli/*.c)
 list(REMOVE_ITEM cli_sources ${configuration_sources})
-add_executable(quench_cli ${cli_sources} base/nearest.c base/replacement.c)
+add_executable(quench_cli ${cli_sources} base/nearest.c base/replacement.c base/result_path.c)
 target_link_libraries(quench_cli PRIVATE quench quench_configuration m)
 set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

@@ -53,6 +53,7 @@ static qn_status attempt(json_t **out, const qn_job *job, qn_status status, requ
     qn_ranks_begin_job(r->ranks);
     if (status == QN_OK) status = check_for_ranks(job->samples.data, r->ranks);
     if (status == QN_OK) status = check_for_ranks(r->eval_data, r->ranks);
+    if (status == QN_OK && job->samples.data) status = check_for_ranks(job->samples.data->calibration, r->ranks);
     if (status == QN_OK && r->writes && qn_rank_of(r->ranks) == 0) status = claim_outputs(&files, job, r);
     if (status == QN_OK && r->ranks) status = qn_ranks_check_same(r->ranks, qn_fingerprint_model(r->model));
     if (status == QN_OK && r->edits) status = qn_graph_clone(&r->copy, r->model);
@@ -204,6 +205,11 @@ qn_status qn_bench(qn_result **out, qn_context *context, const qn_model *model, 
     const qn_status status = perform(out, context, NULL, options, &r);
     qn_graph_destroy(r.copy);
     return status;
+}
+
+qn_status qn_model_ports(qn_result **out, const qn_model *model) {
+    json_t *result = json_object();
+    return qn_result_finish(out, result, result ? qn_describe_ports(result, model->graph) : qn_fail_no_memory());
 }
 
 qn_status qn_model_inspect(qn_result **out, const qn_model *model) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "base/replacement.h"
+#include "base/result_path.h"
 #include "quench/quench.h"
 
 #define COUNTOF(array) ((int)(sizeof(array) / sizeof((array)[0])))
@@ -58,8 +59,6 @@ typedef struct command {
     bool is_shared;         /* among the ranks under mpirun; any other command is left to rank 0 */
     bool job_writes_output; /* the library's job locks and writes the output; otherwise the program does */
     qn_status (*run)(invocation *call);
-    /* Shows the outcome in words. */
-    void (*print)(const invocation *call);
 } command;
 
 extern const command quantize_command, prepare_command, calibrate_command, train_command, freeze_command,
@@ -101,22 +100,5 @@ void end_by_signal(void);
 void show_event(const qn_result *event, void *user);
 /* Clears a progress line that is still standing. */
 void end_progress(void);
-
-/* Results are read at a formatted path. A missing text is "". */
-double number_at(const qn_result *result, const char *format, ...) __attribute__((format(printf, 2, 3)));
-const char *text_at(const qn_result *result, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* Each takes the path of its part of the result, with the final dot. */
-void print_evaluation(const qn_result *result, const char *path);
-void print_remedies(const qn_result *result, const char *path);
-void print_training(const qn_result *result, const char *path);
-void print_verification(const qn_result *result, const char *path);
-/* Lists the nodes at `list`, which have a "name", an "op" and perhaps a "reason", in a line for each reason. */
-void print_by_reason(const qn_result *result, const char *list, const char *title);
-/* Says what the job has left alone at the end of the model, if anything. */
-void print_tail(const qn_result *result);
-void print_written(const invocation *call);
-/* The same for `quantize`, whose result says where its files went. */
-void print_delivery(const invocation *call);
 
 #endif

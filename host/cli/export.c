@@ -25,5 +25,4 @@ const command export_command = {
     .most_files = 1,
     .flags = FLAGS_OUTPUT | FLAGS_EXPORT,
     .run = run,
-    .print = print_written,
 };

@@ -64,19 +64,19 @@ static void describe_own_flag(flag *f, const struct own_flag *own, const command
 }
 
 static void describe_option(flag *f, const qn_result *options, int index, const command *which) {
-    const char *type = text_at(options, "options.%d.type", index);
-    *f = (flag){text_at(options, "options.%d.name", index), .kind = OPTION,
-                .help = text_at(options, "options.%d.help", index), .option = index};
-    for (int i = 0; i < number_at(options, "options.%d.commands", index); i++)
-        f->is_taken |= strcmp(text_at(options, "options.%d.commands.%d", index, i), which->name) == 0;
+    const char *type = qn_text_at(options, "options.%d.type", index);
+    *f = (flag){qn_text_at(options, "options.%d.name", index), .kind = OPTION,
+                .help = qn_text_at(options, "options.%d.help", index), .option = index};
+    for (int i = 0; i < qn_number_at(options, "options.%d.commands", index); i++)
+        f->is_taken |= strcmp(qn_text_at(options, "options.%d.commands.%d", index, i), which->name) == 0;
     if (strcmp(type, "boolean") == 0) return;
     for (int i = 0; i < COUNTOF(forms); i++) {
         if (strcmp(forms[i].type, type) != 0) continue;
         f->kind = forms[i].kind;
         append_text(f->value, "", forms[i].value);
     }
-    for (int i = 0; i < number_at(options, "options.%d.choices", index); i++)
-        append_text(f->value, "|", text_at(options, "options.%d.choices.%d", index, i));
+    for (int i = 0; i < qn_number_at(options, "options.%d.choices", index); i++)
+        append_text(f->value, "|", qn_text_at(options, "options.%d.choices.%d", index, i));
 }
 
 bool load_flags(flag_list *out, const command *which) {
@@ -89,7 +89,7 @@ bool load_flags(flag_list *out, const command *which) {
     for (int i = 0; i < COUNTOF(own_flags); i++)
         if (own_flags[i].group) describe_own_flag(next++, &own_flags[i], which);
     for (int i = 0; i < count; i++)
-        if (number_at(out->options, "options.%d.commands", i) > 0) describe_option(next++, out->options, i, which);
+        if (qn_number_at(out->options, "options.%d.commands", i) > 0) describe_option(next++, out->options, i, which);
     for (int i = 0; i < COUNTOF(own_flags); i++)
         if (!own_flags[i].group) describe_own_flag(next++, &own_flags[i], which);
     return true;

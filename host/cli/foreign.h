@@ -15,7 +15,5 @@ bool is_foreign_model(const char *path);
 bool keeps_stage(const invocation *call);
 /* Gives the output the ending that --format implies. Prints why, and returns false, if the two disagree. */
 bool complete_output_name(invocation *call);
-/* The bytes that a model takes with its parameters, or -1 if they are in many files or the path is not a file. */
-long long stored_bytes(const char *path);
 
 #endif

@@ -1,5 +1,4 @@
 /* The names of Paddle's model files. */
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -56,16 +55,4 @@ bool complete_output_name(invocation *call) {
         call->output = keep_text(call, "%s%s", path, is_pir ? PIR : PROGRAM_DESC);
     }
     return call->output != NULL;
-}
-
-static long long file_bytes(const char *path) {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode) ? (long long)info.st_size : -1;
-}
-
-long long stored_bytes(const char *path) {
-    char parameters[PATH_MAX];
-    if (!format_named_by(path)) return file_bytes(path);
-    snprintf(parameters, sizeof parameters, "%.*s.pdiparams", (int)(strlen(path) - strlen(ending_of(path))), path);
-    return file_bytes(path) < 0 || file_bytes(parameters) < 0 ? -1 : file_bytes(path) + file_bytes(parameters);
 }

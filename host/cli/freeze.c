@@ -10,5 +10,4 @@ const command freeze_command = {
     .most_files = 1,
     .flags = FLAGS_OUTPUT,
     .run = run,
-    .print = print_written,
 };

@@ -9,22 +9,23 @@ enum { FLAG_WIDTH = 31 };
 /* The names of the targets that take an option, or with a `choice` that choice of it. Empty if all targets do. */
 static void name_targets(char names[VALUE_SIZE], const flag_list *list, const flag *f, const char *choice) {
     const int all =
-        (int)number_at(list->options, "options.%d.choices", find_flag(list, "target", strlen("target"))->option);
+        (int)qn_number_at(list->options, "options.%d.choices", find_flag(list, "target", strlen("target"))->option);
     char path[VALUE_SIZE];
     snprintf(path, sizeof path, "options.%d.%s%s", f->option, choice ? "choice_targets." : "targets",
              choice ? choice : "");
     const double count = qn_result_number(list->options, path);
     names[0] = '\0';
-    for (int i = 0; count < all && i < count; i++) append_text(names, ", ", text_at(list->options, "%s.%d", path, i));
+    for (int i = 0; count < all && i < count; i++)
+        append_text(names, ", ", qn_text_at(list->options, "%s.%d", path, i));
 }
 
 /* Neighbouring choices that the same targets take are named together. */
 static void print_targets_of_choices(const flag_list *list, const flag *f) {
     char choices[VALUE_SIZE] = "", targets[VALUE_SIZE], targets_of_next[VALUE_SIZE];
-    for (int i = 0; i < number_at(list->options, "options.%d.choices", f->option); i++) {
-        const char *choice = text_at(list->options, "options.%d.choices.%d", f->option, i);
+    for (int i = 0; i < qn_number_at(list->options, "options.%d.choices", f->option); i++) {
+        const char *choice = qn_text_at(list->options, "options.%d.choices.%d", f->option, i);
         name_targets(targets, list, f, choice);
-        name_targets(targets_of_next, list, f, text_at(list->options, "options.%d.choices.%d", f->option, i + 1));
+        name_targets(targets_of_next, list, f, qn_text_at(list->options, "options.%d.choices.%d", f->option, i + 1));
         if (targets[0]) append_text(choices, ", ", choice);
         if (!targets[0] || strcmp(targets, targets_of_next) == 0) continue;
         printf(" [%s: %s]", targets, choices);
@@ -34,8 +35,8 @@ static void print_targets_of_choices(const flag_list *list, const flag *f) {
 
 static void print_default_and_targets(const flag_list *list, const flag *f) {
     char targets[VALUE_SIZE];
-    const char *usual = text_at(list->options, "options.%d.default", f->option);
-    if (!usual[0]) usual = text_at(list->options, "options.%d.default_rule", f->option);
+    const char *usual = qn_text_at(list->options, "options.%d.default", f->option);
+    if (!usual[0]) usual = qn_text_at(list->options, "options.%d.default_rule", f->option);
     if (usual[0] && f->value[0]) printf(" (%s)", usual);
     name_targets(targets, list, f, NULL);
     if (targets[0]) printf(" [%s]", targets);

@@ -75,6 +75,23 @@ static int exit_status(invocation *call, qn_status status) {
     return status == QN_ERR_INVALID || status == QN_ERR_UNSUPPORTED ? EXIT_BAD_INPUT : EXIT_SYSTEM_FAILED;
 }
 
+static qn_status print_summary(const invocation *call, const char *name, const qn_result *result) {
+    qn_result *summary = NULL;
+    TRY(qn_summarize(&summary, name, result, call->file[0], call->output));
+    fputs(qn_result_text(summary, "text"), stdout);
+    qn_result_destroy(summary);
+    return QN_OK;
+}
+
+static qn_status print_outcome(const invocation *call, const command *which) {
+    if (call->json) {
+        puts(call->result ? qn_result_json(call->result) : "{}");
+        return QN_OK;
+    }
+    TRY(print_summary(call, which->name, call->result));
+    return call->drawing ? print_summary(call, "draw", call->drawing) : QN_OK;
+}
+
 static int execute(invocation *call, const command *which, int count, char **arguments) {
     qn_status status = qn_options_create(&call->options);
     if (status == QN_OK) status = qn_options_create(&call->eval_options);
@@ -91,12 +108,8 @@ static int execute(invocation *call, const command *which, int count, char **arg
     if (status == QN_OK) status = which->run(call);
     if (status != QN_OK) return exit_status(call, status);
     end_progress();
-    if (is_follower) return call->check_failed ? EXIT_CHECK_FAILED : 0;
-    if (call->json)
-        puts(call->result ? qn_result_json(call->result) : "{}");
-    else
-        which->print(call);
-    if (!call->json && call->result) print_tail(call->result);
+    if (!is_follower) status = print_outcome(call, which);
+    if (status != QN_OK) return exit_status(call, status);
     return call->check_failed ? EXIT_CHECK_FAILED : 0;
 }
 

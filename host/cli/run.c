@@ -18,5 +18,4 @@ const command run_command = {
     .most_files = 1,
     .flags = FLAGS_OUTPUT | FLAGS_RUN,
     .run = run,
-    .print = print_written,
 };

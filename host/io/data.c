@@ -54,6 +54,8 @@ void qn_data_set_metric(qn_data *data, qn_metric *metric, void *user) {
     data->callbacks.metric_user = user;
 }
 
+void qn_data_set_calibration(qn_data *data, const qn_data *calibration) { data->calibration = calibration; }
+
 qn_status qn_data_require_stored(const qn_data *data, const char *action) {
     if (!data->ops->is_stream && !data->folder && !data->lines) return QN_OK;
     return qn_fail(QN_ERR_INVALID, "cannot %s a %s, since it has no whole arrays", action,
@@ -112,6 +114,10 @@ static qn_status fetch(const qn_tensor **out, const qn_data *data, const char *n
 const qn_tensor *qn_data_find(const qn_data *data, const char *name) {
     const qn_tensor *tensor = NULL;
     return fetch(&tensor, data, name) == QN_OK ? tensor : NULL;
+}
+
+const char *qn_data_array_name(const qn_data *data, int index) {
+    return index >= 0 && (size_t)index < data->arrays.count ? data->arrays.item[index].name : NULL;
 }
 
 static qn_status fetch_into(qn_arrays *arrays, const qn_data *data, const char *name) {

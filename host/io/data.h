@@ -14,6 +14,7 @@ struct qn_data {
     void *state;           /* the source's own */
     const qn_data *origin; /* of a view: the set that it is made from, and that owns whatever both point to */
     qn_callbacks callbacks;
+    const qn_data *calibration; /* what quantize calibrates on in its place, or NULL */
     qn_arrays arrays;           /* of a set of several chunks: those of the first */
     qn_array_folder *folder;    /* files of arrays, which only a view for some model makes into samples */
     qn_json_lines *lines;       /* likewise */

@@ -58,6 +58,8 @@ qn_status qn_result_finish(qn_result **out, json_t *root, qn_status status) {
     return QN_OK;
 }
 
+json_t *qn_result_root(const qn_result *result) { return result->root; }
+
 static const json_t *child(const json_t *parent, const char *key, size_t length) {
     int64_t index = 0;
     if (json_is_array(parent))

@@ -19,5 +19,7 @@ qn_status qn_json_append(json_t *array, json_t *value);
 
 /* Ends a job: takes the reference to `root`, and on success wraps it, unless `out` is NULL. Returns the status. */
 qn_status qn_result_finish(qn_result **out, json_t *root, qn_status status);
+/* The result keeps its reference. */
+json_t *qn_result_root(const qn_result *result);
 
 #endif

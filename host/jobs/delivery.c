@@ -28,6 +28,7 @@ static qn_status claim_paths(qn_delivery *d, const qn_job *job, const char *path
     QN_TRY(qn_files_add_options(&d->files, options, NULL));
     QN_TRY(qn_files_protect_model(&d->files, d->model));
     QN_TRY(qn_files_protect_data(&d->files, job->samples.data));
+    QN_TRY(qn_files_protect_data(&d->files, job->samples.data->calibration));
     QN_TRY(qn_files_protect_data(&d->files, d->eval_data));
     QN_TRY(qn_files_protect_runtime(&d->files, options));
     QN_TRY(qn_files_lock(&d->files));

@@ -103,6 +103,8 @@ qn_status qn_job_run_samples(qn_data *results, const qn_context *context, const 
                              const char *const *names);
 qn_status qn_job_bench(json_t **out, const qn_context *context, qn_graph *model, const qn_options *options);
 qn_status qn_job_inspect(json_t **out, qn_graph *model);
+/* Sets the "inputs" and "outputs" of a result. */
+qn_status qn_describe_ports(json_t *result, const qn_graph *model);
 
 /* The nodes of a compiled graph that compute on the inputs: all of them, or only those in float, each with why. */
 qn_status qn_list_layers(json_t **out, const qn_graph *compiled, bool only_float);

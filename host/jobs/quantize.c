@@ -7,6 +7,7 @@
 #include "passes/quantize/placement.h"
 #include "passes/quantize/retarget.h"
 #include "quant/stage.h"
+#include "session/arrange.h"
 #include "session/label_form.h"
 
 enum { LEAST_VERIFIED = 100 };
@@ -54,7 +55,12 @@ static qn_status check_data(const quantization *q) {
         return qn_fail(QN_ERR_INVALID, "the gate judges on the evaluation data, so set the metric on that too");
     if (searches && judged->callbacks.metric && !data->callbacks.metric)
         return qn_fail(QN_ERR_INVALID, "search judges its trials on the training data, so set the metric on that too");
-    if (searches || qn_asks_for_training(q->training.options)) QN_TRY(qn_data_require_second_pass(data));
+    if (data->calibration &&
+        (!q->eval_data || searches || qn_option_int(q->training.options, "validation-samples") > 0))
+        return qn_fail(QN_ERR_INVALID, "no samples can be held out of data that has a calibration set of its own: give "
+                                       "evaluation data, and neither search nor validation-samples");
+    if (!data->calibration && (searches || qn_asks_for_training(q->training.options)))
+        QN_TRY(qn_data_require_second_pass(data));
     return qn_data_require_second_pass(judged);
 }
 
@@ -183,6 +189,19 @@ static qn_status prepare_to_train(qn_training_inputs *inputs, quantization *q) {
     return QN_OK;
 }
 
+static qn_status calibrate(json_t **out, quantization *q) {
+    const qn_data *own = q->training.samples.data->calibration;
+    if (!own) return qn_job_calibrate(out, &q->training, q->prepared);
+    qn_job job = q->training;
+    qn_arranged_data arranged;
+    qn_status status = qn_arrange_data(&arranged, own, q->model, false);
+    if (status == QN_OK) status = qn_samples_all(&job.samples, arranged.data);
+    if (!q->path) job.samples.count = QN_MIN(job.samples.count, q->training.samples.count); /* a rehearsal */
+    if (status == QN_OK) status = qn_job_calibrate(out, &job, q->prepared);
+    qn_arranged_data_release(&arranged);
+    return status;
+}
+
 static qn_status calibrate_and_train(quantization *q) {
     qn_job *job = &q->training;
     qn_training_inputs inputs;
@@ -191,7 +210,7 @@ static qn_status calibrate_and_train(quantization *q) {
     if (trains) QN_TRY(prepare_to_train(&inputs, q));
     if (!trains && q->path && qn_option_given(job->options, "reconstruct"))
         QN_TRY(qn_hold_out_validation(job, &inputs.held_out, 0)); /* as a search did */
-    QN_TRY(qn_record(q->result, "calibrate", &calibration, qn_job_calibrate(&calibration, job, q->prepared)));
+    QN_TRY(qn_record(q->result, "calibrate", &calibration, calibrate(&calibration, q)));
     if (trains)
         return qn_record(q->result, "train", &training, qn_job_train_from(&training, job, q->prepared, &inputs));
     if (qn_option_given(job->options, "checkpoint"))
@@ -238,8 +257,9 @@ static qn_status quantize(json_t **out, quantization *q) {
     QN_TRY(qn_delivery_begin(&q->delivery, &q->training, q->model, q->eval_data, q->path));
     QN_TRY(check_and_prepare(q));
     QN_TRY(choose_samples(&is_held_out, q));
-    QN_TRY(qn_json_give(&q->result, json_pack("{s:s, s:b, s:n, s:n}", "device", q->training.context->device->name,
-                                              "held_out", is_held_out, "train", "search")));
+    QN_TRY(qn_json_give(&q->result,
+                        json_pack("{s:s, s:b, s:b, s:n, s:n}", "device", q->training.context->device->name, "held_out",
+                                  is_held_out, "has_eval_data", q->eval_data != NULL, "train", "search")));
     QN_TRY(evaluate_float(q));
     QN_TRY(searches && q->path ? search(q) : calibrate_and_train(q));
     QN_TRY(export_model(q));

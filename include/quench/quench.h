@@ -101,6 +101,13 @@ QN_API double qn_result_number(const qn_result *result, const char *path);
 QN_API const char *qn_result_text(const qn_result *result, const char *path);
 QN_API const char *qn_result_json(const qn_result *result);
 QN_API void qn_result_destroy(qn_result *result);
+/* Gives {"text"}: what the program prints for the result of that command, or with "draw" for that of qn_model_draw.
+ * `input` and `output` are the paths of the model and of the file that was asked for. All three may be NULL. */
+QN_API qn_status qn_summarize(qn_result **out, const char *command, const qn_result *result, const char *input,
+                              const char *output);
+/* Gives {"html"}: the report on a result of "quantize" or "verify". Without the option "report", a job does not try
+ * each layer, so those sections are left out. */
+QN_API qn_status qn_render_report(qn_result **out, const char *command, const qn_result *result, const char *input);
 
 /* ---- Data ---- */
 
@@ -117,6 +124,8 @@ QN_API qn_status qn_data_add(qn_data *data, const char *name, const qn_tensor *t
  * memory: arrays as they are stored, and image files preprocessed, as float32 [N, 3, H, W], from 0 to 1 unless the
  * options name another scale. NULL if there is none, or if it cannot be read. */
 QN_API const qn_tensor *qn_data_find(const qn_data *data, const char *name);
+/* The name of the array at that index, owned by `data`, or NULL past the last. */
+QN_API const char *qn_data_array_name(const qn_data *data, int index);
 /* Writes .npz. */
 QN_API qn_status qn_data_save(const qn_data *data, const char *path);
 QN_API void qn_data_destroy(qn_data *data);
@@ -134,6 +143,10 @@ typedef qn_status qn_source(qn_data *batch, int64_t first, void *user);
  * It has no whole arrays to find, add to, save or qn_run. Options: those of qn_data_load for pixels. */
 QN_API qn_status qn_data_from_source(qn_data **out, qn_source *source, void *user, int64_t samples, int can_restart,
                                      const qn_options *options);
+
+/* Makes qn_quantize calibrate on `calibration`, which must outlast the job, so that `data` is only trained on and may
+ * give other batches in each pass. The job must then have `eval_data`, and hold no samples out. NULL undoes this. */
+QN_API void qn_data_set_calibration(qn_data *data, const qn_data *calibration);
 
 /* In the two below, `outputs` has the model's outputs by name, as float32, and `batch` has the same samples of each of
  * the data's arrays. Data with a loss or a metric may hold arrays that no input reads, such as a detector's boxes. */
@@ -186,6 +199,8 @@ QN_API qn_status qn_model_compress(qn_result **out, qn_model *model, const qn_op
  * Options: "compare", "from". */
 QN_API qn_status qn_model_compare(qn_result **out, const qn_model *model, const qn_model *reference,
                                   const qn_options *options);
+/* Gives just the "inputs" and "outputs" of qn_model_inspect, without any analysis. */
+QN_API qn_status qn_model_ports(qn_result **out, const qn_model *model);
 /* Describes layers, quantizers, what stays in float and why, and unsupported operators. */
 QN_API qn_status qn_model_inspect(qn_result **out, const qn_model *model);
 /* Writes the graph as DOT and, where Graphviz is installed, as SVG. Option: "mark". */

@@ -65,25 +65,30 @@ static void add_body(qn_page *page, const json_t *findings) {
     qn_page_add(page, "<footer>Written by quench " QN_VERSION "</footer>\n</main>\n</body>\n</html>\n");
 }
 
-static qn_status write_page(const json_t *findings, const char *path) {
+static qn_status compose(qn_page *page, const json_t *findings) {
     /* A decimal comma would break the charts. */
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return qn_fail_no_memory();
     locale_t programs = uselocale(plain);
-    qn_page page = {0};
-    add_head(&page, findings);
-    add_body(&page, findings);
+    add_head(page, findings);
+    add_body(page, findings);
     uselocale(programs);
     freelocale(plain);
-    const qn_status status = page.status == QN_OK ? qn_file_write(path, page.bytes, page.size) : page.status;
-    qn_free(page.bytes);
+    return page->status;
+}
+
+qn_status qn_compose_report(qn_page *page, const json_t *findings) {
+    json_t *shown = NULL;
+    QN_TRY(qn_without_folders(&shown, findings));
+    const qn_status status = compose(page, shown);
+    json_decref(shown);
     return status;
 }
 
 qn_status qn_write_report(const json_t *findings, const char *path) {
-    json_t *shown = NULL;
-    QN_TRY(qn_without_folders(&shown, findings));
-    const qn_status status = write_page(shown, path);
-    json_decref(shown);
+    qn_page page = {0};
+    qn_status status = qn_compose_report(&page, findings);
+    if (status == QN_OK) status = qn_file_write(path, page.bytes, page.size);
+    qn_free(page.bytes);
     return status;
 }

@@ -45,6 +45,13 @@ static qn_status list_ports(json_t *list, const qn_ports *ports) {
     return QN_OK;
 }
 
+qn_status qn_describe_ports(json_t *result, const qn_graph *model) {
+    QN_TRY(qn_json_set(result, "inputs", json_array()));
+    QN_TRY(qn_json_set(result, "outputs", json_array()));
+    QN_TRY(list_ports(json_object_get(result, "inputs"), &model->inputs));
+    return list_ports(json_object_get(result, "outputs"), &model->outputs);
+}
+
 static qn_status list_unsupported(json_t *list, const qn_graph *graph) {
     QN_EACH_NODE (node, graph)
         if (!node->op) QN_TRY(qn_list_node(list, node));
@@ -126,8 +133,7 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
                                        model->header.opset, "initializer_bytes", (json_int_t)bytes, "inputs", "outputs",
                                        "nodes", "unsupported", "layers", "quantizers", "warnings")));
     QN_TRY(qn_json_set(*out, "saturating", json_array()));
-    QN_TRY(list_ports(json_object_get(*out, "inputs"), &model->inputs));
-    QN_TRY(list_ports(json_object_get(*out, "outputs"), &model->outputs));
+    QN_TRY(qn_describe_ports(*out, model));
     QN_TRY(list_nodes(json_object_get(*out, "nodes"), model));
     QN_TRY(list_unsupported(json_object_get(*out, "unsupported"), model));
     QN_TRY(qn_json_set(*out, "refusal", json_null()));

@@ -18,7 +18,8 @@ static uint64_t list_batches(qn_shape_batch *batches, const qn_program *program)
     return count;
 }
 
-qn_status qn_training_order_begin(qn_training_order *order, const qn_program *program) {
+qn_status qn_training_order_begin(qn_training_order *order, const qn_program *program, bool shuffles) {
+    order->shuffles = shuffles;
     if (!qn_data_is_grouped(program->samples.data)) return QN_OK;
     order->batch_count = list_batches(NULL, program);
     order->batches = qn_graph_alloc(program->graph, order->batch_count, sizeof *order->batches);
@@ -26,18 +27,23 @@ qn_status qn_training_order_begin(qn_training_order *order, const qn_program *pr
     return program->graph->status;
 }
 
+static uint64_t permute(const qn_training_order *order, uint64_t seed, uint64_t epoch, uint64_t index, uint64_t count) {
+    return order->shuffles ? qn_random_permute(seed, epoch, index, count) : index;
+}
+
 /* Each epoch has its own permutation of the samples. A batch may span two epochs, so that every batch is full. */
-static uint64_t shuffled(const qn_program *program, uint64_t seed, uint64_t step, uint64_t place) {
+static uint64_t shuffled(const qn_training_order *order, const qn_program *program, uint64_t seed, uint64_t step,
+                         uint64_t place) {
     const uint64_t count = (uint64_t)program->samples.count, position = step * (uint64_t)program->whole_batch + place;
-    return qn_random_permute(seed, position / count, position % count, count);
+    return permute(order, seed, position / count, position % count, count);
 }
 
 /* Each epoch permutes the batches, and the samples of each run. A run's last batch is filled up from its start. */
 static uint64_t shuffled_by_shape(const qn_training_order *order, uint64_t seed, uint64_t step, uint64_t place) {
     const uint64_t count = order->batch_count, epoch = step / count;
-    const qn_shape_batch *b = &order->batches[qn_random_permute(seed, epoch, step % count, count)];
+    const qn_shape_batch *b = &order->batches[permute(order, seed, epoch, step % count, count)];
     return b->first +
-           qn_random_permute(qn_random_bits(seed, epoch, b->first), 0, (b->offset + place) % b->count, b->count);
+           permute(order, qn_random_bits(seed, epoch, b->first), 0, (b->offset + place) % b->count, b->count);
 }
 
 void qn_training_order_rows(int64_t *rows, const qn_training_order *order, const qn_program *program, uint64_t seed,
@@ -45,7 +51,7 @@ void qn_training_order_rows(int64_t *rows, const qn_training_order *order, const
     for (int i = 0; i < program->batch; i++) {
         const uint64_t place = (uint64_t)program->offset + (uint64_t)i;
         const uint64_t sample =
-            order->batches ? shuffled_by_shape(order, seed, step, place) : shuffled(program, seed, step, place);
+            order->batches ? shuffled_by_shape(order, seed, step, place) : shuffled(order, program, seed, step, place);
         rows[i] = qn_samples_row(&program->samples, (int64_t)sample);
     }
 }

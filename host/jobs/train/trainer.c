@@ -56,7 +56,7 @@ qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *mod
     /* Folding has changed the weights, which the rate follows from. */
     trainer->settings = qn_training_settings_of(job, model, batch, trainer->has_fixed_defaults);
     QN_TRY(qn_program_begin_unpadded(program, job->context, model, &job->samples, batch));
-    QN_TRY(qn_training_order_begin(&trainer->order, program));
+    QN_TRY(qn_training_order_begin(&trainer->order, program, !qn_option_is(job->options, "shuffle", "false")));
     qn_objective_config config = {.with_mask = qn_data_has_mask(job->samples.data),
                                   .with_host_loss = settings->with_host_loss,
                                   .distills = settings->distills,

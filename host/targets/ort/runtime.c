@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/options.h"
@@ -67,6 +68,8 @@ static void unload(qn_runtime_library *ort) {
 
 static qn_status load(qn_runtime_library **out, const qn_options *options) {
     const char *path = qn_option_text(options, "runtime-library");
+    const char *usual = getenv("QUENCH_ONNXRUNTIME");
+    if (!path && usual && usual[0]) path = usual;
     void *library = open_library(path);
     *out = NULL;
     if (!library) return path ? qn_fail(QN_ERR_INVALID, "%s: cannot load the library: %s", path, dlerror()) : QN_OK;

@@ -1,0 +1,97 @@
+#include <math.h>
+
+#include "io/summary/summary.h"
+
+enum { PATH_SIZE = sizeof "verify.runtime.float_layers" };
+
+/* Starts a check's line, and finishes it unless the check passed. */
+static bool passed(FILE *out, const qn_result *result, const char *path, const char *check) {
+    const bool ok = qn_number_at(result, "%s%s.ok", path, check) == 1;
+    const char *layer = qn_text_at(result, "%s%s.layer", path, check);
+    fprintf(out, "  %-11s %s", check, ok ? "ok: " : "FAILED");
+    if (!ok) fprintf(out, "%s%s: %s\n", layer[0] ? " at " : "", layer, qn_text_at(result, "%s%s.cause", path, check));
+    if (qn_text_at(result, "%s%s.dump", path, check)[0])
+        fprintf(out, "  %-11s wrote %s\n", "", qn_text_at(result, "%s%s.dump", path, check));
+    return ok;
+}
+
+static void end_with_gap(FILE *out, const qn_result *result, const char *path, const char *check) {
+    const double gap = qn_number_at(result, "%s%s.loss_gap", path, check),
+                 error = qn_number_at(result, "%s%s.output_error", path, check);
+    const double agreement = qn_number_at(result, "%s%s.agreement", path, check);
+    if (!isnan(gap)) fprintf(out, ", loss gap %.2g", gap);
+    const double noise = qn_number_at(result, "%s%s.loss_gap_noise", path, check); /* unknown for one sample */
+    if (gap > 0 && isfinite(noise)) fprintf(out, " (noise %.2g)", noise);
+    if (error > 0) fprintf(out, ", output error %.2g%%", 100 * error);
+    if (error > 0 && !isnan(agreement)) fprintf(out, ", agreement %.2f%%", 100 * agreement);
+    fputc('\n', out);
+}
+
+static void print_runtime(FILE *out, const qn_result *result, const char *path) {
+    const double values = qn_number_at(result, "%sruntime.values", path);
+    if (!passed(out, result, path, "runtime")) return;
+    fprintf(out, "%s %s ", qn_text_at(result, "%sruntime.name", path), qn_text_at(result, "%sruntime.version", path));
+    if (qn_number_at(result, "%sruntime.mismatches", path) == 0) {
+        fprintf(out, "gives all %.0f output values, bit for bit\n", values);
+    } else {
+        char gate[PATH_SIZE];
+        snprintf(gate, sizeof gate, "%sruntime.gate.", path);
+        fprintf(out, "equals each integer layer on the same codes; the float parts round differently");
+        end_with_gap(out, result, path, "runtime");
+        fprintf(out, "  %-11s there, ", "");
+        qn_print_drop(out, result, gate);
+    }
+    const double speedup =
+        qn_number_at(result, "%sruntime.float_ms", path) / qn_number_at(result, "%sruntime.int8_ms", path);
+    if (speedup > 0) fprintf(out, "  %-11s int8 is %.2f times as fast there as float\n", "", speedup);
+}
+
+static void print_checks(FILE *out, const qn_result *result, const char *path) {
+    if (isnan(qn_number_at(result, "%sfreeze.ok", path))) {
+        fputs("  freeze      not checked: one file can be shown consistent, but not to be what was trained\n", out);
+    } else if (passed(out, result, path, "freeze")) {
+        const double values = qn_number_at(result, "%sfreeze.values", path),
+                     worst = qn_number_at(result, "%sfreeze.worst_batch_gap", path);
+        if (values > 0)
+            fprintf(out, "%.0f values equal the prepared model's", values);
+        else
+            fprintf(out, "codes and scales are those that the prepared model implies");
+        if (worst > 0) fprintf(out, ", worst batch's loss gap %.2g", worst);
+        end_with_gap(out, result, path, "freeze");
+    }
+    if (qn_number_at(result, "%skernels.skipped", path) == 1)
+        fputs("  kernels     skipped: the device is the reference itself\n", out);
+    else if (passed(out, result, path, "kernels"))
+        fprintf(out, "%.0f values of %.0f samples match the reference's\n",
+                qn_number_at(result, "%skernels.values", path), qn_number_at(result, "%skernels.samples", path));
+    if (passed(out, result, path, "simulation")) {
+        const double gap = qn_number_at(result, "%ssimulation.largest_code_gap", path);
+        fprintf(out, "each layer within %.0f %s of its float form", gap, gap == 1 ? "code" : "codes");
+        end_with_gap(out, result, path, "simulation");
+    }
+    if (passed(out, result, path, "layers"))
+        fprintf(out, "%.0f on integers, bias scales right, no saturation, sums fit int32 with %.1f bits to spare\n",
+                qn_number_at(result, "%slayers.count", path), qn_number_at(result, "%slayers.headroom_bits", path));
+    if (isnan(qn_number_at(result, "%sruntime.ok", path)))
+        fprintf(out, "  runtime     not tried: %s\n", qn_text_at(result, "%sruntime_not_tried", path));
+    else
+        print_runtime(out, result, path);
+    char list[PATH_SIZE];
+    snprintf(list, sizeof list, "%sruntime.float_layers", path);
+    qn_print_by_reason(out, result, list, "              ran in float: ");
+}
+
+void qn_print_verification(FILE *out, const qn_result *result, const char *path) {
+    const char *layer = qn_text_at(result, "%sfirst_difference", path);
+    fprintf(out, "verify %s on %s, %.0f samples%s%s\n", qn_number_at(result, "%sok", path) == 1 ? "passed" : "FAILED",
+            qn_text_at(result, "%sdevice", path), qn_number_at(result, "%ssamples", path),
+            layer[0] ? "; first difference at " : "", layer);
+    print_checks(out, result, path);
+    char list[PATH_SIZE];
+    snprintf(list, sizeof list, "%sfloat", path);
+    qn_print_by_reason(out, result, list, "  in float    ");
+}
+
+static void print(FILE *out, const qn_summary *s) { qn_print_verification(out, s->result, ""); }
+
+QN_SUMMARY(verify, print);
