@@ -161,7 +161,7 @@ static const qn_option table[] = {
     {"distill", QN_OPTION_BOOLEAN, TIMES_OR_TRAINS,
      .help = "also learn the float model's outputs; without labels, only those"},
     {"backward", QN_OPTION_CHOICE, TIMES_OR_TRAINS,
-     .help = "on tensor cores: products of gradients in bf16 and of a teacher in TF32, or all in fp32",
+     .help = "products of gradients may round to 16 bits, and a teacher's to TF32; or all are in fp32",
      .choices = "bf16|fp32", .default_value = "bf16"},
     {"checkpoint", QN_OPTION_FILE, TRAINS,
      .help = "save the state of training there, also on SIGINT, SIGTERM and SIGHUP", .is_incidental = true},

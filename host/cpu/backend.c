@@ -43,7 +43,8 @@ static qn_status prepare(qn_device *device, qn_call *call) {
     if (!device->has_fast_form[call->kernel] || !kernels[call->kernel]->prepare) return QN_OK;
     call_state *state = call->state = qn_alloc(1, sizeof *state);
     if (!state) return QN_ERR_NO_MEMORY;
-    qn_cpu_setup setup = {.level = cpu->level, .threads = cpu->threads, .call = call, .pool = &state->pool};
+    qn_cpu_setup setup = {cpu->level, cpu->threads, call, .may_round = device->has_bf16 && device->config.bf16_backward,
+                          .pool = &state->pool};
     const qn_status status = kernels[call->kernel]->prepare(&setup);
     if (status != QN_OK) {
         discard(device, call);
@@ -155,6 +156,7 @@ qn_status qn_cpu_open_level(qn_device **out, const qn_cpu_level *level, const qn
     cpu->base = (qn_device){.ops = &ops, .max_buffer_bytes = SIZE_MAX / 4, .name = "cpu", .team = team};
     if (config) cpu->base.config = *config;
     for (int k = 0; k < QN_KERNEL_COUNT; k++) cpu->base.has_fast_form[k] = kernels[k] != NULL;
+    cpu->base.has_bf16 = cpu->base.rounds_beside_codes = level->fixed != NULL;
     cpu->level = level;
     cpu->threads = threads;
     char processor[64];

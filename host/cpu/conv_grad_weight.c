@@ -4,6 +4,7 @@
  * Threads form teams. Each team takes some blocks and sums them into its own copy of dw; its members divide the
  * panels. The copies are added in order at the end. */
 #include "cpu/convolver.h"
+#include "cpu/fixed_point.h"
 #include "cpu/paired_gradient.h"
 #include "cpu/transpose.h"
 #include "cpu/winograd.h"
@@ -13,7 +14,8 @@ enum { BLOCK_PIXELS = 256, RUN_PIXELS = 128 };
 
 typedef struct grad_weight_plan {
     qn_cpu_winograd_gradient *winograd;
-    qn_cpu_large_gemm *gemm; /* one of these two, or else the rest */
+    qn_cpu_fixed_gradient *fixed;
+    qn_cpu_large_gemm *gemm; /* one of these three, or else the rest */
     qn_conv_params conv;
     qn_cpu_patches patches;
     qn_cpu_panels panels;
@@ -45,6 +47,8 @@ static qn_status prepare_grad_weight(qn_cpu_setup *setup) {
     if (!plan) return QN_ERR_NO_MEMORY;
     if (qn_cpu_suits_winograd(setup->level, &setup->call->params.conv))
         return qn_cpu_plan_winograd_gradient(&plan->winograd, setup);
+    QN_TRY(qn_cpu_plan_fixed_gradient(&plan->fixed, setup));
+    if (plan->fixed) return QN_OK;
     QN_TRY(qn_cpu_plan_paired_gradient(&plan->gemm, setup));
     if (plan->gemm) return QN_OK;
     plan->conv = qn_cpu_reshape_conv(&setup->call->params.conv);
@@ -165,6 +169,10 @@ static void run_grad_weight(const qn_cpu_job *job) {
     const qn_cpu_input input = {job->arg.conv_grad_weight.x, scale ? *scale : 1, zero ? *zero : 0};
     if (plan->winograd) {
         qn_cpu_run_winograd_gradient(job, plan->winograd, input);
+        return;
+    }
+    if (plan->fixed) {
+        qn_cpu_run_fixed_gradient(job, plan->fixed);
         return;
     }
     if (plan->gemm) {

@@ -13,6 +13,7 @@ typedef struct qn_cpu_setup {
     const qn_cpu_level *level;
     int threads;
     const qn_call *call;
+    bool may_round;         /* a gradient's operands, as far as its qn_precision allows */
     qn_pool *pool;          /* lives as long as the call */
     void *plan;             /* set by the kernel, and handed to each launch */
     size_t workspace_bytes; /* so far */

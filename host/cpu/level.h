@@ -171,6 +171,7 @@ typedef struct qn_cpu_level {
 
     const struct qn_cpu_conv_routines *conv;
     const struct qn_cpu_paired_routines *paired; /* NULL where that would not pay */
+    const struct qn_cpu_fixed_routines *fixed;   /* likewise */
 } qn_cpu_level;
 
 extern const qn_cpu_level qn_cpu_portable;

@@ -98,11 +98,12 @@ struct qn_device {
     char description[160];   /* the hardware, in words */
     size_t max_buffer_bytes; /* the most that one buffer can hold */
     bool is_gpu;
-    bool is_simulated;     /* software that imitates a device: its timings mean nothing */
-    bool separate_buffers; /* give each tensor its own buffer, so that a checker sees overruns */
-    bool has_launcher;     /* gpu/ drives it: it fuses residuals into layers, and takes memory of its own */
-    bool merges_calls;     /* a sequence runs small calls of many layers as one, unless they reuse memory */
-    bool has_bf16;         /* it makes use of bf16_backward */
+    bool is_simulated;        /* software that imitates a device: its timings mean nothing */
+    bool separate_buffers;    /* give each tensor its own buffer, so that a checker sees overruns */
+    bool has_launcher;        /* gpu/ drives it: it fuses residuals into layers, and takes memory of its own */
+    bool merges_calls;        /* a sequence runs small calls of many layers as one, unless they reuse memory */
+    bool has_bf16;            /* it makes use of bf16_backward */
+    bool rounds_beside_codes; /* but only in the gradients for weights whose layer reads codes */
     /* Whether it has code of its own for a kernel. If not, it runs the plain form. A GPU does that on the host, between
      * copies, and so leaves a note and counts a fallback. */
     bool has_fast_form[QN_KERNEL_COUNT];

@@ -89,9 +89,10 @@ qn_status qn_fuse_integer(qn_graph *graph);
 qn_status qn_assign_layouts(qn_graph *graph);
 
 typedef struct qn_compile_config {
-    bool simulated; /* runs quantized operators as written, in float, not on integer kernels */
-    bool with_sums; /* gives integer layers their int32 sums as an output */
-    bool for_bf16;  /* the device rounds the operands of gradients */
+    bool simulated;    /* runs quantized operators as written, in float, not on integer kernels */
+    bool with_sums;    /* gives integer layers their int32 sums as an output */
+    bool for_bf16;     /* the device rounds the operands of gradients */
+    bool beside_codes; /* but only where the other operand is a layer's input codes */
 } qn_compile_config;
 
 /* Makes a graph ready for planning, for the shapes of its inputs' examples. */

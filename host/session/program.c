@@ -204,6 +204,7 @@ qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_con
     if (program->model) QN_TRY(clone_with_kept_values(&program->uncompiled, program->graph));
     program->config = config;
     program->config.for_bf16 = device->has_bf16 && device->config.bf16_backward;
+    program->config.beside_codes = device->rounds_beside_codes;
     program->plans.device = device;
     QN_TRY(add_plan(program, program->graph));
     if (!program->model) QN_TRY(prepare_uploads(program));

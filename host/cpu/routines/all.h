@@ -13,15 +13,14 @@
 #include "cpu/routines/windows.h"
 
 /* The initializer of a qn_cpu_level. It names no fields, so that the compiler warns of a missing one. */
-#define QN_CPU_LEVEL(name) QN_CPU_PAIRED_LEVEL(name, NULL)
-#define QN_CPU_PAIRED_LEVEL(name, paired)                                                                              \
+#define QN_CPU_LEVEL(name, paired, fixed)                                                                              \
     {                                                                                                                  \
         name, LANES, CODES_PER_WORD, multiply_floats, multiply_codes, multiply_float_lanes, multiply_code_lanes,       \
             center_int16, center_int32, dequantize, dequantize_each, scale_sums, lookup, quantize, quantize_each,      \
             quantize_means, requantize, combine_codes, observe, find_bins, sum_slopes, map, apply_mask, apply_slopes,  \
             optimize, sum, sum_columns, abs_max_columns, pack_rows, column_moments, normalize, softmax_row,            \
             layer_norm_row, layer_norm_grad_row, pool_floats, max_codes, sum_codes, mean_codes, spread_mean,           \
-            route_max, &conv_routines, paired                                                                          \
+            route_max, &conv_routines, paired, fixed                                                                   \
     }
 
 #endif

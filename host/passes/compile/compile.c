@@ -79,7 +79,7 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
         QN_TRY(target->before_fusion(graph));
         QN_TRY(qn_infer_shapes(graph));
     }
-    if (config.for_bf16) qn_fuse_dense_gradients(graph);
+    if (config.for_bf16) qn_fuse_dense_gradients(graph, config.beside_codes);
     if (!config.simulated) QN_TRY(qn_fuse_integer(graph));
     QN_TRY(apply_formulas_after_fusion(graph));
     QN_EACH_NODE (node, graph)

@@ -18,10 +18,11 @@ static qn_node *bias_gradient_before(const qn_node *product) {
     return sums_dy && qn_shape_equal(&node->out[0]->shape, &(qn_shape){1, {dy->shape.dim[1]}}) ? node : NULL;
 }
 
-void qn_fuse_dense_gradients(qn_graph *graph) {
+void qn_fuse_dense_gradients(qn_graph *graph, bool beside_codes) {
     QN_EACH_NODE (node, graph) {
         if (!is_plain_gradient(node)) continue;
         const bool for_weights = qn_get_int(node, "transA", 0);
+        if (beside_codes && !(for_weights && qn_value_made_by(node->in[1], &qn_op_dequantize))) continue;
         qn_node *bias = for_weights ? bias_gradient_before(node) : NULL;
         qn_node_set_op(node, for_weights ? &qn_op_dense_grad_weight : &qn_op_dense_grad_input);
         if (!bias) continue;

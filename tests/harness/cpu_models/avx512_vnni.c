@@ -61,5 +61,6 @@ static __m512i widen_bytes(__m128i x) {
 #include "cpu/vector/avx512.h"
 
 #include "cpu/routines/all.h"
+#include "cpu/routines/fixed_point.h"
 
-const qn_cpu_level qn_test_avx512_vnni_model = QN_CPU_LEVEL("a software model of avx512-vnni");
+const qn_cpu_level qn_test_avx512_vnni_model = QN_CPU_LEVEL("a software model of avx512-vnni", NULL, &fixed_routines);

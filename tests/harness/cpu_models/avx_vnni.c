@@ -16,5 +16,6 @@
 #include "cpu/vector/avx2.h"
 
 #include "cpu/routines/all.h"
+#include "cpu/routines/fixed_point.h"
 
-const qn_cpu_level qn_test_avx_vnni_model = QN_CPU_LEVEL("a software model of avx-vnni");
+const qn_cpu_level qn_test_avx_vnni_model = QN_CPU_LEVEL("a software model of avx-vnni", NULL, &fixed_routines);
