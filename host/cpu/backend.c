@@ -97,7 +97,8 @@ static qn_status plan_chain(qn_device *device, const qn_sequence *sequence, size
     for (int i = 0; i < count; i++) {
         const qn_call *call = sequence->calls[first + i];
         const call_state *prepared = call->state;
-        links[i] = (qn_cpu_link){call, job_of(device, call, sequence->workspace), prepared && prepared->can_lead};
+        links[i] = (qn_cpu_link){call, job_of(device, call, sequence->workspace),
+                                 prepared && prepared->can_lead ? kernels[call->kernel]->run : NULL};
     }
     return qn_cpu_plan_chain(&state->chains[first], &state->pool, links, count);
 }
@@ -118,7 +119,7 @@ static qn_status replay(qn_device *device, const qn_sequence *sequence) {
     const sequence_state *state = sequence->state;
     for (size_t i = 0; i < sequence->count; i += qn_cpu_chain_length(state->chains[i])) {
         if (state->chains[i])
-            qn_cpu_run_chain(state->chains[i], kernels[sequence->calls[i]->kernel]->run);
+            qn_cpu_run_chain(state->chains[i]);
         else
             QN_TRY(launch(device, sequence->calls[i], sequence->workspace));
     }

@@ -1,7 +1,7 @@
 #include "cpu/chain.h"
 
 /* A piece has about this many elements, so that a few of them fit in the first-level cache. */
-enum { PIECE = 2048, BUFFERS = 5, IN_MEMORY = -1 };
+enum { PIECE = 2048, BUFFERS = 5, IN_MEMORY = -1, LEADERS_PIECE = BUFFERS };
 
 /* What a call does with one argument. */
 typedef struct access {
@@ -26,9 +26,10 @@ typedef struct slice_extremes {
 
 struct qn_cpu_chain {
     int count, parts_per_piece;
-    bool has_leader;
-    qn_cpu_split split;   /* of the parts */
-    slice_extremes *seen; /* {0, 0} between runs */
+    void (*lead)(const qn_cpu_job *job); /* NULL without a leader */
+    qn_dequantize_arguments codes;       /* that the leader has taken in, in a call before the members; or zeroed */
+    qn_cpu_split split;                  /* of the parts */
+    slice_extremes *seen;                /* {0, 0} between runs */
     member members[];
 };
 
@@ -45,7 +46,7 @@ static int common_divisor(int a, int b) { return b == 0 ? a : common_divisor(b, 
 static int describe_link(access *of, const qn_cpu_link *link) {
     const qn_call_info info = qn_call_describe(link->call);
     const qn_cpu_flow *flow = link->job.flow;
-    const uint32_t streamed = link->can_lead ? QN_ARG_BIT(0) : flow->streamed;
+    const uint32_t streamed = link->lead ? QN_ARG_BIT(0) : flow->streamed;
     int64_t elements = 0;
     for (int i = 0; i < QN_MAX_ARGS; i++) {
         const qn_arg_info *arg = &info.arg[i];
@@ -61,12 +62,12 @@ static int describe_link(access *of, const qn_cpu_link *link) {
 }
 
 static void gather_links(draft *d, const qn_cpu_link *links, int count) {
-    const bool has_leader = links[0].can_lead;
+    const bool has_leader = links[0].lead != NULL;
     for (d->count = 0; d->count < count; d->count++) {
         const qn_cpu_link *link = &links[d->count];
         if (!link->job.flow && !(d->count == 0 && has_leader)) return;
         const int elements = describe_link(d->of[d->count], link);
-        const int own = link->can_lead ? elements : link->job.flow->parts;
+        const int own = link->lead ? elements : link->job.flow->parts;
         if (d->count == 0) d->elements = elements;
         const int parts = d->parts[d->count] = d->count == 0 ? own : common_divisor(d->parts[d->count - 1], own);
         if (elements != d->elements || elements < PIECE) return;
@@ -101,24 +102,34 @@ static int last_reader(const draft *d, int writer, const access *written) {
     return -1;
 }
 
-static void give_buffer(draft *d, int writer, access *written, int busy_until[BUFFERS]) {
-    int buffer = 0;
-    while (buffer < BUFFERS && busy_until[buffer] >= writer) buffer++;
-    written->last = last_reader(d, writer, written);
-    if (buffer == BUFFERS || written->last < 0) return;
-    busy_until[buffer] = written->last;
+static void use_buffer(draft *d, int writer, access *written, int buffer) {
     written->buffer = buffer;
     for (int call = writer + 1; call <= written->last; call++)
         for (access *a = d->of[call]; a < d->of[call] + QN_MAX_ARGS; a++)
             if (a->is_read && overlap(a, written)) a->buffer = buffer;
 }
 
-static void give_buffers(draft *d, bool has_leader) {
+static void give_buffer(draft *d, int writer, access *written, int busy_until[BUFFERS]) {
+    int buffer = 0;
+    while (buffer < BUFFERS && busy_until[buffer] >= writer) buffer++;
+    written->last = last_reader(d, writer, written);
+    if (buffer == BUFFERS || written->last < 0) return;
+    busy_until[buffer] = written->last;
+    use_buffer(d, writer, written, buffer);
+}
+
+static void give_buffers(draft *d, const qn_cpu_link *first) {
+    const bool has_leader = first->lead != NULL;
     int busy_until[BUFFERS];
     for (int i = 0; i < BUFFERS; i++) busy_until[i] = -1;
     for (int call = 0; call < d->count; call++)
         for (int i = 0; i < QN_MAX_ARGS; i++) d->of[call][i].buffer = IN_MEMORY;
     if (d->elements / d->parts[d->count - 1] > PIECE) return;
+    if (has_leader && first->call->kernel == QN_KERNEL_CONV) {
+        access *y = &d->of[0][QN_CONV_Y];
+        y->last = last_reader(d, 0, y);
+        if (y->last >= 0) use_buffer(d, 0, y, LEADERS_PIECE);
+    }
     for (int call = has_leader; call < d->count; call++)
         for (access *a = d->of[call]; a < d->of[call] + QN_MAX_ARGS; a++)
             if (a->is_written && a->is_streamed) give_buffer(d, call, a, busy_until);
@@ -144,7 +155,7 @@ static qn_status make_chain(qn_cpu_chain **out, qn_pool *pool, const draft *d, c
     qn_cpu_chain *chain = *out = qn_pool_alloc(pool, 1, sizeof *chain + (size_t)d->count * sizeof(member));
     if (!chain) return QN_ERR_NO_MEMORY;
     chain->count = d->count;
-    chain->has_leader = links[0].can_lead;
+    chain->lead = links[0].lead;
     chain->parts_per_piece = QN_MAX(PIECE / part_elements, 1);
     chain->split = qn_cpu_divide(threads, parts, qn_cpu_ceil_div(QN_CPU_CACHE_LINE, part_elements),
                                  0.4 * d->count * part_elements);
@@ -162,17 +173,55 @@ static qn_status make_chain(qn_cpu_chain **out, qn_pool *pool, const draft *d, c
     return chain->seen ? QN_OK : QN_ERR_NO_MEMORY;
 }
 
-qn_status qn_cpu_plan_chain(qn_cpu_chain **out, qn_pool *pool, const qn_cpu_link *links, int count) {
+/* Whether the first call dequantizes for the second alone, which is a convolution that can stage the codes itself. */
+static bool feeds_leader(const qn_cpu_link *links) {
+    const qn_call *first = links[0].call, *second = links[1].call;
+    if (first->kernel != QN_KERNEL_DEQUANTIZE || second->kernel != QN_KERNEL_CONV || !links[1].lead) return false;
+    if (first->params.quantize.channels != 1 || first->params.quantize.code_type != QN_CODE_U8) return false;
+    access of_first[QN_MAX_ARGS], of_second[QN_MAX_ARGS];
+    describe_link(of_first, &links[0]);
+    describe_link(of_second, &links[1]);
+    const access *floats = &of_first[QN_DEQUANTIZE_Y];
+    of_second[QN_CONV_X].is_streamed = true;
+    return of_second[QN_CONV_X].is_spent && go_together(floats, &of_second[QN_CONV_X]) &&
+           !overlap(floats, &of_second[QN_CONV_W]) && !overlap(floats, &of_second[QN_CONV_BIAS]);
+}
+
+/* `dequantize` may be NULL. */
+static qn_status plan_longest(qn_cpu_chain **out, qn_pool *pool, const qn_cpu_link *links, int count,
+                              const qn_cpu_link *dequantize) {
     draft d;
-    *out = NULL;
-    for (gather_links(&d, links, count); d.count > 1; d.count--) {
-        give_buffers(&d, links[0].can_lead);
-        if (!has_conflict(&d)) return make_chain(out, pool, &d, links);
+    access *x = &d.of[0][QN_CONV_X], *y = &d.of[0][QN_CONV_Y];
+    gather_links(&d, links, count);
+    if (dequantize)
+        x->region = (qn_mem_region){dequantize->call->arg[QN_DEQUANTIZE_X], x->region.bytes / sizeof(float)};
+    for (; d.count > (dequantize ? 0 : 1); d.count--) {
+        give_buffers(&d, links);
+        if (has_conflict(&d) || (dequantize && conflict(x, y))) continue;
+        QN_TRY(make_chain(out, pool, &d, links));
+        if (dequantize) (*out)->codes = dequantize->job.arg.dequantize;
+        break;
     }
     return QN_OK;
 }
 
-size_t qn_cpu_chain_length(const qn_cpu_chain *chain) { return chain ? (size_t)chain->count : 1; }
+qn_status qn_cpu_plan_chain(qn_cpu_chain **out, qn_pool *pool, const qn_cpu_link *links, int count) {
+    *out = NULL;
+    if (count > 1 && feeds_leader(links)) QN_TRY(plan_longest(out, pool, links + 1, count - 1, links));
+    return *out ? QN_OK : plan_longest(out, pool, links, count, NULL);
+}
+
+size_t qn_cpu_chain_length(const qn_cpu_chain *chain) {
+    return chain ? (size_t)chain->count + (chain->codes.x != NULL) : 1;
+}
+
+bool qn_cpu_leader_may_keep_output(const qn_cpu_job *job) {
+    return job->chain && job->chain->members[0].buffer[0] == LEADERS_PIECE;
+}
+
+const qn_dequantize_arguments *qn_cpu_leaders_codes(const qn_cpu_job *job) {
+    return job->chain && job->chain->codes.x ? &job->chain->codes : NULL;
+}
 
 typedef struct piece_buffers {
     /* The extra lines keep equal positions from meeting in one cache set. */
@@ -180,11 +229,12 @@ typedef struct piece_buffers {
 } piece_buffers;
 
 /* A kernel counts from the start of an argument, so it is given the address at which the piece falls on the buffer. */
-static void run_member(const member *m, piece_buffers *buffers, qn_cpu_slice parts) {
+static void run_member(const member *m, piece_buffers *buffers, const float *leaders_piece, qn_cpu_slice parts) {
     qn_cpu_job job = m->job;
     for (int i = 0; i < QN_MAX_ARGS; i++) {
         if (m->buffer[i] == IN_MEMORY) continue;
-        const uintptr_t start = (uintptr_t)buffers->of[m->buffer[i]] - (size_t)parts.begin * m->part_bytes[i];
+        const void *piece = m->buffer[i] == LEADERS_PIECE ? (const void *)leaders_piece : buffers->of[m->buffer[i]];
+        const uintptr_t start = (uintptr_t)piece - (size_t)parts.begin * m->part_bytes[i];
         job.arg.slot[i] = (void *)start; /* NOLINT(performance-no-int-to-ptr) */
     }
     parts.begin *= m->items_per_part;
@@ -192,20 +242,21 @@ static void run_member(const member *m, piece_buffers *buffers, qn_cpu_slice par
     job.flow->work(&job, NULL, parts);
 }
 
+/* The context is the leader's output from the slice's first part on, if there is a leader. */
 static void run_parts(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
-    (void)context;
+    const float *led = context;
     const qn_cpu_chain *chain = job->chain;
     piece_buffers buffers;
     for (int first = slice.begin, count = 0; first < slice.end; first += count) {
         count = QN_MIN(chain->parts_per_piece, slice.end - first);
-        for (int call = chain->has_leader; call < chain->count; call++)
-            run_member(&chain->members[call], &buffers,
+        for (int call = chain->lead != NULL; call < chain->count; call++)
+            run_member(&chain->members[call], &buffers, led ? led + (first - slice.begin) : NULL,
                        (qn_cpu_slice){slice.index, first, first + count, &chain->seen[slice.index].of_call[call]});
     }
 }
 
-void qn_cpu_follow(const qn_cpu_job *job, qn_cpu_slice slice, ptrdiff_t first, int count) {
-    if (job->chain) run_parts(job, NULL, (qn_cpu_slice){slice.index, (int)first, (int)first + count, NULL});
+void qn_cpu_follow(const qn_cpu_job *job, qn_cpu_slice slice, const float *values, ptrdiff_t first, int count) {
+    if (job->chain) run_parts(job, values, (qn_cpu_slice){slice.index, (int)first, (int)first + count, NULL});
 }
 
 static void finish_member(qn_cpu_chain *chain, int call) {
@@ -219,11 +270,11 @@ static void finish_member(qn_cpu_chain *chain, int call) {
     job->flow->finish(job, all);
 }
 
-void qn_cpu_run_chain(qn_cpu_chain *chain, void (*lead)(const qn_cpu_job *job)) {
-    if (chain->has_leader)
-        lead(&chain->members[0].job);
+void qn_cpu_run_chain(qn_cpu_chain *chain) {
+    if (chain->lead)
+        chain->lead(&chain->members[0].job);
     else
         qn_cpu_run(&chain->members[0].job, chain->split, run_parts, NULL);
-    for (int call = chain->has_leader; call < chain->count; call++)
+    for (int call = chain->lead != NULL; call < chain->count; call++)
         if (chain->members[call].job.flow->finish) finish_member(chain, call);
 }

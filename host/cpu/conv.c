@@ -3,6 +3,7 @@
 
 #include "cpu/chain.h"
 #include "cpu/convolver.h"
+#include "cpu/epilogue.h"
 #include "cpu/transpose.h"
 #include "cpu/winograd.h"
 
@@ -10,6 +11,7 @@ typedef struct conv_plan {
     qn_cpu_winograd *winograd; /* or else the rest */
     qn_cpu_convolver convolver;
     qn_cpu_sweep sweep;
+    qn_cpu_scratch dequantized, piece; /* in a chain: a block of the input, and a chunk of the output */
 } conv_plan;
 
 static qn_status prepare_conv(qn_cpu_setup *setup) {
@@ -24,6 +26,11 @@ static qn_status prepare_conv(qn_cpu_setup *setup) {
     c->multiply = qn_cpu_is_depthwise(&c->conv) ? setup->level->multiply_float_lanes : setup->level->multiply_floats;
     QN_TRY(qn_cpu_plan_convolver(c, setup, qn_cpu_forward_groups(&c->conv)));
     QN_TRY(qn_cpu_plan_forward_sweep(&plan->sweep, setup->pool, c, qn_cpu_lay_out_filter(&c->conv, false, 1)));
+    const size_t chunk = (size_t)QN_MIN(c->chunk, c->patches.images * c->patches.rows * c->patches.across.positions);
+    plan->piece = qn_cpu_reserve(setup, c->split.slices, chunk * c->columns * sizeof(float));
+    plan->dequantized = c->patches.in_place
+                            ? qn_cpu_reserve(setup, c->split.slices, qn_cpu_dequantized_bytes(&c->patches))
+                            : c->staging;
     return qn_cpu_reserve_packed(&c->weights, setup, QN_CONV_W, c->panels.padded * plan->sweep.steps);
 }
 
@@ -44,12 +51,18 @@ static void pack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
     }
 }
 
+static qn_cpu_input input_of(const qn_cpu_job *job) {
+    const qn_dequantize_arguments *codes = qn_cpu_leaders_codes(job);
+    if (!codes) return (qn_cpu_input){.x = job->arg.conv.x};
+    return (qn_cpu_input){codes->x, *codes->scale, qn_cpu_int_or_zero(codes->zero), true};
+}
+
 static void conv_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
-    (void)context;
     const conv_plan *plan = job->plan;
     const qn_cpu_convolver *c = &plan->convolver;
-    const qn_cpu_input input = {.x = job->arg.conv.x};
-    void *staging = qn_cpu_slot(job, c->staging, slice.index);
+    const qn_cpu_input input = *(const qn_cpu_input *)context;
+    void *staging = qn_cpu_slot(job, input.stands_for_floats ? plan->dequantized : c->staging, slice.index);
+    float *piece = qn_cpu_leader_may_keep_output(job) ? qn_cpu_slot(job, plan->piece, slice.index) : NULL;
     qn_cpu_clear_staging(&c->patches, staging, input);
     for (int i = slice.begin; i < slice.end; i++) {
         const qn_cpu_block block = qn_cpu_block_at(&c->patches, i);
@@ -62,9 +75,9 @@ static void conv_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
                                                 .first = first,
                                                 .count = QN_MIN(c->chunk, pixels - first),
                                                 .initial = job->arg.conv.bias,
-                                                .out = job->arg.conv.y + at};
+                                                .out = piece ? piece : job->arg.conv.y + at};
             qn_cpu_convolve(job, c, &plan->sweep, positions);
-            qn_cpu_follow(job, slice, at, positions.count * c->columns);
+            qn_cpu_follow(job, slice, positions.out, at, positions.count * c->columns);
         }
     }
 }
@@ -78,7 +91,8 @@ static void run_conv(const qn_cpu_job *job) {
         return;
     }
     qn_cpu_pack(job, &plan->convolver.weights, &plan->convolver.panels, (size_t)plan->sweep.steps, pack_slice);
-    qn_cpu_run(job, plan->convolver.split, conv_slice, NULL);
+    const qn_cpu_input input = input_of(job); /* before the chain may overwrite the scale */
+    qn_cpu_run(job, plan->convolver.split, conv_slice, &input);
 }
 
 const qn_cpu_kernel qn_cpu_conv = {prepare_conv, run_conv};

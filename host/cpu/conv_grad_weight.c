@@ -166,7 +166,7 @@ static void run_grad_weight(const qn_cpu_job *job) {
     const grad_weight_plan *plan = job->plan;
     const float *scale = job->arg.conv_grad_weight.x_scale;
     const int32_t *zero = job->arg.conv_grad_weight.x_zero;
-    const qn_cpu_input input = {job->arg.conv_grad_weight.x, scale ? *scale : 1, zero ? *zero : 0};
+    const qn_cpu_input input = {job->arg.conv_grad_weight.x, scale ? *scale : 1, zero ? *zero : 0, false};
     if (plan->winograd) {
         qn_cpu_run_winograd_gradient(job, plan->winograd, input);
         return;

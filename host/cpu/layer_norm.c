@@ -67,7 +67,8 @@ static void gradient_slice(const qn_cpu_job *job, const void *context, qn_cpu_sl
                                                                    .moments = {mean[row], inv_std[row]}},
                                             (int)length);
         for (ptrdiff_t i = 0; i < 2 * length; i++) totals[i] += run[i];
-        qn_cpu_follow(job, slice, first * length, (int)(QN_MIN(RUN_ROWS, slice.end - first) * length));
+        qn_cpu_follow(job, slice, dx + first * length, first * length,
+                      (int)(QN_MIN(RUN_ROWS, slice.end - first) * length));
     }
 }
 

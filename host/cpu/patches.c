@@ -111,6 +111,15 @@ int *qn_cpu_position_offsets(qn_pool *pool, const qn_cpu_patches *p, int height,
     return offsets;
 }
 
+/* From the first element that a block reads in place to the end of its last row. */
+static int elements_in_place(const qn_cpu_patches *p, int images, int rows) {
+    return (images - 1) * p->image_pitch + (int)staged_extent(&p->down, rows) * p->row_pitch;
+}
+
+size_t qn_cpu_dequantized_bytes(const qn_cpu_patches *p) {
+    return p->in_place ? (size_t)elements_in_place(p, p->images, p->rows) * sizeof(float) : p->staging_bytes;
+}
+
 qn_cpu_block qn_cpu_block_at(const qn_cpu_patches *p, int index) {
     const int image = index / p->strips * p->images, row = index % p->strips * p->rows;
     return (qn_cpu_block){image, QN_MIN(p->images, p->batch - image), row, QN_MIN(p->rows, p->down.positions - row)};
@@ -127,7 +136,7 @@ void qn_cpu_clear_staging(const qn_cpu_patches *p, void *staging, qn_cpu_input i
 static void convert(const qn_cpu_level *level, qn_cpu_form form, void *to, qn_cpu_input input, ptrdiff_t at,
                     int count) {
     const uint8_t *codes = (const uint8_t *)input.x + at;
-    switch (form) {
+    switch (input.stands_for_floats ? QN_CPU_DEQUANTIZED : form) {
     case QN_CPU_FLOATS: memcpy(to, (const float *)input.x + at, (size_t)count * sizeof(float)); break;
     case QN_CPU_DEQUANTIZED: level->dequantize(to, codes, QN_CODE_U8, count, input.scale, input.zero); break;
     case QN_CPU_BYTES: memcpy(to, codes, (size_t)count); break;
@@ -179,9 +188,13 @@ static void stage_image(const qn_cpu_level *level, const qn_cpu_patches *p, char
 const void *qn_cpu_stage_block(const qn_cpu_level *level, const qn_cpu_patches *p, void *staging, qn_cpu_input input,
                                qn_cpu_block block) {
     const ptrdiff_t element_bytes = qn_cpu_form_bytes(p->form), image_bytes = p->image_pitch * element_bytes;
-    if (p->in_place)
-        return (const char *)input.x + block.image * image_bytes +
-               element_bytes * block.row * p->down.stride * p->row_pitch;
+    if (p->in_place) {
+        const ptrdiff_t at =
+            (ptrdiff_t)block.image * p->image_pitch + (ptrdiff_t)block.row * p->down.stride * p->row_pitch;
+        if (!input.stands_for_floats) return (const char *)input.x + at * element_bytes;
+        convert(level, p->form, staging, input, at, elements_in_place(p, block.images, block.rows));
+        return staging;
+    }
     for (int i = 0; i < block.images; i++)
         stage_image(level, p, (char *)staging + i * image_bytes, input, block.image + i, block);
     return staging;

@@ -47,6 +47,7 @@ typedef struct qn_cpu_input {
     const void *x;
     float scale;
     int32_t zero;
+    bool stands_for_floats; /* it holds codes, although the form is QN_CPU_FLOATS */
 } qn_cpu_input;
 
 /* The same convolution on the same memory, reshaped to have many rows where it has none to speak of. */
@@ -70,6 +71,9 @@ static inline int qn_cpu_tap_offset(const qn_cpu_patches *patches, int64_t down,
 static inline int qn_cpu_form_bytes(qn_cpu_form form) {
     return form == QN_CPU_BYTES ? 1 : form == QN_CPU_INT16 ? 2 : 4;
 }
+
+/* The room for staging an input that stands for floats, which cannot be read in place. */
+size_t qn_cpu_dequantized_bytes(const qn_cpu_patches *patches);
 
 qn_cpu_block qn_cpu_block_at(const qn_cpu_patches *patches, int index);
 /* Call once on a buffer before staging blocks in it: writes the padding that they all share. */

@@ -12,7 +12,7 @@
 
 enum { LEAST_VERIFIED = 100 };
 
-/* Verification runs a model four times on each sample; this keeps it to minutes on a few cores. */
+/* Verification runs a model three or four times on each sample; this keeps it to minutes on a few cores. */
 #define VERIFY_MULTIPLY_BUDGET 4e11
 
 typedef struct quantization {

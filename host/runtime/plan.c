@@ -8,9 +8,8 @@
 
 /* The nodes of a run between two calls of the host. */
 typedef struct part {
-    size_t first_node, end_node;
-    bool awaits;          /* after it, the all-reduces so far must have ended */
-    qn_sequence sequence; /* runs them, if it has a state */
+    qn_plan_span span;
+    bool awaits; /* after it, the all-reduces so far must have ended */
 } part;
 
 struct qn_plan {
@@ -82,11 +81,11 @@ static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
     return &plan->schedule.nodes[plan->schedule.constant_nodes + index];
 }
 
-static qn_status record_part(qn_plan *plan, part *p) {
-    const size_t first = node_of_run(plan, p->first_node)->first_step,
-                 end = node_of_run(plan, p->end_node - 1)->end_step;
+qn_status qn_plan_record_span(qn_plan *plan, qn_plan_span *span) {
+    const size_t first = node_of_run(plan, span->first_node)->first_step,
+                 end = node_of_run(plan, span->end_node - 1)->end_step;
     if (!plan->device->ops->record || first == end) return QN_OK;
-    qn_sequence *sequence = &p->sequence;
+    qn_sequence *sequence = &span->sequence;
     *sequence = (qn_sequence){.count = end - first, .workspace = {plan->workspace, 0}};
     sequence->calls = qn_alloc(sequence->count, sizeof(qn_call *));
     if (!sequence->calls) return QN_ERR_NO_MEMORY;
@@ -94,9 +93,23 @@ static qn_status record_part(qn_plan *plan, part *p) {
     return plan->device->ops->record(plan->device, sequence);
 }
 
+qn_status qn_plan_run_span(qn_plan *plan, const qn_plan_span *span) {
+    if (span->sequence.state) return plan->device->ops->replay(plan->device, &span->sequence);
+    for (size_t i = span->first_node; i < span->end_node; i++) QN_TRY(launch_node(plan, node_of_run(plan, i)));
+    return QN_OK;
+}
+
+void qn_plan_forget_span(qn_plan *plan, qn_plan_span *span) {
+    if (span->sequence.state) plan->device->ops->forget(plan->device, &span->sequence);
+    qn_free(span->sequence.calls);
+    span->sequence = (qn_sequence){0};
+}
+
 static bool needs_host(const qn_node *node) { return node->op == &qn_op_all_reduce || node->op == &qn_op_host_loss; }
 
-static const qn_node *last_node_of(const qn_plan *plan, const part *p) { return qn_plan_node(plan, p->end_node - 1); }
+static const qn_node *last_node_of(const qn_plan *plan, const part *p) {
+    return qn_plan_node(plan, p->span.end_node - 1);
+}
 
 /* Whether it reads an all-reduce that ends one of the parts from `first` on. */
 static bool reads_reduction(const qn_plan *plan, const qn_node *node, const part *first) {
@@ -117,12 +130,12 @@ static void divide_run(qn_plan *plan) {
         const qn_node *node = qn_plan_node(plan, index);
         const bool is_last = index + 1 == count;
         part *p = &plan->parts[plan->part_count++];
-        *p = (part){.first_node = first, .end_node = index + 1};
+        *p = (part){.span = {.first_node = first, .end_node = index + 1}};
         is_reducing |= node->op == &qn_op_all_reduce;
         p->awaits = is_reducing && (is_last || reads_reduction(plan, qn_plan_node(plan, index + 1), unawaited));
         if (p->awaits) unawaited = p + 1, is_reducing = false;
         if (p->awaits || needs_host(node) || is_last)
-            first = p->end_node;
+            first = p->span.end_node;
         else
             plan->part_count--; /* it goes on */
     }
@@ -135,7 +148,7 @@ static qn_status record_run(qn_plan *plan) {
     plan->parts = qn_alloc(most_parts, sizeof *plan->parts);
     if (!plan->parts) return QN_ERR_NO_MEMORY;
     divide_run(plan);
-    for (size_t i = 0; i < plan->part_count; i++) QN_TRY(record_part(plan, &plan->parts[i]));
+    for (size_t i = 0; i < plan->part_count; i++) QN_TRY(qn_plan_record_span(plan, &plan->parts[i].span));
     return QN_OK;
 }
 
@@ -201,11 +214,7 @@ qn_status qn_plan_create_on(qn_plan **out, size_t *needed, qn_device *device, co
 
 void qn_plan_destroy(qn_plan *plan) {
     if (!plan) return;
-    for (size_t i = 0; i < plan->part_count; i++) {
-        qn_sequence *sequence = &plan->parts[i].sequence;
-        if (sequence->state) plan->device->ops->forget(plan->device, sequence);
-        qn_free(sequence->calls);
-    }
+    for (size_t i = 0; i < plan->part_count; i++) qn_plan_forget_span(plan, &plan->parts[i].span);
     qn_free(plan->parts);
     qn_free(plan->reordered);
     for (size_t i = 0; i < plan->prepared_steps; i++)
@@ -248,10 +257,8 @@ qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index) {
 }
 
 static qn_status run_part(qn_plan *plan, const part *p) {
-    if (p->sequence.state) QN_TRY(plan->device->ops->replay(plan->device, &p->sequence));
-    for (size_t i = p->first_node; !p->sequence.state && i < p->end_node; i++)
-        QN_TRY(launch_node(plan, node_of_run(plan, i)));
-    return call_host_after(plan, p->end_node - 1);
+    QN_TRY(qn_plan_run_span(plan, &p->span));
+    return call_host_after(plan, p->span.end_node - 1);
 }
 
 /* The plan's memory may be freed next, which waits only for the device's own queue. The first message stands. */
@@ -271,6 +278,8 @@ qn_status qn_plan_run(qn_plan *plan) {
     }
     return QN_OK;
 }
+
+const qn_schedule *qn_plan_schedule(const qn_plan *plan) { return &plan->schedule; }
 
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value) {
     return plan->schedule.values[value->id].is_constant;

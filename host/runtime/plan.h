@@ -41,6 +41,19 @@ qn_status qn_plan_run_node(qn_plan *plan, size_t index);
 size_t qn_plan_call_count(const qn_plan *plan, size_t node);
 const qn_call *qn_plan_call(const qn_plan *plan, size_t node, size_t index);
 qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index);
+/* Or span by span. The device may fuse the calls of a span that it has recorded, so only the last node's results can be
+ * read after it. No node of a span may need the host. */
+typedef struct qn_plan_span {
+    size_t first_node, end_node;
+    qn_sequence sequence; /* zeroed, until it is recorded */
+} qn_plan_span;
+/* Even after a failure, the span must be forgotten before its plan is destroyed. */
+qn_status qn_plan_record_span(qn_plan *plan, qn_plan_span *span);
+qn_status qn_plan_run_span(qn_plan *plan, const qn_plan_span *span);
+void qn_plan_forget_span(qn_plan *plan, qn_plan_span *span);
+
+/* Its steps are bound to their memory. */
+const struct qn_schedule *qn_plan_schedule(const qn_plan *plan);
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
 /* Where a value of the plan's own graph lies, in its own layout. */
 qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value);

@@ -64,14 +64,25 @@ static qn_status give_back_spent(qn_schedule *schedule, size_t index) {
     return QN_OK;
 }
 
+/* The step after it must exist. */
+static bool dequantizes_for_conv(const qn_step *step) {
+    return step[0].call.kernel == QN_KERNEL_DEQUANTIZE && step[1].call.kernel == QN_KERNEL_CONV &&
+           step[1].arg[QN_CONV_X] == step[0].arg[QN_DEQUANTIZE_Y];
+}
+
 /* A device that records may run calls that stream as one. A GPU may also add a residual within the convolution before
- * it, and dequantize within the product after. The results of such a run, from the step `first` on, must not take the
- * memory of its inputs. */
+ * it, and dequantize within the product after. On the host, a run may begin with a dequantize and its convolution. The
+ * results of such a run, from the step `first` on, must not take the memory of its inputs. */
 static bool may_fuse_with_next(const qn_schedule *schedule, size_t first, size_t index) {
     enum { LONGEST_RUN = 32 };
     const qn_step *step = &schedule->lowering.steps[index];
     if (!schedule->device->ops->record || index + 1 == schedule->lowering.count) return false;
     const qn_kernel kernel = step[0].call.kernel, next = step[1].call.kernel;
+    if (!schedule->device->has_launcher) {
+        if (index + 2 < schedule->lowering.count && dequantizes_for_conv(step + 1)) return false;
+        if (dequantizes_for_conv(step)) return true;
+        if (index > first && dequantizes_for_conv(step - 1)) return qn_kernel_streams(next);
+    }
     if (qn_kernel_streams(kernel) && qn_kernel_streams(next)) return index + 1 - first < LONGEST_RUN;
     return schedule->device->has_launcher && ((kernel == QN_KERNEL_QCONV && next == QN_KERNEL_QBINARY) ||
                                               (kernel == QN_KERNEL_DEQUANTIZE && next == QN_KERNEL_GEMM_STACK));

@@ -10,14 +10,12 @@ from report import print_heading, print_row, ratio, spread, take_turns
 from workloads import Bench
 
 PHOTOGRAPHS = SAMPLES and SAMPLES / "data" / "imagenet-sample"
-# The time of trying remedies would hide that of verification.
-NO_REMEDIES = {"equalize": "false", "bias_correction": "false", "calibrator": "mse"}
 
 
 def time_job(bench: Bench, name: str, photographs: Path) -> None:
     model = export(name, Path(os.environ.get("QUENCH_PRETRAINED") or BUILD / "pretrained"))
     mean, std = (",".join(map(str, values)) for values in (MODELS[name].mean, MODELS[name].std))
-    flags = NO_REMEDIES | {
+    flags = {
         "data": photographs / "calibration.txt",
         "eval_data": photographs / "evaluation.txt",
         "preprocess": "imagenet",

@@ -1,6 +1,9 @@
-/* The prepared model, which quantizes its float weights on the device, against the codes in the int8 model. */
+/* The prepared model, which quantizes its float weights on the device, against the codes in the int8 model. Once it has
+ * done so, its plan is usually the int8 model's. That proves them equal on any samples, and one batch guards the proof.
+ */
 #include "jobs/verify/drift.h"
 #include "jobs/verify/lockstep.h"
+#include "jobs/verify/same_plan.h"
 #include "quant/stage.h"
 
 typedef struct freeze_check {
@@ -10,6 +13,8 @@ typedef struct freeze_check {
     qn_lockstep lockstep;
     qn_drift drift;
     qn_view batch;
+    bool has_same_plan;
+    int64_t run_samples, proved_samples; /* on which the prepared model has run on integers, and need not */
 } freeze_check;
 
 static void compare_tensors(qn_finding *finding, const qn_node *layer, const char *name, const qn_tensor *implied,
@@ -68,6 +73,11 @@ static qn_status run_both(qn_checking *c, int samples) {
     const qn_program *deployed = c->verification->deployed;
     const int64_t mismatches = check->lockstep.mismatches;
     if (!check->prepared.plan) return qn_plan_run(deployed->plan);
+    if (check->has_same_plan && check->run_samples > 0 && !c->finding.failed) {
+        check->proved_samples += samples;
+        return qn_plan_run(deployed->plan);
+    }
+    check->run_samples += samples;
     QN_TRY(qn_share_batch(&check->prepared, deployed, &check->batch));
     QN_TRY(qn_lockstep_run(&check->lockstep, 1, samples));
     return check->lockstep.mismatches > mismatches ? qn_plan_run(check->prepared.plan) : QN_OK;
@@ -79,7 +89,7 @@ static qn_status add_drift(qn_checking *c, int samples) {
         QN_TRY(qn_share_batch(&check->inexact, c->verification->deployed, &check->batch));
         QN_TRY(qn_plan_run(check->inexact.plan));
     }
-    return qn_drift_add(&check->drift, samples);
+    return check->inexact.plan || check->proved_samples == 0 ? qn_drift_add(&check->drift, samples) : QN_OK;
 }
 
 static qn_status plan_prepared(qn_program *program, const qn_verification *v, const qn_graph *prepared,
@@ -99,6 +109,7 @@ static qn_status plan_programs(qn_finding *finding, const qn_verification *v, fr
     QN_TRY(plan_prepared(&check->prepared, v, v->prepared, (qn_compile_config){0}));
     if (as_trained.simulated) QN_TRY(plan_prepared(&check->inexact, v, v->prepared, as_trained));
     QN_TRY(compare_constants(finding, &check->prepared, v->deployed));
+    QN_TRY(qn_have_same_plan(&check->has_same_plan, &check->prepared, v->deployed));
     const qn_lockstep_rules rules = {
         .floats_equal = true, .subject = "the prepared model", .reference = "the int8 model"};
     return qn_lockstep_begin(&check->lockstep, &check->prepared, v->deployed, rules, finding);
@@ -119,6 +130,9 @@ static qn_status finish(qn_checking *c) {
     QN_TRY(qn_drift_judge(&c->finding, details, &check->drift, check->inexact.plan ? v->tolerance : 0));
     QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(check->drift.worst_batch_gap)));
     QN_TRY(qn_json_set(details, "arithmetic", json_string(qn_is_simulated(v->prepared) ? "simulated" : "integer")));
+    QN_TRY(qn_json_set(details, "same_plan", json_boolean(check->has_same_plan)));
+    QN_TRY(qn_json_set(details, "run_samples", json_integer(check->run_samples)));
+    QN_TRY(qn_json_set(details, "proved_samples", json_integer(check->proved_samples)));
     QN_TRY(qn_json_set(details, "values", json_integer(check->lockstep.values)));
     return qn_json_set(details, "mismatches", json_integer(check->lockstep.mismatches));
 }

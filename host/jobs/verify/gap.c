@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 /* Floats that are summed in another order may differ by this fraction of the tensor's largest magnitude. */
 #define FLOAT_TOLERANCE 1e-4
 
@@ -26,24 +28,41 @@ static double unit_of(qn_type type, double magnitude) {
     return isfinite(magnitude) ? ldexp(1, ilogb(magnitude) - (type == QN_F16 ? 10 : 7)) : 0;
 }
 
-/* Few codes flip, so most blocks are equal. */
-static int largest_byte_gap(const uint8_t *a, const uint8_t *b, int64_t length) {
-    enum { BLOCK = 2048 };
+enum { STRETCHES = 64, LEAST_STRETCH_BYTES = 256 };
+
+static size_t stretch_bytes(size_t bytes) { return qn_round_up(bytes / STRETCHES + 1, LEAST_STRETCH_BYTES); }
+
+static uint8_t largest_byte_gap(const uint8_t *a, const uint8_t *b, size_t count) {
     uint8_t largest = 0;
-    for (int64_t first = 0, end = 0; first < length; first = end) {
-        end = QN_MIN(first + BLOCK, length);
-        if (memcmp(a + first, b + first, (size_t)(end - first)) == 0) continue;
-        for (int64_t i = first; i < end; i++)
-            largest = QN_MAX(largest, (uint8_t)(QN_MAX(a[i], b[i]) - QN_MIN(a[i], b[i])));
-    }
+    for (size_t i = 0; i < count; i++) largest = QN_MAX(largest, (uint8_t)(QN_MAX(a[i], b[i]) - QN_MIN(a[i], b[i])));
     return largest;
 }
 
+/* Few codes flip, so most stretches are equal. */
+static qn_gap find_other_bits(qn_type type, const uint8_t *a, const uint8_t *b, size_t bytes) {
+    const size_t stretch = stretch_bytes(bytes);
+    qn_gap gap = {0};
+    for (size_t i = 0, first = 0; first < bytes; i++, first += stretch) {
+        const size_t count = QN_MIN(stretch, bytes - first);
+        if (memcmp(a + first, b + first, count) == 0) continue;
+        gap.other_bits |= (uint64_t)1 << i;
+        if (type == QN_U8)
+            gap.largest_code_gap = fmax(gap.largest_code_gap, largest_byte_gap(a + first, b + first, count));
+    }
+    return gap;
+}
+
+void qn_close_gap(const qn_gap *gap, void *values, const void *reference, size_t bytes) {
+    const size_t stretch = stretch_bytes(bytes);
+    for (size_t i = 0, first = 0; first < bytes; i++, first += stretch)
+        if (gap->other_bits >> i & 1)
+            memcpy((char *)values + first, (const char *)reference + first, QN_MIN(stretch, bytes - first));
+}
+
 qn_gap qn_measure_gap(qn_closeness c, const void *values, const void *reference, int64_t length) {
-    if (memcmp(values, reference, (size_t)length * qn_type_size(c.type)) == 0) return (qn_gap){0};
+    qn_gap gap = find_other_bits(c.type, values, reference, (size_t)length * qn_type_size(c.type));
+    if (!gap.other_bits) return gap;
     const double allowed = allowed_gap(c, values, length);
-    qn_gap gap = {.has_other_bits = true};
-    if (c.type == QN_U8) gap.largest_code_gap = largest_byte_gap(values, reference, length);
     if (c.type == QN_U8 && gap.largest_code_gap <= allowed) return gap;
     for (int64_t i = 0; i < length; i++) {
         const double a = element(c.type, values, i), b = element(c.type, reference, i);

@@ -11,12 +11,16 @@ typedef struct qn_closeness {
     bool is_close_enough; /* floats that need not be equal */
 } qn_closeness;
 
+#define QN_ALL_STRETCHES UINT64_MAX
+
 typedef struct qn_gap {
-    bool has_other_bits;
+    uint64_t other_bits;       /* a bit for each of 64 stretches of the bytes, set where the two differ */
     int64_t mismatches, first; /* the elements that are too far apart, and the index of the first */
     double largest_code_gap;
 } qn_gap;
 
 qn_gap qn_measure_gap(qn_closeness closeness, const void *values, const void *reference, int64_t length);
+/* Makes the values those of the reference. */
+void qn_close_gap(const qn_gap *gap, void *values, const void *reference, size_t bytes);
 
 #endif

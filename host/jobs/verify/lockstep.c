@@ -1,7 +1,6 @@
 #include "jobs/verify/lockstep.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { LEAST_BYTES_FOR_A_THREAD = 1 << 16 };
 
@@ -51,6 +50,43 @@ static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value
     l->of_subject[value->id] = l->of_reference[twin->id] = pair;
 }
 
+static qn_pair *pair_of(qn_pair *const *by_id, const qn_node *node, int slot) {
+    return node->out[slot] ? by_id[node->out[slot]->id] : NULL;
+}
+
+/* A GPU would take memory and time for each recording. A device need not write a result that nothing reads. */
+static qn_status cut_run(qn_lockstep_spans *spans, const qn_program *program, qn_pair *const *by_id,
+                         bool at_each_node) {
+    qn_plan *plan = spans->plan = program->plan;
+    const size_t nodes = qn_plan_node_count(plan);
+    spans->span = qn_alloc(nodes, sizeof *spans->span);
+    if (!spans->span) return QN_ERR_NO_MEMORY;
+    for (size_t n = 0, first = 0; n < nodes; n++) {
+        const qn_node *node = qn_plan_node(plan, n);
+        bool ends = at_each_node || n + 1 == nodes, may_fuse = n > first && !program->plans.device->has_launcher;
+        for (int i = 0; i < node->output_count; i++) {
+            if (!pair_of(by_id, node, i)) continue;
+            ends = true;
+            may_fuse &= node->out[i]->uses || node->out[i]->is_output;
+        }
+        if (!ends) continue;
+        qn_plan_span *span = &spans->span[spans->count++];
+        *span = (qn_plan_span){.first_node = first, .end_node = n + 1};
+        if (may_fuse) QN_TRY(qn_plan_record_span(plan, span));
+        first = n + 1;
+    }
+    return QN_OK;
+}
+
+static void release_spans(qn_lockstep_spans *spans) {
+    for (size_t i = 0; i < spans->count; i++) qn_plan_forget_span(spans->plan, &spans->span[i]);
+    qn_free(spans->span);
+}
+
+static const qn_node *last_node_of(const qn_lockstep_spans *spans, size_t index) {
+    return qn_plan_node(spans->plan, spans->span[index].end_node - 1);
+}
+
 qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *subject, qn_program *reference, qn_lockstep_rules rules,
                             qn_finding *finding) {
     *l = (qn_lockstep){.subject = subject, .reference = reference, .rules = rules, .finding = finding};
@@ -66,11 +102,14 @@ qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *subject, qn_program *ref
     }
     l->first_bad_pair = finding->failed ? 0 : l->pair_count; /* what an earlier look found stands */
     l->first_shown_pair = finding->wants_evidence ? l->pair_count : 0;
-    return QN_OK;
+    QN_TRY(cut_run(&l->subject_spans, subject, l->of_subject, rules.every_tensor));
+    return cut_run(&l->reference_spans, reference, l->of_reference, rules.every_tensor);
 }
 
 void qn_lockstep_release(qn_lockstep *l) {
     for (size_t i = 0; i < l->pair_count; i++) qn_free(l->pairs[i].record);
+    release_spans(&l->subject_spans);
+    release_spans(&l->reference_spans);
     qn_free(l->pairs);
     qn_free(l->of_subject);
     qn_free(l->of_reference);
@@ -167,8 +206,8 @@ static void compare_slice(void *context, int thread) {
     for (int part = thread; part < c->parts; part += c->threads) {
         qn_gap *gap = &c->lockstep->gaps[part];
         *gap = is_comparable ? qn_measure_gap(c->pair->closeness, values_of(c, part), reference_of(c, part), c->length)
-                             : (qn_gap){.has_other_bits = true};
-        if (gap->has_other_bits && gap->mismatches == 0) memcpy(values_of(c, part), reference_of(c, part), c->bytes);
+                             : (qn_gap){.other_bits = QN_ALL_STRETCHES};
+        if (gap->mismatches == 0) qn_close_gap(gap, values_of(c, part), reference_of(c, part), c->bytes);
     }
 }
 
@@ -195,17 +234,13 @@ static qn_status compare(qn_lockstep *l, qn_pair *pair, int samples) {
     for (int part = 0; part < c.parts; part++) {
         l->values += c.length;
         l->largest_code_gap = fmax(l->largest_code_gap, l->gaps[part].largest_code_gap);
-        has_changed |= l->gaps[part].has_other_bits;
+        has_changed |= l->gaps[part].other_bits != 0;
         if (l->gaps[part].mismatches == 0) continue;
         QN_TRY(report_mismatch(l, &c, part));
-        memcpy(values_of(&c, part), reference_of(&c, part), c.bytes);
+        qn_close_gap(&l->gaps[part], values_of(&c, part), reference_of(&c, part), c.bytes);
     }
     pair->waits = NOWHERE;
     return has_changed ? qn_view_write_back(&l->subject_view, l->subject, pair->value) : QN_OK;
-}
-
-static qn_pair *pair_of(qn_pair *const *by_id, const qn_node *node, int slot) {
-    return node->out[slot] ? by_id[node->out[slot]->id] : NULL;
 }
 
 static bool has_references(const qn_lockstep *l, const qn_node *node) {
@@ -218,11 +253,11 @@ static bool has_references(const qn_lockstep *l, const qn_node *node) {
 
 /* Runs the subject up to a node for which the reference has no result yet. */
 static qn_status advance(qn_lockstep *l, int samples) {
-    qn_plan *plan = l->subject->plan;
-    for (; l->next_node < qn_plan_node_count(plan); l->next_node++) {
-        const qn_node *node = qn_plan_node(plan, l->next_node);
+    const qn_lockstep_spans *spans = &l->subject_spans;
+    for (; l->next_span < spans->count; l->next_span++) {
+        const qn_node *node = last_node_of(spans, l->next_span);
         if (!has_references(l, node)) break;
-        QN_TRY(qn_plan_run_node(plan, l->next_node));
+        QN_TRY(qn_plan_run_span(spans->plan, &spans->span[l->next_span]));
         for (int i = 0; i < node->output_count; i++) {
             qn_pair *pair = pair_of(l->of_subject, node, i);
             if (pair) QN_TRY(compare(l, pair, samples));
@@ -256,14 +291,14 @@ static qn_status follow(qn_lockstep *l, const qn_node *node, int samples) {
 }
 
 qn_status qn_lockstep_run(qn_lockstep *locksteps, int count, int samples) {
-    qn_plan *plan = locksteps->reference->plan;
+    const qn_lockstep_spans *spans = &locksteps->reference_spans;
     for (int k = 0; k < count; k++) {
-        locksteps[k].next_node = 0;
+        locksteps[k].next_span = 0;
         QN_TRY(advance(&locksteps[k], samples));
     }
-    for (size_t n = 0; n < qn_plan_node_count(plan); n++) {
-        QN_TRY(qn_plan_run_node(plan, n));
-        for (int k = 0; k < count; k++) QN_TRY(follow(&locksteps[k], qn_plan_node(plan, n), samples));
+    for (size_t i = 0; i < spans->count; i++) {
+        QN_TRY(qn_plan_run_span(spans->plan, &spans->span[i]));
+        for (int k = 0; k < count; k++) QN_TRY(follow(&locksteps[k], last_node_of(spans, i), samples));
     }
     return QN_OK;
 }

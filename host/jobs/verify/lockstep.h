@@ -1,7 +1,7 @@
 /* Runs two programs on the same samples and compares their tensors of the same name, node by node. The reference runs
  * on its own results. Where a tensor of the subject differs, the subject goes on from the reference's, so that each
  * layer is judged on the same input. The two take turns, so a tensor is copied only if they compute in different
- * orders. */
+ * orders. On the host, the nodes up to each compared tensor run fused. */
 #ifndef QN_JOBS_VERIFY_LOCKSTEP_H
 #define QN_JOBS_VERIFY_LOCKSTEP_H
 
@@ -16,7 +16,14 @@ typedef struct qn_lockstep_rules {
     const char *subject, *reference; /* what messages call the two */
 } qn_lockstep_rules;
 
-/* Zero it first, and release it whatever happens. */
+/* A plan's run, cut after each node that has a compared result. */
+typedef struct qn_lockstep_spans {
+    qn_plan *plan;
+    qn_plan_span *span;
+    size_t count;
+} qn_lockstep_spans;
+
+/* Zero it first, and release it whatever happens, before its programs. */
 typedef struct qn_lockstep {
     qn_program *subject, *reference;
     qn_lockstep_rules rules;
@@ -27,7 +34,8 @@ typedef struct qn_lockstep {
 
     struct qn_pair *pairs, **of_subject, **of_reference; /* the latter two by value id */
     size_t pair_count, first_bad_pair, first_shown_pair;
-    size_t next_node; /* of the subject */
+    qn_lockstep_spans subject_spans, reference_spans;
+    size_t next_span; /* of the subject */
     qn_gap *gaps;     /* for each of the reference's samples */
     qn_view subject_view, reference_view;
 } qn_lockstep;
@@ -37,8 +45,8 @@ bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, i
 
 qn_status qn_lockstep_begin(qn_lockstep *lockstep, qn_program *subject, qn_program *reference, qn_lockstep_rules rules,
                             qn_finding *finding);
-/* Runs `count` locksteps that have one reference, which runs once. All programs have their batch loaded, and the
- * reference's first `samples` are compared. */
+/* Runs `count` locksteps that have one reference, which runs once. If there are several, they compare every tensor.
+ * All programs have their batch loaded, and the reference's first `samples` are compared. */
 qn_status qn_lockstep_run(qn_lockstep *locksteps, int count, int samples);
 void qn_lockstep_release(qn_lockstep *lockstep);
 

@@ -5,7 +5,7 @@
 static size_t check_chains(const char *nodes) {
     const qn_model *model = qn_test_model(qn_test_format("input x[?,8,20,20]; %s", nodes));
     qn_context *context = qn_test_context("cpu");
-    qn_program *program = qn_test_run_program(context, model, qn_test_data("x[3,8,20,20]"), false);
+    qn_program *program = qn_test_run_program(context, model, qn_test_data("x[3,8,20,20]"), true);
     const qn_tensor *recorded = qn_test_program_tensor(program, "y");
     for (size_t i = 0; i < qn_plan_node_count(program->plan); i++) CHECK_OK(qn_plan_run_node(program->plan, i));
     CHECK_THAT(qn_tensor_equal(recorded, qn_test_program_tensor(program, "y")), "%s", nodes);
@@ -23,6 +23,27 @@ QN_TEST(CpuChain, TakesActivationsAndResiduals) {
 
 QN_TEST(CpuChain, LeavesWhatWouldOverwriteTheLeadersInput) {
     CHECK_EQ(check_chains(PADDED_CONV(a, x) PADDED_CONV(b, a) "s = Add a b; y = GlobalAveragePool s"), 0);
+}
+
+#define CODES_OF_TANH(of) "r = Tanh " #of "; y = QuantizeLinear r t[]{0.01} p:uint8[]{0}"
+/* Keeps the quantize before it from taking the dequantize into its own chain. */
+#define POOLED_CODES                                                                                                   \
+    "u = QuantizeLinear x s[]{0.02} o:uint8[]{100}; q = MaxPool u kernel_shape=1,2 pads=0,0,0,1; "                     \
+    "d = DequantizeLinear q s o; "
+
+QN_TEST(CpuChain, LetsAConvolutionStageCodes) {
+    static const char *const convs[] = {
+        "w[24,8,1,1] b[24]",       "w[16,8,3,3] pads=1,1,1,1",        "w[16,8,3,2]",
+        "w[16,8,1,1] strides=2,2", "w[8,1,3,3] group=8 pads=1,1,1,1", "w[40,8,3,3] strides=3,2 dilations=2,1"};
+    for (int i = 0; i < QN_COUNTOF(convs); i++) {
+        CHECK_EQ(check_chains(qn_test_format(POOLED_CODES "a = Conv d %s; " CODES_OF_TANH(a), convs[i])), 3);
+        CHECK_EQ(check_chains(qn_test_format(POOLED_CODES "a = Conv d %s; y = GlobalAveragePool a", convs[i])), 1);
+    }
+}
+
+QN_TEST(CpuChain, WritesWhatIsReadAfterIt) {
+    CHECK_EQ(check_chains(POOLED_CODES PADDED_CONV(a, d) "y = Add a d"), 1);
+    CHECK_EQ(check_chains(PADDED_CONV(a, x) "g = Sigmoid a; " PADDED_CONV(b, g) "y = Add a b"), 1);
 }
 
 QN_TEST(CpuChain, TakesBroadcasts) {

@@ -30,12 +30,12 @@ static qn_result *quantize(qn_context *context, int samples, const char *options
     return result;
 }
 
-QN_TEST(VerifyPass, AddsTwoIntegerRunsAndOneInFloatToEachBatch) {
+QN_TEST(VerifyPass, AddsOneIntegerRunAndOneInFloatToEachBatch) {
     qn_context *context = counting_context();
     quantize(context, 40, "verify-samples=8");
     const long few[] = {integer_runs, float_runs};
     quantize(context, 40, "verify-samples=40");
-    CHECK_EQ(integer_runs - few[0], 4 * 2);
+    CHECK_EQ(integer_runs - few[0], 4 * 1);
     CHECK_EQ(float_runs - few[1], 4 * 1);
 }
 
@@ -66,6 +66,7 @@ QN_TEST(VerifyPass, ComparesBranchesThatRunInAnotherOrder) {
     const qn_result *in_order = qn_test_verify(context, prepared, qn_test_exported(prepared), data, "");
     const qn_result *result = qn_test_verify(context, prepared, int8, data, "");
     CHECK_NUMBER(result, "ok", 1);
+    CHECK_NUMBER(result, "freeze.same_plan", 0);
     CHECK_NUMBER(result, "freeze.values", qn_result_number(in_order, "freeze.values"));
     ((int32_t *)qn_test_node(int8, "/a")->in[2]->producer->in[0]->data->values)[1] += 1 << 20;
     result = qn_test_verify(context, prepared, int8, data, "");
