@@ -66,11 +66,13 @@ static void end_with_loss_gap(qn_page *page, const json_t *check) {
 }
 
 static void describe_freeze(qn_page *page, const json_t *check) {
-    const double values = qn_number_in(check, "values");
+    const double values = qn_number_in(check, "values"), proved = qn_number_in(check, "proved_samples");
     if (values > 0)
         qn_page_add(page, "The file equals the prepared model on %s", qn_figure_count(values, "value").text);
     else
         qn_page_add(page, "Codes and scales are those that the prepared model implies");
+    if (proved > 0)
+        qn_page_add(page, ", and having the same plan proves that for %s more", qn_figure_count(proved, "sample").text);
     end_with_loss_gap(page, check);
 }
 

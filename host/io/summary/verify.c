@@ -51,11 +51,14 @@ static void print_checks(FILE *out, const qn_result *result, const char *path) {
         fputs("  freeze      not checked: one file can be shown consistent, but not to be what was trained\n", out);
     } else if (passed(out, result, path, "freeze")) {
         const double values = qn_number_at(result, "%sfreeze.values", path),
+                     proved = qn_number_at(result, "%sfreeze.proved_samples", path),
                      worst = qn_number_at(result, "%sfreeze.worst_batch_gap", path);
         if (values > 0)
             fprintf(out, "%.0f values equal the prepared model's", values);
         else
             fprintf(out, "codes and scales are those that the prepared model implies");
+        if (proved > 0)
+            fprintf(out, ", and the same plan proves it for %.0f more %s", proved, proved == 1 ? "sample" : "samples");
         if (worst > 0) fprintf(out, ", worst batch's loss gap %.2g", worst);
         end_with_gap(out, result, path, "freeze");
     }

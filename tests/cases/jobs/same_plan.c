@@ -2,7 +2,7 @@
 #include "jobs/verify/same_plan.h"
 
 #include "harness/compiled.h"
-#include "ops/ops.h"
+#include "harness/program.h"
 
 static qn_program *plan_of(qn_context *context, const char *model, const char *inputs) {
     return qn_test_run_program(context, qn_test_model(model), qn_test_data(inputs), false);
@@ -93,6 +93,11 @@ static const qn_result *verify(const subject *s, int ok, int same_plan, int run_
 QN_TEST(SamePlan, SparesAllButOneBatch) {
     const subject s = quantize_net();
     verify(&s, 1, 1, 4);
+    CHECK_OK(qn_model_save(s.prepared, qn_test_temp_path("p.onnx")));
+    CHECK_OK(qn_model_save(s.int8, qn_test_temp_path("q.onnx")));
+    CHECK_OK(qn_data_save(s.data, qn_test_temp_path("d.npz")));
+    CHECK_CONTAINS(qn_test_quench(0, "verify @p.onnx @q.onnx --data @d.npz --batch 4 --device cpu").out,
+                   "the same plan proves it for 8 more samples");
 }
 
 QN_TEST(SamePlan, LeavesAllSamplesToBeRunWhereAConstantDiffers) {
