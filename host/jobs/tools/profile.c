@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/median.h"
 #include "device/describe.h"
 
 typedef struct cost {
@@ -10,16 +11,6 @@ typedef struct cost {
     int64_t launches;
     double seconds, bytes, operations;
 } cost;
-
-static int ascending(const void *a, const void *b) {
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
-double qn_median(double *values, size_t count) {
-    qsort(values, count, sizeof *values, ascending);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
 
 static double gemm_operations(const qn_gemm_params *p) { return 2.0 * p->m * p->n * p->k; }
 
@@ -92,7 +83,8 @@ static qn_status list_calls(json_t *calls, cost *totals, const qn_plan *plan, do
 }
 
 static int slowest_first(const void *a, const void *b) {
-    return ascending(&((const cost *)b)->seconds, &((const cost *)a)->seconds);
+    const double x = ((const cost *)a)->seconds, y = ((const cost *)b)->seconds;
+    return (x < y) - (x > y);
 }
 
 static qn_status list_kernels(json_t *kernels, cost *totals) {

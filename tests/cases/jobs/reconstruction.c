@@ -1,5 +1,6 @@
 /* Reconstruction: the algebra, the blocks, and what it does for a model. */
 #include "harness/jobs.h"
+#include "jobs/calibrate/reconstruct/layer_codes.h"
 #include "jobs/calibrate/reconstruct/nearest_plane.h"
 #include "jobs/calibrate/reconstruct/partition.h"
 #include "passes/layer.h"
@@ -7,10 +8,7 @@
 
 static void release_multiplier(void *multiplier) { qn_multiplier_release(multiplier); }
 
-static qn_matrix matrix_of(const char *tensor) {
-    const qn_tensor *t = qn_test_data(tensor)->arrays.item[0].tensor;
-    return (qn_matrix){t->values, t->shape.dim[0], t->shape.dim[1], t->shape.dim[1], false};
-}
+static qn_matrix matrix_of(const char *tensor) { return qn_matrix_of(qn_test_data(tensor)->arrays.item[0].tensor); }
 
 /* Large enough to be split twice. */
 QN_DEVICE_TEST(Reconstruction, FactorsMultiplyBackToTheSystem) {
@@ -106,7 +104,7 @@ QN_TEST(Reconstruction, ABlockHoldsAWholeResidualBranch) {
     qn_graph *graph = qn_test_apply(qn_test_model(residual_net), "prepare", "")->graph;
     qn_model_block *block = NULL;
     CHECK_OK(qn_infer_shapes(graph));
-    CHECK_OK(qn_partition_model(&block, graph));
+    CHECK_OK(qn_partition_model(&block, graph, (qn_partition_rule){.is_layer = qn_can_set_codes}));
     for (char **first = qn_test_split("/a /c /y", " "); *first; first++, block = block->next) {
         CHECK(block && strcmp(block->layers[0]->name, *first) == 0);
         CHECK_EQ(block->result_count, 1);

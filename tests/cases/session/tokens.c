@@ -99,10 +99,25 @@ static const char *attention(const char *mask) {
         mask, mask);
 }
 
-static const qn_model *train_with_padding(const char *device, const char *mask, int pad, const char *options) {
+static const qn_data *padded_with(const char *mask, int pad) {
     const char *ids = qn_test_format("{0,1,2,%d,%d,%d,1,0,2,2,0,%d}", pad, pad, pad, pad);
-    const qn_data *data = qn_test_data(qn_test_format(
+    return qn_test_data(qn_test_format(
         "input_ids:int64[6,4]%s labels:int64[6,4]%s %s:int64[6,4]{1,1,1,0,0,0,1,1,1,1,1,0}", ids, ids, mask));
+}
+
+QN_TEST(Padding, PlaysNoPartInReconstruction) {
+    static const char *const masks[] = {"attention_mask", "unknown"};
+    static const char options[] = "weight-bits=3 calibrator=minmax reconstruct=blocks reconstruct-steps=20";
+    for (int i = 0; i < QN_COUNTOF(masks); i++) {
+        const qn_model *model = qn_test_model(attention(masks[i])), *calibrated[2];
+        for (int k = 0; k < 2; k++)
+            calibrated[k] = qn_test_calibrated(qn_test_context("cpu"), model, padded_with(masks[i], 3 * k), options);
+        CHECK_EQ(qn_test_same_model(calibrated[0], calibrated[1]), i == 0);
+    }
+}
+
+static const qn_model *train_with_padding(const char *device, const char *mask, int pad, const char *options) {
+    const qn_data *data = padded_with(mask, pad);
     qn_context *context = qn_test_context(device);
     const qn_model *calibrated = qn_test_calibrated(context, qn_test_model(attention(mask)), data, options);
     return qn_test_trained(NULL, context, calibrated, data, "steps=2 batch=3 lr=0.01 distill=true");

@@ -46,7 +46,8 @@ typedef struct learner {
     qn_graph *part;
     qn_plan *plan;
     qn_value **target_inputs, *rates;
-    qn_tensor **before; /* the model's initializers, by id */
+    qn_value **real_inputs; /* of each target: 0 at padding, else 1. NULL if no batch has any */
+    qn_tensor **before;     /* the model's initializers, by id */
 } learner;
 
 static qn_status hold_target(void *state, int batch, int index, const qn_tensor *tensor) {
@@ -59,7 +60,7 @@ static qn_status add_error(void *state, int batch, int index, const qn_tensor *t
     const learner *l = state;
     const float *y = tensor->values, *exact = l->targets[batch * l->block->target_count + index]->values;
     for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++) {
-        if (!isfinite(exact[i])) continue;
+        if (!isfinite(exact[i]) || qn_sweep_is_padding(l->sweep, batch, l->block->results[index], i)) continue;
         l->errors[index] += (double)(y[i] - exact[i]) * (y[i] - exact[i]);
         l->norms[index] += (double)exact[i] * exact[i];
     }
@@ -138,16 +139,25 @@ static void parameterize(learned_layer *p, qn_node *layer) {
     qn_quantizer_set(outer, &quantizer);
 }
 
+static qn_value *add_input_like(qn_graph *part, const qn_value *y, const char *suffix) {
+    qn_value *input = qn_graph_add_value(part, y->name, suffix);
+    qn_graph_add_input(part, (qn_port){.value = input, .type = QN_F32, .has_example = true, .example = y->shape});
+    return input;
+}
+
 /* The gradient of each target's relative squared error, but for a factor that Adam ignores. */
 static void add_seeds(qn_seed *seeds, learner *l) {
+    bool has_padding = false;
+    for (int i = 0; i < l->batch_count; i++) has_padding |= l->sweep->batch[l->batches[i]].is_padding != NULL;
+    if (has_padding) l->real_inputs = qn_graph_alloc(l->part, (size_t)l->block->target_count, sizeof(qn_value *));
     for (int i = 0; i < l->block->target_count; i++) {
         qn_value *y = l->part->outputs.port[i].value;
         const qn_cursor end = {l->part, NULL, y->name};
-        l->target_inputs[i] = qn_graph_add_value(l->part, y->name, ".target");
-        qn_graph_add_input(
-            l->part, (qn_port){.value = l->target_inputs[i], .type = QN_F32, .has_example = true, .example = y->shape});
-        seeds[i] = (qn_seed){y, qn_emit_affine(end, QN_EMIT(end, sub, y, l->target_inputs[i]),
-                                               l->norms[i] > 0 ? (float)(1e3 / l->norms[i]) : 0, 0)};
+        l->target_inputs[i] = add_input_like(l->part, y, ".target");
+        if (l->real_inputs) l->real_inputs[i] = add_input_like(l->part, y, ".real");
+        qn_value *error = QN_EMIT(end, sub, y, l->target_inputs[i]);
+        if (l->real_inputs) error = QN_EMIT(end, mul, error, l->real_inputs[i]);
+        seeds[i] = (qn_seed){y, qn_emit_affine(end, error, l->norms[i] > 0 ? (float)(1e3 / l->norms[i]) : 0, 0)};
     }
 }
 
@@ -177,6 +187,20 @@ static qn_status plan_steps(learner *l) {
     return qn_plan_create(&l->plan, l->sweep->job->context->device, part);
 }
 
+static qn_status load_target(const learner *l, int batch, int index) {
+    const qn_tensor *target = l->targets[batch * l->block->target_count + index];
+    const int64_t count = qn_tensor_count(target);
+    QN_TRY(qn_plan_write(l->plan, l->target_inputs[index], target->values, QN_PLAIN));
+    if (!l->real_inputs) return QN_OK;
+    float *real = qn_alloc((size_t)count, sizeof *real);
+    if (!real) return QN_ERR_NO_MEMORY;
+    for (int64_t i = 0; i < count; i++)
+        real[i] = qn_sweep_is_padding(l->sweep, batch, l->block->results[index], i) ? 0 : 1;
+    const qn_status status = qn_plan_write(l->plan, l->real_inputs[index], real, QN_PLAIN);
+    qn_free(real);
+    return status;
+}
+
 static qn_status take_step(const learner *l, int64_t step, int64_t steps) {
     const uint64_t seed = (uint64_t)qn_option_int(l->sweep->job->options, "seed"), count = (uint64_t)l->batch_count;
     const int batch = l->batches[qn_random_permute(seed, (uint64_t)step / count, (uint64_t)step % count, count)];
@@ -184,9 +208,7 @@ static qn_status take_step(const learner *l, int64_t step, int64_t steps) {
     const qn_rates rates = qn_rates_at(&l->optimizer, CODE_RATE * decay, step);
     QN_TRY(qn_sweep_load(l->plan, l->part, l->sweep, QN_QUANTIZED, batch));
     for (int i = 0; i < l->block->target_count; i++)
-        if (l->target_inputs[i]->use_count)
-            QN_TRY(qn_plan_write(l->plan, l->target_inputs[i], l->targets[batch * l->block->target_count + i]->values,
-                                 QN_PLAIN));
+        if (l->target_inputs[i]->use_count) QN_TRY(load_target(l, batch, i));
     QN_TRY(qn_plan_write(l->plan, l->rates, rates.of, QN_PLAIN));
     return qn_plan_run(l->plan);
 }

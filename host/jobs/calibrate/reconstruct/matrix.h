@@ -2,6 +2,7 @@
 #ifndef QN_JOBS_CALIBRATE_RECONSTRUCT_MATRIX_H
 #define QN_JOBS_CALIBRATE_RECONSTRUCT_MATRIX_H
 
+#include "base/tensor.h"
 #include "device/device.h"
 
 /* A view. Its rows lie `stride` elements apart. */
@@ -13,6 +14,11 @@ typedef struct qn_matrix {
 
 /* Zeros; the caller frees `values`. */
 qn_status qn_matrix_create(qn_matrix *out, int64_t rows, int64_t columns);
+
+/* The tensor has two axes, and holds floats. */
+static inline qn_matrix qn_matrix_of(const qn_tensor *t) {
+    return (qn_matrix){t->values, t->shape.dim[0], t->shape.dim[1], t->shape.dim[1], false};
+}
 
 static inline float *qn_matrix_row(qn_matrix m, int64_t row) { return m.values + row * m.stride; }
 

@@ -35,6 +35,23 @@ qn_status qn_factorize(qn_multiplier *multiplier, qn_matrix a) {
     return QN_OK;
 }
 
+static qn_status substitute(const qn_substitution *s, int64_t first, int64_t end) {
+    if (end - first <= s->step) {
+        s->round(s->state, first, end);
+        return QN_OK;
+    }
+    const int64_t middle = first + (end - first + s->step - 1) / s->step / 2 * s->step;
+    QN_TRY(substitute(s, middle, end));
+    QN_TRY(qn_add_product(s->multiplier, qn_matrix_rows(s->work, first, middle), -1,
+                          qn_matrix_columns(qn_matrix_rows(s->factor, first, middle), middle, end),
+                          qn_matrix_rows(s->work, middle, end)));
+    return substitute(s, first, middle);
+}
+
+qn_status qn_substitute_back(const qn_substitution *substitution) {
+    return substitute(substitution, 0, substitution->work.rows);
+}
+
 typedef struct trial {
     const qn_rounding_problem *problem;
     qn_multiplier *multiplier;
@@ -60,23 +77,15 @@ static void round_row(const trial *t, int64_t j) {
     }
 }
 
-static qn_status round_rows(const trial *t, int64_t first, int64_t end) {
+static void round_rows(const void *state, int64_t first, int64_t end) {
+    const trial *t = state;
     const qn_matrix u = t->problem->factors;
-    if (end - first > ROWS_ON_HOST) {
-        const int64_t middle = (first + end) / 2;
-        QN_TRY(round_rows(t, middle, end));
-        QN_TRY(qn_add_product(t->multiplier, qn_matrix_rows(t->work, first, middle), -1,
-                              qn_matrix_columns(qn_matrix_rows(u, first, middle), middle, end),
-                              qn_matrix_rows(t->work, middle, end)));
-        return round_rows(t, first, middle);
-    }
     for (int64_t j = end - 1; j >= first; j--) {
         for (int64_t i = j + 1; i < end; i++)
             subtract_multiple(qn_matrix_row(t->work, j), qn_matrix_row(u, j)[i], qn_matrix_row(t->work, i),
                               t->work.columns);
         round_row(t, j);
     }
-    return QN_OK;
 }
 
 /* Each trial multiplies each output's best scale so far. */
@@ -88,7 +97,8 @@ static qn_status try_scales(qn_matrix codes, float *scales, const trial *t) {
         for (int64_t j = 0; j < inputs; j++)
             memcpy(qn_matrix_row(t->work, j), qn_matrix_row(t->problem->factors, j) + inputs,
                    (size_t)outputs * sizeof(float));
-        QN_TRY(round_rows(t, 0, inputs));
+        QN_TRY(qn_substitute_back(
+            &(qn_substitution){t->multiplier, t->problem->factors, t->work, ROWS_ON_HOST, round_rows, t}));
         for (int64_t c = 0; c < outputs; c++)
             if (n == 0 || t->costs[c] < t->least_costs[c]) t->least_costs[c] = t->costs[c], scales[c] = t->scales[c];
         for (int64_t j = 0; j < inputs; j++)

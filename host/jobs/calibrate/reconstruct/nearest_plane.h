@@ -12,6 +12,21 @@
 /* Turns [H g] into [U z], in place. It has a row for each input, and only H's upper triangle is read. */
 qn_status qn_factorize(qn_multiplier *multiplier, qn_matrix a);
 
+/* Rounds those rows. It finds in them, in `work`, the part of z that later rows have left, and leaves e there. */
+typedef void qn_round_rows(const void *state, int64_t first, int64_t end);
+
+typedef struct qn_substitution {
+    qn_multiplier *multiplier;
+    qn_matrix factor; /* U */
+    qn_matrix work;   /* z at first, and e in the end */
+    int64_t step;     /* rows are rounded so many at a time, counted from the first */
+    qn_round_rows *round;
+    const void *state;
+} qn_substitution;
+
+/* Rounds all rows, from the last to the first. */
+qn_status qn_substitute_back(const qn_substitution *substitution);
+
 enum { QN_NO_PARTNER = -1 };
 
 /* Its matrices have a row for each input, and a column for each output. */

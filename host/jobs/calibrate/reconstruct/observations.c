@@ -23,15 +23,23 @@ static qn_shape three_axes(const observer *o, const qn_shape *shape) {
                       {qn_shape_span(shape, 0, axis), shape->dim[axis], qn_shape_span(shape, axis + 1, shape->rank)}};
 }
 
-/* One at random from each of equal stretches, so that both sides choose the same. Returns how many. */
+static bool is_padding(const observer *o, int batch, int64_t place, int64_t positions) {
+    const int64_t element = place / positions * o->weights->dim[0] * positions + place % positions;
+    return qn_sweep_is_padding(o->sweep, batch, o->layer->out[0], element);
+}
+
+/* One at random from each of equal stretches that has a real token, so that both sides choose the same. Returns how
+ * many. */
 static int64_t choose_places(const observer *o, int batch, int64_t rows, int64_t positions) {
-    const int size = o->sweep->batch_size;
-    const int64_t all = (rows % size ? rows : rows / size * o->sweep->batch[batch].samples) * positions;
-    const int64_t count = QN_MIN(all, o->quota);
+    const int64_t all = qn_sweep_rows_in_use(o->sweep, batch, rows) * positions, stretches = QN_MIN(all, o->quota);
     const uint64_t seed = (uint64_t)qn_option_int(o->sweep->job->options, "seed");
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t first = i * all / count, end = (i + 1) * all / count;
-        o->places[i] = first + (int64_t)(qn_random_bits(seed, (uint64_t)batch, (uint64_t)i) % (uint64_t)(end - first));
+    int64_t count = 0;
+    for (int64_t i = 0; i < stretches; i++) {
+        const int64_t first = i * all / stretches, length = (i + 1) * all / stretches - first;
+        const int64_t start = (int64_t)(qn_random_bits(seed, (uint64_t)batch, (uint64_t)i) % (uint64_t)length);
+        int64_t tried = 0;
+        while (tried < length && is_padding(o, batch, first + (start + tried) % length, positions)) tried++;
+        if (tried < length) o->places[count++] = first + (start + tried) % length;
     }
     return count;
 }

@@ -1,6 +1,5 @@
 #include "jobs/calibrate/reconstruct/partition.h"
 
-#include "jobs/calibrate/reconstruct/layer_codes.h"
 #include "ops/branches.h"
 
 enum { LEAST_LAYERS = 2, MOST_LAYERS = 8, NOWHERE = -1 };
@@ -14,6 +13,7 @@ typedef struct lifetime {
 
 typedef struct partition {
     qn_graph *model;
+    qn_partition_rule rule;
     qn_branches branches;
     lifetime *of; /* by id */
     qn_node **at; /* by place */
@@ -21,7 +21,7 @@ typedef struct partition {
 } partition;
 
 static bool is_layer(const partition *p, const qn_node *node) {
-    return qn_can_set_codes(node) && p->of[node->out[0]->id].follows_samples &&
+    return p->rule.is_layer(node) && p->of[node->out[0]->id].follows_samples &&
            !qn_branch_of_node(&p->branches, node)->owner;
 }
 
@@ -53,9 +53,10 @@ static int width_after(const partition *p, int place) {
     return width;
 }
 
-/* The last place between two layers where the cut is no wider than that. */
+/* A place between two layers where the cut is no wider than that. */
 static int find_cut(const partition *p, int earlier, int later, int most) {
-    for (int place = later - 1; place >= earlier; place--) {
+    for (int i = 0; i < later - earlier; i++) {
+        const int place = p->rule.cuts_early ? earlier + i : later - 1 - i;
         const int width = width_after(p, place);
         if (width != NOWHERE && width <= most) return place;
     }
@@ -83,7 +84,8 @@ static qn_model_block *make_block(const partition *p, int start, int end, int la
     size_t results = 0, spent = 0;
     QN_EACH_VALUE (value, model) results += is_result(p, value, start, end), spent += is_spent(p, value, start, end);
     qn_model_block *block = qn_graph_alloc(model, 1, sizeof *block);
-    const qn_model_block lists = {.layers = qn_graph_alloc(model, (size_t)layers, sizeof(qn_node *)),
+    const qn_model_block lists = {.first = p->at[start],
+                                  .layers = qn_graph_alloc(model, (size_t)layers, sizeof(qn_node *)),
                                   .results = qn_graph_alloc(model, results, sizeof(qn_value *)),
                                   .spent = qn_graph_alloc(model, spent, sizeof(qn_value *))};
     if (model->status != QN_OK) return NULL;
@@ -108,8 +110,9 @@ static int end_of_layer(const partition *p, int place) {
     return reader && reader->op == &qn_op_fake_quant ? p->of[reader->out[0]->id].born : place;
 }
 
-qn_status qn_partition_model(qn_model_block **first, qn_graph *model) {
-    partition p = {.model = model, .of = qn_graph_alloc(model, (size_t)model->value_count, sizeof(lifetime))};
+qn_status qn_partition_model(qn_model_block **first, qn_graph *model, qn_partition_rule rule) {
+    partition p = {
+        .model = model, .rule = rule, .of = qn_graph_alloc(model, (size_t)model->value_count, sizeof(lifetime))};
     size_t nodes = 0;
     int start = 0, layers = 0, previous = NOWHERE;
     *first = NULL;

@@ -8,6 +8,7 @@
 #include "ops/ops.h"
 
 typedef struct qn_model_block {
+    const qn_node *first;
     qn_node **layers; /* those whose codes can be set, in order */
     int layer_count;
     /* What it computes from the samples for later blocks, or as an output of the model. Those come first that are
@@ -19,7 +20,12 @@ typedef struct qn_model_block {
     struct qn_model_block *next;
 } qn_model_block;
 
+typedef struct qn_partition_rule {
+    bool (*is_layer)(const qn_node *node);
+    bool cuts_early; /* at the first place between two layers that will do, and not the last */
+} qn_partition_rule;
+
 /* Needs shapes. The blocks lie in the graph's memory; *first is NULL if it has no such layer outside a branch. */
-qn_status qn_partition_model(qn_model_block **first, qn_graph *model);
+qn_status qn_partition_model(qn_model_block **first, qn_graph *model, qn_partition_rule rule);
 
 #endif

@@ -23,6 +23,14 @@ qn_status qn_check_reconstruction(const qn_options *options) {
     return QN_OK;
 }
 
+static qn_status unshare_parameters(qn_graph *model, void *unused) {
+    (void)unused;
+    QN_EACH_NODE (node, model)
+        if (qn_can_set_codes(node)) qn_give_own_parameters(node);
+    qn_graph_drop_dead(model);
+    return qn_infer_shapes(model);
+}
+
 qn_status qn_job_reconstruct(json_t *result, const qn_job *job, qn_graph *model) {
     const char *choice = qn_option_given(job->options, "reconstruct");
     qn_block_reconstruction *asked[QN_COUNTOF(methods)];
@@ -36,7 +44,9 @@ qn_status qn_job_reconstruct(json_t *result, const qn_job *job, qn_graph *model)
         asked[i] = methods[i].apply;
         if (qn_option_is(job->options, "reconstruct", methods[i].choice)) count = i + 1;
     }
-    QN_TRY(qn_sweep_model(&swept, job, model, asked, count));
+    const qn_sweep_recipe recipe = {
+        .partition.is_layer = qn_can_set_codes, .begin = unshare_parameters, .methods = asked, .method_count = count};
+    QN_TRY(qn_sweep_model(&swept, job, model, &recipe));
     qn_property_set(model, &model->header.metadata, QN_KEY_RECONSTRUCTION, choice);
     qn_property_set(model, &model->header.metadata, QN_KEY_BIAS_CORRECTION, "reconstruction");
     QN_TRY(model->status);

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "jobs/calibrate/reconstruct/layer_codes.h"
+#include "passes/layer.h"
 #include "passes/quantize/quantizers.h"
 
 /* Unless their number is given, samples are left out until the inputs and results of every block fit in this. */
@@ -12,12 +12,13 @@
 #define BATCH_MULTIPLIES 4e9
 
 enum { LEAST_BATCH = 8, MOST_BATCH = 32, LEAST_BATCHES = 8 };
+/* Rows: of a batch, and of all samples unless their number is given. Long sums get so many for each of their terms. */
+enum { BATCH_ROWS = 1024, ENOUGH_ROWS = 1 << 15, ROWS_PER_TERM = 16 };
 
 typedef struct driver {
     qn_sweep sweep;
     qn_job job;
-    qn_block_reconstruction *const *methods;
-    int method_count;
+    const qn_sweep_recipe *recipe;
     const qn_model_block *first, *block;
     qn_swept swept;
     qn_side side; /* whose results are being held */
@@ -32,10 +33,11 @@ static double bytes_of(qn_value *const *values, int count) {
 }
 
 /* For the batch that the model is fitted to. */
-static double most_held_bytes(const qn_graph *model, const qn_model_block *first) {
+static double most_held_bytes(const driver *d, const qn_graph *model) {
     double held = 0, most = 1;
     for (size_t i = 0; i < model->inputs.count; i++) held += (double)qn_value_bytes(model->inputs.port[i].value);
-    for (const qn_model_block *block = first; block; block = block->next) {
+    for (const qn_model_block *block = d->first; block; block = block->next) {
+        if (!block->next && d->recipe->counts_rows) break;
         held += bytes_of(block->results, block->result_count);
         most = fmax(most, held);
         held -= bytes_of(block->spent, block->spent_count);
@@ -43,15 +45,33 @@ static double most_held_bytes(const qn_graph *model, const qn_model_block *first
     return QN_SIDE_COUNT * most;
 }
 
+typedef struct appetite {
+    double all, batch; /* in fitted batches */
+} appetite;
+
+static appetite appetite_for_rows(const driver *d) {
+    int64_t rows = 1, length = 0;
+    for (const qn_model_block *block = d->first; block; block = block->next)
+        for (int i = 0; i < block->layer_count; i++) {
+            const qn_shape *x = &block->layers[i]->in[QN_LAYER_X]->shape;
+            rows = QN_MAX(rows, qn_shape_span(x, 0, x->rank - 1));
+            length = QN_MAX(length, x->dim[x->rank - 1]);
+        }
+    return (appetite){(double)QN_MAX(ENOUGH_ROWS, ROWS_PER_TERM * length) / (double)rows, BATCH_ROWS / (double)rows};
+}
+
 /* A batch is also what a step of training takes, so there must be several. */
 static void choose_samples(driver *d, const qn_graph *model, int fitted_batch) {
     qn_samples *samples = &d->job.samples;
-    const double affordable = MOST_HELD_BYTES / most_held_bytes(model, d->first) * fitted_batch;
+    const bool counts_rows = d->recipe->counts_rows;
+    const appetite wanted =
+        counts_rows ? appetite_for_rows(d) : (appetite){INFINITY, BATCH_MULTIPLIES / qn_count_multiplies(model)};
+    const double affordable = fmin(MOST_HELD_BYTES / most_held_bytes(d, model), wanted.all) * fitted_batch;
     if (!qn_option_given(d->job.options, "calib-samples"))
         samples->count = (int64_t)fmin((double)samples->count, fmax(affordable, 1));
-    const double usual = fmax(BATCH_MULTIPLIES / qn_count_multiplies(model) * fitted_batch, LEAST_BATCH);
+    const double usual = fmax(wanted.batch * fitted_batch, counts_rows ? 1 : LEAST_BATCH);
     const int64_t most = QN_MIN(QN_MAX(samples->count / LEAST_BATCHES, 1), qn_job_batch(&d->job));
-    d->sweep.batch_size = (int)fmin(fmin(usual, MOST_BATCH), (double)most);
+    d->sweep.batch_size = (int)fmin(counts_rows ? usual : fmin(usual, MOST_BATCH), (double)most);
 }
 
 static bool have_same_shapes(const qn_held_batch *a, const qn_held_batch *b, size_t inputs) {
@@ -77,7 +97,7 @@ static qn_status hold_inputs(void *state, int samples) {
         batch->input_shapes[i] = batch->held[QN_EXACT][input->id]->shape;
     }
     while (!have_same_shapes(&s->batch[batch->kind], batch, inputs->count)) batch->kind++;
-    return QN_OK;
+    return qn_sweep_shape_batch(s, s->batch_count - 1);
 }
 
 /* By a program that computes nothing, so that the device need not hold the model. */
@@ -98,26 +118,28 @@ static qn_status load_samples(driver *d, const qn_graph *model) {
     return QN_OK;
 }
 
-static qn_status hold_result(void *state, int batch, int index, const qn_tensor *tensor) {
-    const driver *d = state;
-    d->sweep.batch[batch].held[d->side][d->block->results[index]->id] = qn_tensor_share(tensor);
-    return QN_OK;
-}
-
 static void drop(qn_tensor **held) {
     qn_tensor_destroy(*held);
     *held = NULL;
 }
 
-static qn_status pass_block(driver *d) {
-    const qn_model_block *block = d->block;
-    const qn_sweep *s = &d->sweep;
-    for (d->side = QN_EXACT; d->side < QN_SIDE_COUNT; d->side++) {
-        QN_TRY(qn_sweep_run(s, d->side, block->results, block->result_count, 0, 1, hold_result, d));
-        for (int batch = 0; batch < s->batch_count; batch++)
-            for (int i = 0; i < block->spent_count; i++) drop(&s->batch[batch].held[d->side][block->spent[i]->id]);
-    }
+static void drop_spent(const driver *d, qn_side side, int batch) {
+    for (int i = 0; i < d->block->spent_count; i++) drop(&d->sweep.batch[batch].held[side][d->block->spent[i]->id]);
+}
+
+/* The quantized side is the last to read the block's inputs. */
+static qn_status hold_result(void *state, int batch, int index, const qn_tensor *tensor) {
+    const driver *d = state;
+    d->sweep.batch[batch].held[d->side][d->block->results[index]->id] = qn_tensor_share(tensor);
+    for (int side = 0; d->side == QN_QUANTIZED && index == d->block->result_count - 1 && side < QN_SIDE_COUNT; side++)
+        drop_spent(d, (qn_side)side, batch);
     return QN_OK;
+}
+
+static qn_status pass_block(driver *d, qn_side side) {
+    if (!d->block->next) return QN_OK;
+    d->side = side;
+    return qn_sweep_run(&d->sweep, side, d->block->results, d->block->result_count, 0, 1, hold_result, d);
 }
 
 static qn_status sweep_blocks(json_t **unused, void *state) {
@@ -130,8 +152,9 @@ static qn_status sweep_blocks(json_t **unused, void *state) {
     QN_TRY(load_samples(d, model));
     qn_progress progress = qn_progress_begin(d->job.context, "reconstructing", "layers", d->swept.layers);
     for (d->block = d->first; d->block; d->block = d->block->next) {
-        for (int i = 0; i < d->method_count; i++) QN_TRY(d->methods[i](&d->sweep, d->block));
-        if (d->block->next) QN_TRY(pass_block(d));
+        QN_TRY(pass_block(d, QN_EXACT));
+        for (int i = 0; i < d->recipe->method_count; i++) QN_TRY(d->recipe->methods[i](&d->sweep, d->block));
+        QN_TRY(pass_block(d, QN_QUANTIZED));
         qn_progress_update(&progress, done += d->block->layer_count, NAN);
     }
     return QN_OK;
@@ -156,14 +179,12 @@ static qn_status take_from_rank_0(qn_ranks *ranks, qn_value *value) {
 static qn_status drive(driver *d, qn_graph *model) {
     qn_ranks *ranks = d->job.context->ranks;
     qn_model_block *first = NULL;
-    int batch = 1;
+    int batch = 2; /* with one sample, a Reshape would not show which axis the batch goes to */
     QN_TRY(qn_fit_model(model, &d->job.samples, &batch));
     QN_TRY(qn_fold_batch_norm(model));
-    QN_EACH_NODE (node, model)
-        if (qn_can_set_codes(node)) qn_give_own_parameters(node);
-    qn_graph_drop_dead(model);
     QN_TRY(qn_infer_shapes(model));
-    QN_TRY(qn_partition_model(&first, model));
+    QN_TRY(d->recipe->begin(model, d->recipe->state));
+    QN_TRY(qn_partition_model(&first, model, d->recipe->partition));
     if (!first) {
         qn_device_note(d->job.context->device, "no layer outside an If has weights that can be reconstructed");
         return QN_OK;
@@ -176,22 +197,24 @@ static qn_status drive(driver *d, qn_graph *model) {
         d->swept.blocks++, d->swept.layers += block->layer_count;
     QN_TRY(qn_ranks_delegate(NULL, ranks, sweep_blocks, d));
     QN_EACH_VALUE (value, model)
-        if (qn_rank_count(ranks) > 1 && qn_value_is_initializer(value) && value->type == QN_F32)
+        if (qn_rank_count(ranks) > 1 && qn_value_is_initializer(value) && qn_type_size(value->type) <= sizeof(float))
             QN_TRY(take_from_rank_0(ranks, value));
     return QN_OK;
 }
 
-qn_status qn_sweep_model(qn_swept *out, const qn_job *job, qn_graph *model, qn_block_reconstruction *const *methods,
-                         int count) {
-    driver d = {.job = *job, .methods = methods, .method_count = count};
-    d.sweep = (qn_sweep){.job = &d.job, .graph[QN_QUANTIZED] = model};
+qn_status qn_sweep_model(qn_swept *out, const qn_job *job, qn_graph *model, const qn_sweep_recipe *recipe) {
+    driver d = {.job = *job, .recipe = recipe};
+    d.sweep = (qn_sweep){.job = &d.job, .graph[QN_QUANTIZED] = model, .state = recipe->state};
     const qn_status status = drive(&d, model);
     *out = d.swept;
     for (qn_held_batch *batch = d.sweep.batch; batch && batch < d.sweep.batch + d.sweep.batch_count; batch++) {
         for (int side = 0; side < QN_SIDE_COUNT; side++) {
             for (int id = 0; batch->held[side] && id < d.sweep.value_count; id++) drop(&batch->held[side][id]);
             qn_free(batch->held[side]);
+            qn_graph_destroy(batch->shaped[side]);
         }
+        qn_free(batch->is_padding);
+        qn_free(batch->places);
         qn_free(batch->input_shapes);
     }
     qn_free(d.sweep.batch);
