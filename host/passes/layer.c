@@ -1,5 +1,7 @@
 #include "passes/layer.h"
 
+#include "passes/embedding.h"
+
 #include <string.h>
 
 qn_value *qn_layer_parameter(const qn_node *layer, int slot) {
@@ -18,6 +20,10 @@ bool qn_layer_is_plain(const qn_node *node) {
     return node->op->kind == QN_KIND_CONVOLUTION ||
            (!qn_get_int(node, "transA", 0) && qn_get_int(node, "transB", 0) && qn_get_float(node, "alpha", 1) == 1 &&
             qn_get_float(node, "beta", 1) == 1);
+}
+
+bool qn_layer_is_tied(const qn_node *layer) {
+    return qn_is_embedding_table(qn_layer_parameter(layer, QN_LAYER_WEIGHTS));
 }
 
 bool qn_has_weights(const qn_node *node) {
@@ -59,7 +65,9 @@ bool qn_is_padded(const qn_node *layer) {
 }
 
 /* Folding changes the weights, so a scale that another tool has fixed would no longer suit them. */
-static bool can_host(const qn_node *layer) { return qn_layer_is_plain(layer) && qn_layer_scales_follow_weights(layer); }
+static bool can_host(const qn_node *layer) {
+    return qn_layer_is_plain(layer) && qn_layer_scales_follow_weights(layer) && !qn_layer_is_tied(layer);
+}
 
 qn_node *qn_batch_norm_host(const qn_node *norm) {
     for (int i = 1; i < norm->input_count; i++)

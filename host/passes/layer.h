@@ -17,6 +17,8 @@ bool qn_has_weights(const qn_node *node);
 qn_value *qn_layer_parameter(const qn_node *layer, int slot);
 /* Whether it is a layer whose parameters are initializers, with output channels on their first axis. */
 bool qn_layer_is_plain(const qn_node *node);
+/* Whether its weights are an embedding's table too, so that nothing may be folded into them. */
+bool qn_layer_is_tied(const qn_node *layer);
 /* `value` must be computed at or before qn_layer_start. A quantized layer can only get a bias if it had one. */
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value);
 /* Whether its weights are floats, or have scales that are computed from them, so that they can be changed. */

@@ -58,6 +58,7 @@ typedef struct qn_target {
     bool freezing_rounds;      /* otherwise than training did, so a frozen model need not equal the prepared one */
     bool has_wide_codes;       /* codes may have more than the 8 bits that the integer kernels take */
     bool has_exact_qdq;        /* standard QDQ states its arithmetic */
+    bool gathers_codes;        /* the runtime looks up rows of 8-bit codes, so embedding tables are quantized */
     qn_pairing pairing;
     int allowance;      /* by how many codes an integer layer may differ from its simulation in float */
     float loss_of_zero; /* the cross-entropy of a probability of 0; with 0 it is infinite */

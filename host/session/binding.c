@@ -34,7 +34,7 @@ static const qn_named_array *array_in_role(const qn_data *data, const qn_graph *
 
 qn_token_role qn_implied_role(const qn_data *data, const qn_graph *graph, const qn_port *input) {
     const qn_token_role role = lacks_array(data, input) ? qn_token_role_of(input) : QN_OTHER_INPUT;
-    if (role != QN_CACHE && role != QN_POSITIONS) return QN_OTHER_INPUT;
+    if (role != QN_CACHE && role != QN_POSITIONS && role != QN_TOKEN_TYPES) return QN_OTHER_INPUT;
     const qn_named_array *ids = array_in_role(data, graph, QN_TOKEN_IDS);
     return ids && qn_array_shape(ids)->rank > 0 && !array_in_role(data, graph, QN_CACHE) ? role : QN_OTHER_INPUT;
 }

@@ -9,7 +9,7 @@
 /* Image files go to the one input that has no array. */
 bool qn_input_takes_images(const qn_data *data, const qn_graph *graph, const qn_port *input);
 /* The role of an input that has no array and follows from the ids, as it does at the start of a text: a cache is empty,
- * and positions count the real tokens. QN_OTHER_INPUT for any other. */
+ * positions count the real tokens, and token types are 0. QN_OTHER_INPUT for any other. */
 qn_token_role qn_implied_role(const qn_data *data, const qn_graph *graph, const qn_port *input);
 /* The array of the input's name or, labels aside, the only array for the only input. Beside the arrays that a
  * caller's loss or metric reads, that is the unnamed one. For an implied input it is the attention mask, or else the

@@ -33,11 +33,13 @@ static int64_t row_length(const qn_feed *feed) {
     return qn_shape_span(shape, 1, shape->rank);
 }
 
-/* Padding takes the position of the real token before it. An empty cache has no elements. */
+/* Padding takes the position of the real token before it, and every token has the type 0. An empty cache has no
+ * elements. */
 static qn_status convert_implied(void *to, const qn_feed *feed, const void *stored) {
     for (int64_t i = 0, real = 0; i < feed->sample_elements; i++) {
         real += !feed->follows_mask || qn_element_get(qn_array_type(feed->source), stored, i) != 0;
-        QN_TRY(qn_element_set(feed->input->type, to, i, (double)QN_MAX(real - 1, 0)));
+        QN_TRY(
+            qn_element_set(feed->input->type, to, i, feed->implied == QN_POSITIONS ? (double)QN_MAX(real - 1, 0) : 0));
     }
     return QN_OK;
 }

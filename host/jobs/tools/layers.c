@@ -7,6 +7,7 @@
 #include "ops/volumes.h"
 #include "passes/layer.h"
 #include "passes/match.h"
+#include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
 #include "quant/stage.h"
 
@@ -25,6 +26,7 @@ static bool is_dequantized(qn_value *value) {
 
 static const char *why_float(const qn_node *node, const qn_target *target) {
     if (qn_property_get(node->metadata, QN_KEY_SKIPPED)) return "it matches a skip pattern";
+    if (qn_property_get(node->metadata, QN_KEY_WHY_FLOAT)) return qn_property_get(node->metadata, QN_KEY_WHY_FLOAT);
     if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
     if (qn_target_role(target, qn_kind_of(node)) == QN_ROLE_FLOAT || qn_property_get(node->metadata, QN_KEY_PART_OF))
         return "the target has no integer form of it";
@@ -79,8 +81,9 @@ qn_status qn_list_layers(json_t **out, const qn_graph *compiled, bool only_float
     qn_status status = is_activation ? unmark_loss(is_activation, compiled) : QN_ERR_NO_MEMORY;
     const char *listed_whole = ""; /* the float parts of an operator follow each other, and are listed as one */
     for (const qn_node *node = compiled->first; node && status == QN_OK; node = node->next) {
-        if (is_plumbing(node) || !is_activation[node->out[0]->id]) continue;
-        const bool on_codes = node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8;
+        if (is_plumbing(node) || !is_activation[node->out[0]->id] || qn_dequantizes_rows(node)) continue;
+        const bool on_codes = node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8 ||
+                              (node->op == &qn_op_gather && node->out[0]->type == QN_I8);
         if (on_codes && only_float) continue;
         const char *whole = on_codes ? NULL : qn_property_get(node->metadata, QN_KEY_PART_OF);
         if (whole && strcmp(whole, listed_whole) == 0) continue;

@@ -4,6 +4,7 @@
 #include "jobs/verify/drift.h"
 #include "jobs/verify/lockstep.h"
 #include "jobs/verify/same_plan.h"
+#include "passes/quantize/embeddings.h"
 #include "quant/stage.h"
 
 typedef struct freeze_check {
@@ -50,10 +51,27 @@ static qn_status compare_operand(qn_finding *finding, qn_plan *prepared, qn_plan
     return status;
 }
 
+/* Samples read only a few of a table's rows. */
+static qn_status compare_table(qn_finding *finding, qn_program *prepared, qn_program *deployed, const qn_node *node) {
+    qn_gathered_codes ours, theirs;
+    if (!qn_match_gathered_codes(&ours, node)) return QN_OK;
+    const qn_node *twin = qn_value_made_by(qn_graph_find(deployed->graph, node->out[0]->name), node->op);
+    if (!twin || !qn_match_gathered_codes(&theirs, twin)) {
+        qn_finding_set(finding, ours.codes, "the int8 model does not gather '%s' from codes", node->out[0]->name);
+        return QN_OK;
+    }
+    QN_TRY(compare_operand(finding, prepared->plan, deployed->plan, ours.codes, ours.codes->in[QN_IN_TABLE],
+                           theirs.codes->in[QN_IN_TABLE]));
+    if (finding->failed) return QN_OK;
+    return compare_operand(finding, prepared->plan, deployed->plan, ours.codes, ours.scales->in[QN_IN_TABLE],
+                           theirs.scales->in[QN_IN_TABLE]);
+}
+
 /* Weight codes, biases, scales, zero points and tables, whether or not these samples would show a difference. */
 static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn_program *deployed) {
     for (size_t n = 0; n < qn_plan_node_count(prepared->plan) && !finding->failed; n++) {
         const qn_node *layer = qn_plan_node(prepared->plan, n);
+        QN_TRY(compare_table(finding, prepared, deployed, layer));
         if (!(layer->op->flags & QN_OP_EXACT)) continue;
         const qn_value *result = qn_graph_find(deployed->graph, layer->out[0]->name);
         const qn_node *twin = qn_value_made_by(result, layer->op);

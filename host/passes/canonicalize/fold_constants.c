@@ -2,6 +2,7 @@
 #include "ops/if.h"
 #include "ops/spatial.h"
 #include "passes/compile/planar_windows.h"
+#include "passes/embedding.h"
 #include "passes/passes.h"
 #include "runtime/plan.h"
 
@@ -90,6 +91,7 @@ static bool can_fold(const qn_node *node, bool quantizers) {
     if (!can_evaluate(op) || op == &qn_op_dequantize || (op->flags & QN_OP_QUANTIZATION && !quantizers)) return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && !qn_value_is_literal(node->in[i])) return false;
+    if (!quantizers && qn_restates_table(node)) return false;
     /* Each copy of a broadcast parameter would be trained on its own. */
     if ((op == &qn_op_expand || op == &qn_op_tile) && qn_type_is_float(node->out[0]->type)) return false;
     return !node->out[0]->is_output && !qn_decompresses(node);

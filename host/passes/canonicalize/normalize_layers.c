@@ -3,6 +3,7 @@
 #include "ops/einsum.h"
 #include "ops/if.h"
 #include "passes/canonicalize/spelling.h"
+#include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
 #include "passes/match.h"
 
@@ -35,13 +36,20 @@ static qn_value *scaled(qn_cursor at, qn_value *constant, float factor) {
 static void straighten_gemm(qn_node *node) {
     qn_graph *graph = node->graph;
     const qn_cursor at = qn_before(node);
+    if (qn_transposed_table(node->in[1])) {
+        qn_node_set_input(node, 1, qn_transposed_table(node->in[1]));
+        qn_set_int(node, "transB", !qn_get_int(node, "transB", 0));
+    }
     qn_value *x = node->in[0], *w = node->in[1], *c = node->in[2];
     if (!qn_value_is_initializer(w) || qn_layer_is_plain(node)) return;
     const qn_shape outputs = {1, {node->out[0]->shape.dim[1]}};
     const float beta = qn_get_float(node, "beta", 1);
     if (qn_get_int(node, "transA", 0)) x = QN_EMIT(at, transpose, x);
-    if (!qn_get_int(node, "transB", 0)) w = QN_EMIT(at, transpose, w);
-    w = scaled(at, w, qn_get_float(node, "alpha", 1));
+    if (!qn_get_int(node, "transB", 0)) w = qn_emit_transposed_weights(at, w);
+    if (qn_is_embedding_table(w) && qn_get_float(node, "alpha", 1) != 1)
+        x = QN_EMIT(at, mul, x, qn_emit_scalar(at, QN_F32, qn_get_float(node, "alpha", 1)));
+    else
+        w = scaled(at, w, qn_get_float(node, "alpha", 1));
     qn_value *bias = NULL;
     if (c && qn_value_is_initializer(c) && (c->shape.rank < 2 || c->shape.dim[0] == 1)) {
         qn_value *zeros = qn_graph_add_array(graph, at.stem, ".zeros", QN_F32, outputs, NULL);
@@ -91,7 +99,8 @@ static qn_status respell_einsums(qn_graph *graph) {
     if (!has_einsum) return QN_OK;
     qn_graph_drop_dead(graph);
     QN_TRY(qn_infer_shapes(graph));
-    return qn_fold_constants(graph, false);
+    QN_TRY(qn_fold_constants(graph, false));
+    return qn_tie_tables(graph);
 }
 
 /* A product that became a Gemm is reshaped by a computed shape, whose sizes ONNX's checker does not follow. It takes

@@ -1,6 +1,7 @@
 /* The matrix products of a transformer, brought to the forms that have integer kernels. Needs shapes. */
 #include "ops/default.h"
 #include "passes/canonicalize/spelling.h"
+#include "passes/embedding.h"
 #include "passes/layer.h"
 #include "passes/match.h"
 
@@ -54,15 +55,21 @@ static bool is_filter_bank(const qn_node *product) {
     return true;
 }
 
+/* A table that is summed over its rows needs scales of another kind than its embedding's, and so a copy. */
+qn_value *qn_emit_transposed_weights(qn_cursor at, qn_value *w) {
+    return QN_EMIT(at, transpose, qn_is_embedding_table(w) ? qn_graph_add_tensor(at.graph, w->name, "", w->data) : w);
+}
+
 void qn_normalize_matmul(qn_node *node) {
     qn_value *x = node->in[0], *w = node->in[1];
-    if (!qn_value_is_initializer(w) || w->shape.rank != 2 || x->shape.rank < 2 || w->type != QN_F32) return;
-    if (is_filter_bank(node)) return;
+    qn_value *table = qn_transposed_table(w);
+    if (w->shape.rank != 2 || x->shape.rank < 2 || w->type != QN_F32) return;
+    if (!table && (!qn_value_is_initializer(w) || is_filter_bank(node))) return;
     qn_node *add = qn_value_sole_reader(node->out[0]);
     qn_value *bias = bias_of(add, node->out[0]);
     const qn_cursor at = qn_before(node);
     qn_value *rows = x->shape.rank == 2 ? x : emit_rows(at, x);
-    qn_value *y = QN_EMIT(at, gemm, rows, QN_EMIT(at, transpose, w), bias);
+    qn_value *y = QN_EMIT(at, gemm, rows, table ? table : qn_emit_transposed_weights(at, w), bias);
     qn_set_int(y->producer, "transB", 1);
     y->producer->name = node->name;
     qn_properties_copy(at.graph, &y->producer->metadata, node->metadata);
@@ -88,7 +95,7 @@ void qn_fold_operand_factor(qn_node *node) {
     const qn_value *source = x;
     while (qn_sole_data_reader(source) && only_moves(source->producer)) source = source->producer->in[0];
     qn_node *layer = source->producer;
-    if (!qn_sole_data_reader(source) || !qn_layer_is_plain(layer)) return;
+    if (!qn_sole_data_reader(source) || !qn_layer_is_plain(layer) || qn_layer_is_tied(layer)) return;
     const qn_cursor at = qn_before(layer);
     factor = qn_graph_add_tensor(at.graph, at.stem, ".factor", factor->data);
     for (int i = QN_LAYER_WEIGHTS; i <= QN_LAYER_BIAS; i++)

@@ -1,5 +1,6 @@
 #include "ops/if.h"
 #include "passes/canonicalize/canonicalize.h"
+#include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
 
 void qn_name_nodes(qn_graph *graph) {
@@ -33,6 +34,7 @@ void qn_bypass_identity(qn_node *node) {
 }
 
 qn_status qn_simplify(qn_graph *graph) {
+    QN_TRY(qn_tie_tables(graph));
     qn_graph_drop_dead(graph);
     QN_TRY(qn_infer_shapes(graph));
     qn_declare_ports(graph, graph, NULL);

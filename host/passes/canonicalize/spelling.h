@@ -10,6 +10,8 @@ qn_status qn_widen_halves(qn_graph *graph);
 /* Applies the operators' `expand` rules until none is left to apply. Needs shapes, and keeps them. */
 qn_status qn_expand_operators(qn_graph *graph);
 
+/* A Transpose of constant weights that constant folding will take. */
+qn_value *qn_emit_transposed_weights(qn_cursor at, qn_value *w);
 /* Two steps of qn_normalize_layers, which leave a node that does not suit them as it is. */
 /* Turns a MatMul by constant weights, with the Add of its bias, into a Gemm. */
 void qn_normalize_matmul(qn_node *node);

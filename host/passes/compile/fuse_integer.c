@@ -6,6 +6,7 @@
 #include "passes/compile/fusion.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
+#include "passes/quantize/embeddings.h"
 #include "quant/stage.h"
 
 static bool is_activation_quantizer(const qn_node *node, const qn_value *codes) {
@@ -190,6 +191,7 @@ qn_status qn_fuse_integer(qn_graph *graph) {
         QN_TRY(graph->status);
     }
     QN_TRY(qn_fuse_slopes(graph));
+    QN_TRY(qn_gather_codes(graph));
     qn_graph_drop_dead(graph);
     return graph->status;
 }

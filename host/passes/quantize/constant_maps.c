@@ -61,6 +61,7 @@ static bool fold_next_map(qn_node *layer, const qn_shape *weights, const qn_surv
     qn_value *constant = constant_of(map, y);
     if (!constant || qn_any_pattern_matches(skip, qn_node_label(map))) return false;
     if (!may_precede_rounding(survey, map, constant, bias != NULL)) return false;
+    if (scales(map) && qn_layer_is_tied(layer)) return false;
     qn_value *zeros = qn_graph_add_array(at.graph, at.stem, ".zeros", QN_F32, (qn_shape){1, {y->shape.dim[1]}}, NULL);
     qn_value *list =
         qn_emit_reshape(at, qn_graph_add_tensor(at.graph, at.stem, ".map", constant->data), (qn_shape){1, {-1}});
@@ -177,7 +178,7 @@ static bool fold_previous_map(qn_node *layer, const qn_shape *weights, const qn_
     double constant = 0;
     qn_value *x = scalar_map_input(&constant, map);
     if (!x || !follows_codes(survey, x) || qn_any_pattern_matches(skip, qn_node_label(map))) return false;
-    if (!scales(map) && qn_is_padded(layer)) return false;
+    if (scales(map) ? qn_layer_is_tied(layer) : qn_is_padded(layer)) return false;
     const float factor = (float)(map->op == &qn_op_div ? 1 / constant : constant);
     if (scales(map))
         qn_replace_parameter(layer, QN_LAYER_WEIGHTS, qn_emit_affine(at, layer->in[QN_LAYER_WEIGHTS], factor, 0));

@@ -3,6 +3,7 @@
 
 #include "passes/passes.h"
 #include "passes/quantize/branch_inputs.h"
+#include "passes/quantize/embeddings.h"
 #include "passes/quantize/fence.h"
 #include "passes/quantize/quantizers.h"
 #include "quant/stage.h"
@@ -122,6 +123,8 @@ qn_status qn_export_qdq(qn_graph *graph) {
     const qn_target *target = qn_target_for(graph);
     QN_TRY(qn_to_int8(graph));
     if (target->has_float_results) QN_TRY(store_biases_as_floats(graph));
+    QN_TRY(qn_infer_shapes(graph));
+    QN_TRY(qn_gather_codes(graph));
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_split_fake_quant(graph));
     if (target->before_export) {

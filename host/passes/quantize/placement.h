@@ -9,6 +9,8 @@
 /* Metadata of nodes: the scope that the model's author put it in, and whether a skip pattern matched it. */
 #define QN_KEY_NAME_SCOPE "op_namescope"
 #define QN_KEY_SKIPPED "skip_quant"
+/* Of a node that a pass has left in float on purpose: the reason, for inspection. */
+#define QN_KEY_WHY_FLOAT "quench.why_float"
 
 typedef struct qn_placement_rule {
     /* Lists that the options "op-types" and "skip" replace. Without `op_types`, every type is chosen. */

@@ -1,6 +1,8 @@
 /* From a float model to a prepared one: the checks, then the target's placement of quantizers. */
 #include "ops/branches.h"
+#include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
+#include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/retarget.h"
 #include "passes/quantize/safe_pairs.h"
@@ -41,7 +43,9 @@ typedef qn_status placement(qn_graph *graph, const qn_target *target, const qn_o
 
 static qn_status place_static(qn_graph *graph, const qn_target *target, const qn_options *options) {
     if (qn_option_given(options, "group-size")) return qn_fail(QN_ERR_INVALID, "group-size needs float activations");
-    return target->place ? target->place(graph, options) : qn_quantize_tensors(graph, target, options);
+    if (!target->place) return qn_quantize_tensors(graph, target, options);
+    QN_TRY(qn_untie_transposed_tables(graph));
+    return target->place(graph, options);
 }
 
 /* Each takes a simplified float model that records its mode, and sets its stage and its target. A target takes a mode
@@ -75,5 +79,6 @@ qn_status qn_prepare(qn_graph *graph, const qn_options *options) {
     QN_TRY(check_finite(graph));
     qn_activations_set(graph, qn_activations_asked(options));
     QN_TRY(placements[qn_activations_of(graph)](graph, target, options));
+    QN_TRY(qn_quantize_embeddings(graph, target, options));
     return qn_gather_branches(graph);
 }

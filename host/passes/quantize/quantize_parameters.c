@@ -98,6 +98,13 @@ static void quantize_weights(qn_node *layer, const qn_target *target, qn_width w
     qn_quantize_parameter(layer, QN_LAYER_WEIGHTS, qn_name_scale(layer, QN_LAYER_WEIGHTS, rule), NULL, &weights);
 }
 
+void qn_quantize_rows(qn_node *node, int slot, int bits) {
+    const qn_quantizer rows = qn_quantizer_of_weights(bits);
+    qn_node *rule = QN_EMIT_NODE(qn_before(node), weight_scale, node->in[slot]);
+    qn_set_int(rule, "qmax", (int64_t)rows.bounds.qmax);
+    qn_quantize_parameter(node, slot, qn_name_scale(node, slot, rule), NULL, &rows);
+}
+
 void qn_quantize_parameters(qn_node *layer, const qn_target *target, qn_width width, qn_value *x_scale) {
     if (!qn_is_layer(layer)) {
         quantize_transposed_weights(layer, width.bits);

@@ -22,7 +22,8 @@ qn_token_role qn_token_role_of(const qn_port *input) {
     } roles[] = {{"input_ids", QN_TOKEN_IDS},
                  {"attention_mask", QN_ATTENTION_MASK},
                  {"input_mask", QN_ATTENTION_MASK},
-                 {"position_ids", QN_POSITIONS}};
+                 {"position_ids", QN_POSITIONS},
+                 {"token_type_ids", QN_TOKEN_TYPES}};
     if (!input->has_shape) return QN_OTHER_INPUT;
     if (qn_type_is_float(input->type)) return is_cache(input) ? QN_CACHE : QN_OTHER_INPUT;
     for (int i = 0; input->shape.rank == 2 && i < QN_COUNTOF(roles); i++)

@@ -9,6 +9,7 @@ typedef enum qn_token_role {
     QN_TOKEN_IDS,      /* [N, T] */
     QN_ATTENTION_MASK, /* [N, T], after any columns for the cache; 0 at padding */
     QN_POSITIONS,      /* [N, T] */
+    QN_TOKEN_TYPES,    /* [N, T] */
     QN_CACHE           /* keys or values of earlier tokens, along its one open axis after the batch */
 } qn_token_role;
 

@@ -45,6 +45,7 @@ const qn_target qn_openvino_target = {
     .pairing = QN_PAIRING_ONEDNN,
     .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS | QN_FEATURE_EQUALIZATION,
     .has_exact_qdq = true,
+    .gathers_codes = true,
     .passes = passes,
     .compress_quantizers = compress_quantizers,
     .finish_compression = qn_openvino_strict_precision,

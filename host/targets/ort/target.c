@@ -24,6 +24,7 @@ const qn_target qn_ort_target = {
     .pairing = QN_PAIRING_MLAS,
     .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS | QN_FEATURE_EQUALIZATION,
     .has_exact_qdq = true,
+    .gathers_codes = true,
     .before_export = qn_ort_keep_movers_on_codes,
     .warn = qn_ort_warn,
     .runtime = &qn_onnx_runtime,
