@@ -169,6 +169,7 @@ typedef struct qn_cpu_level {
     void (*spread_mean)(float *dx, const float *dy, const qn_cpu_taps *taps);
     void (*route_max)(float *dx, const float *dy, const void *x, const qn_cpu_taps *taps, bool on_codes);
 
+    const struct qn_cpu_group_routines *groups;
     const struct qn_cpu_conv_routines *conv;
     const struct qn_cpu_paired_routines *paired; /* NULL where that would not pay */
     const struct qn_cpu_fixed_routines *fixed;   /* likewise */

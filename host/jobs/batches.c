@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "jobs/inference.h"
+#include "ops/contrib/packed_weights.h"
+#include "ops/groups.h"
 
 /* Training keeps many tensors of a batch, and verification all of them if it is to dump a mismatch. */
 #define MOST_ACTIVATION_BYTES 0x1p31
@@ -41,7 +43,7 @@ static int64_t summed_length(const qn_node *node) {
         const qn_shape *w = &node->in[op == &qn_op_conv ? 1 : QN_INT_B]->shape;
         return qn_shape_span(w, 1, w->rank);
     }
-    if (op != &qn_op_gemm && op != &qn_op_matmul && op != &qn_op_qmatmul) return 0;
+    if (op != &qn_op_gemm && op != &qn_op_matmul && op != &qn_op_qmatmul && op != &qn_op_matmul_nbits) return 0;
     const qn_shape *a = &node->in[op == &qn_op_qmatmul ? QN_INT_A : 0]->shape;
     return a->dim[qn_get_int(node, "transA", 0) ? 0 : a->rank - 1];
 }
@@ -69,7 +71,7 @@ qn_status qn_job_integer_share(double *share, const qn_job *job, const qn_graph 
     if (status == QN_OK) status = qn_compile(copy, (qn_compile_config){0});
     for (const qn_node *node = status == QN_OK ? copy->first : NULL; node; node = node->next) {
         all += qn_node_multiplies(node);
-        on_integers += node->op->flags & QN_OP_EXACT ? qn_node_multiplies(node) : 0;
+        on_integers += node->op->flags & QN_OP_EXACT || qn_multiplies_groups(node) ? qn_node_multiplies(node) : 0;
     }
     *share = all > 0 ? on_integers / all : NAN;
     qn_graph_destroy(copy);

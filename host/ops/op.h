@@ -39,7 +39,8 @@ enum {
     QN_OP_ENDS_MASK = 1 << 9,      /* takes a huge negative value, such as an attention mask adds, to 0 */
     /* No 8-bit range suits its inputs, which may hold an attention mask or the outliers that a normalization meets. */
     QN_OP_NEEDS_FLOATS = 1 << 10,
-    QN_OP_HOMOGENEOUS = 1 << 11 /* a positive factor on input 0 is one on its result */
+    QN_OP_HOMOGENEOUS = 1 << 11, /* a positive factor on input 0 is one on its result */
+    QN_OP_EACH_RUN = 1 << 12 /* its result is far larger than its inputs, so it is not kept even if they are constant */
 };
 
 typedef struct qn_gradients qn_gradients;

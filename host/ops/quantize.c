@@ -1,4 +1,5 @@
 /* Between floats and codes: the shape rule, the gradient rule and the choice of lowering for every quantizer. */
+#include "ops/groups.h"
 #include "ops/quantizer_rules.h"
 
 void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape) {
@@ -86,6 +87,7 @@ qn_status qn_lower_quantizer(qn_lowering *lowering, const qn_node *node) {
     const qn_formula *formula = qn_formula_of(node);
     const bool to_codes = node->op->variant == QN_TO_CODES;
     if (formula->has_float_codes) return qn_lower_as_maps(lowering, node);
+    if (formula->granularity == QN_GRANULARITY_GROUP) return qn_lower_grouped_quantizer(lowering, node);
     if (formula->kernels) return (to_codes ? formula->kernels->quantize : formula->kernels->dequantize)(lowering, node);
     return lower_onnx_formula(lowering, node, to_codes);
 }

@@ -3,9 +3,11 @@
 #include <math.h>
 
 #include "ops/quantizer_rules.h"
+#include "quant/groups.h"
 
 static qn_status check_entries(const qn_value *scale, bool may_be_zero) {
-    for (int64_t i = 0; scale && scale->data && i < qn_tensor_count(scale->data); i++) {
+    const int64_t count = scale && scale->data ? qn_tensor_count(scale->data) : 0;
+    for (int64_t i = 0; i < count; i++) {
         const double entry = qn_tensor_get(scale->data, i);
         if (!(isfinite(entry) && (entry > 0 || (entry == 0 && may_be_zero))))
             return qn_fail(QN_ERR_INVALID, "scale '%s' holds %g; scales are finite and positive", scale->name, entry);
@@ -31,10 +33,17 @@ static qn_status check_blocks(const qn_value *value, const qn_shape *x, int64_t 
                    qn_shape_text(rows).text, size, qn_shape_text(x).text);
 }
 
+static qn_status check_groups(const qn_value *value, const qn_shape *x, int64_t size) {
+    if (x->rank != 2 || size < 1)
+        return qn_fail(QN_ERR_INVALID, "%s has no rows to split into groups of %" PRId64, qn_shape_text(x).text, size);
+    return qn_expect(value, QN_F32, (qn_shape){2, {x->dim[0], qn_count_groups(x->dim[1], size)}});
+}
+
 static qn_status check_granularity(const qn_value *value, const qn_shape *x, const qn_quantizer *quantizer) {
     if (!value) return QN_OK;
     switch (quantizer->formula->granularity) {
     case QN_GRANULARITY_BLOCK: return check_blocks(value, x, quantizer->block_size);
+    case QN_GRANULARITY_GROUP: return check_groups(value, x, quantizer->block_size);
     case QN_GRANULARITY_BROADCAST: return qn_expect_broadcasts_to(&value->shape, x);
     default: return check_channels(value, x, quantizer->axis, quantizer->axis == QN_PER_TENSOR);
     }
@@ -49,12 +58,14 @@ qn_status qn_check_scaling(const qn_node *node, const qn_quantizer *quantizer) {
     }
     const qn_value *scale = node->in[QN_IN_SCALE], *zero = formula->has_zero_point ? node->in[QN_IN_ZERO] : NULL;
     QN_TRY(qn_expect_type(scale, QN_F32));
-    QN_TRY(qn_expect_type(zero, formula->has_float_codes ? QN_F32 : QN_I32));
+    const bool has_groups = formula->granularity == QN_GRANULARITY_GROUP;
+    QN_TRY(qn_expect_type(zero, formula->has_float_codes || has_groups ? QN_F32 : QN_I32));
     QN_TRY(check_granularity(scale, x, quantizer));
     QN_TRY(check_granularity(zero, x, quantizer));
     /* The threshold of a tensor of zeros is 0, which only a formula that does not divide by it can take. */
     QN_TRY(check_entries(scale, !qn_divides_by_scale(formula) && !quantizer->eager));
     if (node->op->variant != QN_FROM_CODES) return QN_OK;
+    if (has_groups) QN_TRY(qn_expect_type(node->in[QN_IN_X], QN_U8));
     const qn_value *second = node->in[QN_IN_SECOND_SCALE];
     if (second && !formula->has_float_codes) return qn_fail(QN_ERR_INVALID, "it has a second scale");
     QN_TRY(qn_expect(second, QN_F32, (qn_shape){1, {1}}));

@@ -15,6 +15,7 @@ typedef enum qn_granularity {
     QN_GRANULARITY_TENSOR,   /* all of them */
     QN_GRANULARITY_AXIS,     /* those at one index of the quantizer's axis; without an axis, all of them */
     QN_GRANULARITY_BLOCK,    /* a block of a matrix's rows, as a whole or column by column */
+    QN_GRANULARITY_GROUP,    /* a run along one row of a matrix: see quant/groups.h */
     QN_GRANULARITY_BROADCAST /* those that one entry of the scale broadcasts to */
 } qn_granularity;
 
@@ -55,7 +56,8 @@ struct qn_formula {
     /* Values are clipped to the threshold before they are scaled, so the most negative code is unused. */
     bool is_symmetric;
     /* Codes are held in float32, and computed by elementwise maps, which serve every combination of the above.
-     * Otherwise they are held in an integer type, and only ONNX's formula can do without kernels of its own. */
+     * Otherwise they are held in an integer type, and only ONNX's formula, for a tensor, an axis or groups, can do
+     * without kernels of its own. */
     bool has_float_codes;
     const qn_own_kernels *kernels;
     /* If set, gives the hardware's form to the float operators that fusion has left next to its quantizers. */

@@ -90,7 +90,9 @@ void qn_quantizer_set(qn_node *node, const qn_quantizer *quantizer) {
     if (quantizer->eager) qn_set_int(node, "eager", 1);
     if (quantizer->is_signed) qn_set_int(node, "signed", 1);
     if (quantizer->learned) qn_set_int(node, "learned", 1);
-    if (quantizer->formula->granularity == QN_GRANULARITY_BLOCK) qn_set_int(node, "group_size", quantizer->block_size);
+    const qn_granularity granularity = quantizer->formula->granularity;
+    if (granularity == QN_GRANULARITY_BLOCK || granularity == QN_GRANULARITY_GROUP)
+        qn_set_int(node, "group_size", quantizer->block_size);
 }
 
 void qn_quantizer_limit(qn_node *node, qn_interval limits) {
@@ -118,7 +120,10 @@ static qn_status check_settings(const qn_node *node, const qn_quantizer *quantiz
     const bool clips = isfinite(quantizer->bounds.clip_min) || isfinite(quantizer->bounds.clip_max);
     if (quantizer->eager && formula->element == QN_FORMAT_INTEGER)
         return qn_fail(QN_ERR_UNSUPPORTED, "only the 8-bit floats have an eager form");
-    if ((quantizer->is_signed || quantizer->learned) && formula != &qn_onnx_formula)
+    const bool has_groups = formula->granularity == QN_GRANULARITY_GROUP;
+    if (has_groups && (quantizer->axis != 1 || quantizer->bounds.qmin != 0 || clips || !node->in[ZERO_POINT_INPUT]))
+        return qn_fail(QN_ERR_INVALID, "groups need the axis 1, zero points, a qmin of 0 and no clip limits");
+    if ((quantizer->is_signed || (quantizer->learned && !has_groups)) && formula != &qn_onnx_formula)
         return qn_fail(QN_ERR_UNSUPPORTED, "only ONNX's formula can be signed or learned");
     if (quantizer->is_signed && quantizer->type != QN_U8)
         return qn_fail(QN_ERR_INVALID, "only uint8 codes can stand for signed ones");

@@ -25,7 +25,7 @@ typedef struct qn_quantizer {
     qn_type type; /* that holds the codes: uint8, int8, int32 or float32 */
     qn_bounds bounds;
     int axis;           /* along which scales differ, or QN_PER_TENSOR */
-    int64_t block_size; /* the rows that share a scale, for QN_GRANULARITY_BLOCK */
+    int64_t block_size; /* how many rows make a block, or elements a group */
     int64_t levels;     /* how many codes there are, for QN_SCALING_LIMITS, which has no `bounds` */
     bool masked;        /* the gradient stops at clipped elements; otherwise it passes straight through */
     bool only_observer; /* values pass unchanged */

@@ -19,6 +19,10 @@ qn_stage qn_stage_of(const qn_graph *graph) {
     const char *recorded = qn_property_get(graph->header.metadata, QN_KEY_STAGE);
     for (int stage = 0; recorded && stage < QN_COUNTOF(stages); stage++)
         if (strcmp(recorded, stages[stage].name) == 0) return (qn_stage)stage;
+    /* Packed weights from elsewhere leave a model a float one, as compressed weights do. */
+    const bool is_weight_only = qn_activations_of(graph) == QN_ACTIVATIONS_FLOAT;
+    QN_EACH_NODE (node, graph)
+        if (is_weight_only && strcmp(node->op_type, "MatMulNBits") == 0) return QN_STAGE_QDQ;
     static const char *const quantized[] = {"QuantizeLinear", "DequantizeLinear", "ConvInteger", "MatMulInteger"};
     QN_EACH_NODE (node, graph)
         for (int i = 0; i < QN_COUNTOF(quantized); i++)

@@ -22,7 +22,7 @@ typedef enum qn_stage {
     QN_STAGE_FROZEN,
     QN_STAGE_INT8,
     QN_STAGE_MOBILE,
-    QN_STAGE_QDQ,           /* standard quantization operators, from any tool */
+    QN_STAGE_QDQ,           /* standard quantization operators, from any tool; or our export of weights in groups */
     QN_STAGE_DIFFERENTIATED /* with gradients as outputs; it can only be run */
 } qn_stage;
 

@@ -119,8 +119,8 @@ qn_options *qn_test_options(const char *text) {
     CHECK_OK(qn_options_create(&options));
     qn_test_own(options, release_options);
     for (char **word = qn_test_split(text, " "); *word; word++) {
-        char **pair = qn_test_split(*word, "=");
-        CHECK_OK(qn_options_set(options, pair[0], pair[1]));
+        const char *key = qn_test_split(*word, "=")[0];
+        CHECK_OK(qn_options_set(options, key, *word + strlen(key) + 1));
     }
     return options;
 }

@@ -6,6 +6,7 @@
 #include "cpu/routines/conv.h"
 #include "cpu/routines/floats.h"
 #include "cpu/routines/from_codes.h"
+#include "cpu/routines/groups.h"
 #include "cpu/routines/product.h"
 #include "cpu/routines/rows.h"
 #include "cpu/routines/statistics.h"
@@ -20,7 +21,7 @@
             quantize_means, requantize, combine_codes, observe, find_bins, sum_slopes, map, apply_mask, apply_slopes,  \
             optimize, sum, sum_columns, abs_max_columns, pack_rows, column_moments, normalize, softmax_row,            \
             layer_norm_row, layer_norm_grad_row, pool_floats, max_codes, sum_codes, mean_codes, spread_mean,           \
-            route_max, &conv_routines, paired, fixed                                                                   \
+            route_max, &group_routines, &conv_routines, paired, fixed                                                  \
     }
 
 #endif

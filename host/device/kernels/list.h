@@ -6,6 +6,7 @@
 #include "device/kernels/batch.h"
 #include "device/kernels/codes.h"
 #include "device/kernels/elementwise.h"
+#include "device/kernels/groups.h"
 #include "device/kernels/nnpi.h"
 #include "device/kernels/norms.h"
 #include "device/kernels/order.h"
@@ -47,6 +48,7 @@
     X(UPDATE_RANGE, update_range, update_range) \
     X(UPDATE_THRESHOLD, update_threshold, update_threshold) \
     X(WEIGHT_SCALE, weight_scale, weight_scale) \
+    QN_GROUPS_KERNELS(X, BORROWS) \
     QN_NNPI_KERNELS(X, BORROWS) \
     X(BATCH_NORM, batch_norm, batch_norm) \
     BORROWS(BATCH_NORM_GRAD, batch_norm_grad, batch_norm) \

@@ -8,6 +8,7 @@
 #include "gpu/kernels/codes.h"
 #include "gpu/kernels/elementwise.h"
 #include "gpu/kernels/gather.h"
+#include "gpu/kernels/groups.h"
 #include "gpu/kernels/layer_norm.h"
 #include "gpu/kernels/nnpi.h"
 #include "gpu/kernels/order.h"
@@ -27,7 +28,7 @@
     X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
     X(quantize) X(dequantize) X(lookup) X(lookup_grad) X(qbinary)                                                      \
     X(observe) X(update_range) X(update_threshold) X(slide_window) X(weight_scale)                                     \
-    QN_NNPI_ENTRIES(X)                                                                                                 \
+    QN_GROUPS_ENTRIES(X) QN_NNPI_ENTRIES(X)                                                                            \
     X(pool) X(pool_grad) X(qpool) X(pool_regions) X(pool_regions_grad)                                                 \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \
     X(layer_norm) X(layer_norm_grad) X(layer_norm_sums)                                                                \

@@ -5,6 +5,7 @@
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/fence.h"
+#include "passes/quantize/pack_groups.h"
 #include "passes/quantize/quantizers.h"
 #include "quant/stage.h"
 
@@ -127,6 +128,7 @@ qn_status qn_export_qdq(qn_graph *graph) {
     QN_TRY(qn_gather_codes(graph));
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_split_fake_quant(graph));
+    QN_TRY(qn_pack_grouped_weights(graph));
     if (target->before_export) {
         QN_TRY(qn_infer_shapes(graph));
         QN_TRY(target->before_export(graph));

@@ -1,12 +1,14 @@
 /* From a calibrated model to a frozen one, whose weights are codes, and on to one that stores those as integers. */
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantizers.h"
+#include "quant/groups.h"
 #include "quant/stage.h"
 
-/* Stores the weights' codes as floats, or in their quantizer's type. Biases are always int32. */
+/* Stores the weights' codes as floats, or in their quantizer's type. Biases are always int32, and groups uint8. */
 static qn_status store_codes(qn_graph *graph, bool as_floats) {
     QN_EACH_NODE (node, graph) {
-        if (node->op != &qn_op_dequantize || !qn_value_is_initializer(node->in[QN_IN_X])) continue;
+        if (node->op != &qn_op_dequantize || !qn_value_is_initializer(node->in[QN_IN_X]) || qn_is_grouped(node))
+            continue;
         qn_value *codes = node->in[QN_IN_X];
         const qn_type type = qn_quantizer_get(node).type;
         qn_tensor *converted = NULL;

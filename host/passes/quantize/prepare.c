@@ -6,6 +6,7 @@
 #include "passes/quantize/placement.h"
 #include "passes/quantize/retarget.h"
 #include "passes/quantize/safe_pairs.h"
+#include "passes/quantize/weight_only.h"
 #include "quant/stage.h"
 
 static qn_status check_variance(const qn_node *norm) {
@@ -52,6 +53,7 @@ static qn_status place_static(qn_graph *graph, const qn_target *target, const qn
  * if it has the feature that the option's choice needs. */
 static placement *const placements[QN_ACTIVATIONS_COUNT] = {
     [QN_ACTIVATIONS_STATIC] = place_static,
+    [QN_ACTIVATIONS_FLOAT] = qn_place_weight_only,
 };
 
 qn_status qn_prepare(qn_graph *graph, const qn_options *options) {

@@ -4,6 +4,7 @@
 
 #include "passes/layer.h"
 #include "passes/quantize/placement.h"
+#include "quant/stage.h"
 
 enum { LEAST_BITS = 2, AFTER_LAYER = 1, BEFORE_LAYER = 2 };
 
@@ -87,9 +88,10 @@ qn_status qn_choose_widths(const qn_layer_widths **out, qn_graph *graph, const q
     QN_TRY(graph->status);
     mark_inner_values(marks, graph);
     QN_EACH_NODE (node, graph) has_inner_layer |= is_inner_layer(marks, node);
+    const bool ends_stay_wide = has_inner_layer && qn_activations_of(graph) != QN_ACTIVATIONS_FLOAT;
     QN_EACH_NODE (node, graph)
         if (qn_has_weights(node))
-            widths[node->out[0]->id] = widths_of(node, has_inner_layer && !is_inner_layer(marks, node), options);
+            widths[node->out[0]->id] = widths_of(node, ends_stay_wide && !is_inner_layer(marks, node), options);
     *out = widths;
     return QN_OK;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ops/ops.h"
+#include "ops/contrib/packed_weights.h"
 
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
@@ -52,7 +52,8 @@ static bool comes_from_layer(const qn_value *value) {
     for (const qn_node *node = value->producer; node; node = value->producer) {
         const bool adds_bias = node->op == &qn_op_add && QN_MIN(node->in[0]->shape.rank, node->in[1]->shape.rank) == 1;
         if (!adds_bias && !hands_on(node))
-            return node->op == &qn_op_matmul || node->op == &qn_op_gemm || node->op == &qn_op_log_softmax;
+            return node->op == &qn_op_matmul || node->op == &qn_op_gemm || node->op == &qn_op_matmul_nbits ||
+                   node->op == &qn_op_log_softmax;
         value = node->in[adds_bias && node->in[0]->shape.rank == 1];
     }
     return false;
@@ -69,7 +70,8 @@ bool qn_scores_tokens(const qn_graph *graph) {
 static int64_t rows_indexed_by(const qn_value *ids) {
     QN_EACH_USE (use, ids) {
         const qn_node *node = use->node;
-        if (node->op == &qn_op_gather && use->slot == 1) return node->in[0]->shape.dim[0];
+        if ((node->op == &qn_op_gather || node->op == &qn_op_gather_block_quantized) && use->slot == 1)
+            return node->in[0]->shape.dim[0];
         const int64_t rows = use->slot == 0 && hands_on(node) && node->out[0] ? rows_indexed_by(node->out[0]) : 0;
         if (rows) return rows;
     }
