@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/replacement.h"
+#include "base/spill.h"
 
-enum { PIPE_CHUNK_BYTES = 64 * 1024 };
+enum { PIPE_CHUNK_BYTES = 64 * 1024, SINK_BYTES = 16 * 1024 };
 
 /* A full or failing disk is the system's fault; anything else is a bad path. */
 static qn_status fail_with(int code, const char *action, const char *path) {
@@ -64,16 +66,47 @@ static int write_all(int file, const uint8_t *bytes, size_t size) {
     return 0;
 }
 
-qn_status qn_file_write(const char *path, const void *bytes, size_t size) {
+struct qn_file_sink {
+    int file, error;
+    size_t used;
+    uint8_t waiting[SINK_BYTES];
+};
+
+static void flush(qn_file_sink *sink) {
+    if (!sink->error) sink->error = write_all(sink->file, sink->waiting, sink->used);
+    sink->used = 0;
+}
+
+void qn_file_put(qn_file_sink *sink, const void *bytes, size_t size) {
+    if (size > SINK_BYTES - sink->used) flush(sink);
+    if (size > SINK_BYTES) {
+        if (!sink->error) sink->error = write_all(sink->file, bytes, size);
+        qn_evict(bytes, size);
+    } else if (size > 0) {
+        memcpy(sink->waiting + sink->used, bytes, size);
+        sink->used += size;
+    }
+}
+
+qn_status qn_file_write_pieces(const char *path, void (*produce)(qn_file_sink *sink, const void *state),
+                               const void *state) {
     qn_replacement replacement;
-    int error = qn_replacement_open(&replacement, path);
+    const int error = qn_replacement_open(&replacement, path);
     if (error) return fail_with(error, "write", path);
-    error = write_all(replacement.file, bytes, size);
-    if (error)
-        qn_replacement_discard(&replacement);
-    else
-        error = qn_replacement_commit(&replacement, path);
-    return qn_file_write_status(error, path);
+    qn_file_sink sink = {.file = replacement.file};
+    produce(&sink, state);
+    flush(&sink);
+    if (sink.error) qn_replacement_discard(&replacement);
+    return qn_file_write_status(sink.error ? sink.error : qn_replacement_commit(&replacement, path), path);
+}
+
+static void put_whole(qn_file_sink *sink, const void *state) {
+    const qn_byte_span *whole = state;
+    qn_file_put(sink, whole->bytes, whole->size);
+}
+
+qn_status qn_file_write(const char *path, const void *bytes, size_t size) {
+    return qn_file_write_pieces(path, put_whole, &(qn_byte_span){bytes, size});
 }
 
 qn_status qn_file_check_writable(const char *path) { return qn_file_write_status(qn_replacement_try(path), path); }

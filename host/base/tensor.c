@@ -7,12 +7,14 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/spill.h"
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
 
 typedef struct shared_tensor {
     qn_tensor tensor;
     atomic_int references;
+    void *spillable; /* its values, unless they follow it */
 } shared_tensor;
 
 typedef struct type_info {
@@ -190,9 +192,12 @@ qn_status qn_tensor_create(qn_tensor **out, qn_type type, int rank, const int64_
     QN_TRY(qn_shape_init(&shape, rank, dims));
     const size_t header = qn_round_up(sizeof(shared_tensor), _Alignof(max_align_t));
     const size_t bytes = (size_t)qn_shape_count(&shape) * qn_type_size(type);
-    shared_tensor *shared = qn_alloc(1, header + bytes);
+    void *spillable = qn_spillable_alloc(bytes);
+    shared_tensor *shared = qn_alloc(1, header + (spillable ? 0 : bytes));
+    if (!shared && spillable) qn_spillable_free(spillable);
     if (!shared) return QN_ERR_NO_MEMORY;
-    shared->tensor = (qn_tensor){type, shape, (char *)shared + header};
+    shared->tensor = (qn_tensor){type, shape, spillable ? spillable : (char *)shared + header};
+    shared->spillable = spillable;
     atomic_init(&shared->references, 1);
     if (values) memcpy(shared->tensor.values, values, bytes);
     *out = &shared->tensor;
@@ -211,7 +216,9 @@ qn_tensor *qn_tensor_share(const qn_tensor *tensor) {
 
 void qn_tensor_destroy(qn_tensor *tensor) {
     shared_tensor *shared = (shared_tensor *)tensor;
-    if (shared && atomic_fetch_sub(&shared->references, 1) == 1) qn_free(shared);
+    if (!shared || atomic_fetch_sub(&shared->references, 1) > 1) return;
+    if (shared->spillable) qn_spillable_free(shared->spillable);
+    qn_free(shared);
 }
 
 qn_type qn_tensor_type(const qn_tensor *tensor) { return tensor->type; }
@@ -223,8 +230,12 @@ const int64_t *qn_tensor_dims(const qn_tensor *tensor) { return tensor->shape.di
 const void *qn_tensor_values(const qn_tensor *tensor) { return tensor->values; }
 
 bool qn_tensor_equal(const qn_tensor *a, const qn_tensor *b) {
-    return a->type == b->type && qn_shape_equal(&a->shape, &b->shape) &&
-           memcmp(a->values, b->values, qn_tensor_bytes(a)) == 0;
+    if (a->type != b->type || !qn_shape_equal(&a->shape, &b->shape)) return false;
+    const size_t bytes = qn_tensor_bytes(a);
+    const bool is_equal = a == b || memcmp(a->values, b->values, bytes) == 0;
+    qn_evict(a->values, bytes);
+    qn_evict(b->values, bytes);
+    return is_equal;
 }
 
 double qn_element_get(qn_type type, const void *values, int64_t index) {
@@ -284,7 +295,9 @@ qn_status qn_tensor_convert(qn_tensor **out, const qn_tensor *tensor, qn_type ty
 }
 
 bool qn_tensor_is_finite(const qn_tensor *tensor) {
-    for (int64_t i = 0, count = qn_tensor_count(tensor); i < count; i++)
-        if (!isfinite(qn_tensor_get(tensor, i))) return false;
-    return true;
+    bool is_finite = true;
+    for (int64_t i = 0, count = qn_tensor_count(tensor); is_finite && i < count; i++)
+        is_finite = isfinite(qn_tensor_get(tensor, i));
+    qn_evict(tensor->values, qn_tensor_bytes(tensor));
+    return is_finite;
 }

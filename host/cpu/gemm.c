@@ -2,7 +2,8 @@
 #include "cpu/large_gemm.h"
 #include "cpu/panels.h"
 
-enum { BLOCK_ROWS = 2 * QN_CPU_TILE_MULTIPLE };
+/* A larger b that is no constant is packed a panel at a time, as in a stack, so that there is no second copy of it. */
+enum { BLOCK_ROWS = 2 * QN_CPU_TILE_MULTIPLE, MOST_FLOATS_PACKED_AT_ONCE = 1 << 21 };
 
 typedef struct gemm_plan {
     qn_cpu_large_gemm *large; /* or else the rest */
@@ -12,6 +13,7 @@ typedef struct gemm_plan {
     qn_cpu_split split;
     qn_cpu_packed b;          /* of one product, whose slices are (block of rows, panel) pairs */
     qn_cpu_scratch own_panel; /* of a stack, whose slices are (product, panel) pairs */
+    bool is_stack;
 } gemm_plan;
 
 static qn_status prepare_shape(qn_cpu_setup *setup, const qn_gemm_params *p) {
@@ -52,6 +54,23 @@ static void multiply_block(const qn_cpu_job *job, float *y, const float *a, cons
     });
 }
 
+static void plan_stack(qn_cpu_setup *setup, int products) {
+    gemm_plan *plan = setup->plan;
+    const qn_gemm_params *p = &plan->shape;
+    const size_t widest = (size_t)QN_CPU_PANEL_VECTORS * setup->level->lanes;
+    plan->is_stack = true;
+    plan->split = qn_cpu_divide(setup->threads, products * plan->panels.count, 1, (double)p->m * p->k);
+    plan->own_panel = qn_cpu_reserve(setup, plan->split.slices, widest * p->k * sizeof(float));
+}
+
+static void multiply_panel(const qn_cpu_job *job, qn_cpu_gemm_operands operands, const qn_cpu_panel *panel, int slice) {
+    const gemm_plan *plan = job->plan;
+    float *packed = qn_cpu_slot(job, plan->own_panel, slice);
+    pack_panel(packed, operands.b, panel, &plan->shape);
+    for (ptrdiff_t row = 0; row < plan->shape.m; row += BLOCK_ROWS)
+        multiply_block(job, operands.y, operands.a, packed, panel, row);
+}
+
 static qn_status prepare_gemm(qn_cpu_setup *setup) {
     const qn_gemm_params *p = &setup->call->params.gemm;
     QN_TRY(prepare_shape(setup, p));
@@ -61,6 +80,10 @@ static qn_status prepare_gemm(qn_cpu_setup *setup) {
     QN_TRY(
         qn_cpu_plan_large_gemm(&plan->large, setup, p, QN_GEMM_B, is_gradient && qn_cpu_suits_paired(setup->level, p)));
     if (plan->large) return QN_OK;
+    if (!(setup->call->constant_args & QN_ARG_BIT(QN_GEMM_B)) && (int64_t)p->n * p->k > MOST_FLOATS_PACKED_AT_ONCE) {
+        plan_stack(setup, 1);
+        return QN_OK;
+    }
     plan->split = qn_cpu_divide(setup->threads, qn_cpu_ceil_div(p->m, BLOCK_ROWS) * plan->panels.count, 1,
                                 (double)QN_MIN(BLOCK_ROWS, p->m) * p->k);
     return qn_cpu_reserve_packed(&plan->b, setup, QN_GEMM_B, plan->panels.padded * p->k);
@@ -88,6 +111,13 @@ static void gemm_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice 
     }
 }
 
+static void panel_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice slice) {
+    (void)context;
+    const gemm_plan *plan = job->plan;
+    const qn_cpu_gemm_operands operands = {.y = job->arg.gemm.y, .a = job->arg.gemm.a, .b = job->arg.gemm.b};
+    for (int i = slice.begin; i < slice.end; i++) multiply_panel(job, operands, &plan->panels.at[i], slice.index);
+}
+
 static void run_gemm(const qn_cpu_job *job) {
     gemm_plan *plan = job->plan;
     if (plan->large) {
@@ -95,8 +125,8 @@ static void run_gemm(const qn_cpu_job *job) {
         qn_cpu_run_large_gemm(job, plan->large, (qn_cpu_gemm_operands){arg->y, arg->a, arg->b, .bias = arg->bias});
         return;
     }
-    qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_slice);
-    qn_cpu_run(job, plan->split, gemm_slice, NULL);
+    if (!plan->is_stack) qn_cpu_pack(job, &plan->b, &plan->panels, (size_t)plan->shape.k, pack_slice);
+    qn_cpu_run(job, plan->split, plan->is_stack ? panel_slice : gemm_slice, NULL);
 }
 
 const qn_cpu_kernel qn_cpu_gemm = {prepare_gemm, run_gemm};
@@ -104,10 +134,7 @@ const qn_cpu_kernel qn_cpu_gemm = {prepare_gemm, run_gemm};
 static qn_status prepare_stack(qn_cpu_setup *setup) {
     const qn_gemm_stack_params *p = &setup->call->params.gemm_stack;
     QN_TRY(prepare_shape(setup, &p->gemm));
-    gemm_plan *plan = setup->plan;
-    const size_t widest = (size_t)QN_CPU_PANEL_VECTORS * setup->level->lanes;
-    plan->split = qn_cpu_divide(setup->threads, p->products * plan->panels.count, 1, (double)p->gemm.m * p->gemm.k);
-    plan->own_panel = qn_cpu_reserve(setup, plan->split.slices, widest * p->gemm.k * sizeof(float));
+    plan_stack(setup, p->products);
     return QN_OK;
 }
 
@@ -116,14 +143,13 @@ static void stack_slice(const qn_cpu_job *job, const void *context, qn_cpu_slice
     const qn_gemm_stack_params *p = &job->params->gemm_stack;
     const gemm_plan *plan = job->plan;
     const ptrdiff_t m = p->gemm.m, n = p->gemm.n, k = p->gemm.k;
-    float *y = job->arg.gemm_stack.y, *packed = qn_cpu_slot(job, plan->own_panel, slice.index);
     const float *a = job->arg.gemm_stack.a, *b = job->arg.gemm_stack.b;
     for (int i = slice.begin; i < slice.end; i++) {
-        const qn_cpu_panel *panel = &plan->panels.at[i % plan->panels.count];
         const ptrdiff_t product = i / plan->panels.count;
-        pack_panel(packed, b + (p->shares_b ? 0 : product) * k * n, panel, &p->gemm);
-        for (ptrdiff_t row = 0; row < m; row += BLOCK_ROWS)
-            multiply_block(job, y + product * m * n, a + (p->shares_a ? 0 : product) * m * k, packed, panel, row);
+        const qn_cpu_gemm_operands operands = {.y = job->arg.gemm_stack.y + product * m * n,
+                                               .a = a + (p->shares_a ? 0 : product) * m * k,
+                                               .b = b + (p->shares_b ? 0 : product) * k * n};
+        multiply_panel(job, operands, &plan->panels.at[i % plan->panels.count], slice.index);
     }
 }
 

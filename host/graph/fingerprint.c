@@ -3,10 +3,13 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/spill.h"
 #include "graph/attribute.h"
 
 uint32_t qn_fingerprint_bytes(uint32_t so_far, const void *bytes, size_t size) {
-    return bytes ? (uint32_t)crc32_z(so_far, bytes, size) : so_far;
+    if (bytes) so_far = (uint32_t)crc32_z(so_far, bytes, size);
+    qn_evict(bytes, size);
+    return so_far;
 }
 
 uint32_t qn_fingerprint_text(uint32_t so_far, const char *text) {

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/spill.h"
 #include "graph/graph.h"
 
 enum { NUMBER_ROOM = 16, NUMBERS_TRIED_IN_TURN = 64 };
@@ -105,6 +106,7 @@ void qn_value_set_data(qn_value *value, const qn_tensor *tensor) {
     if (tensor) {
         value->type = tensor->type;
         value->shape = tensor->shape;
+        qn_spill(tensor->values, qn_tensor_bytes(tensor));
     }
     qn_tensor_destroy(old);
 }

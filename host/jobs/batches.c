@@ -1,39 +1,78 @@
 /* How many samples a job takes, how many at a time, and going through them. */
 #include <math.h>
 
+#include "base/spill.h"
 #include "jobs/inference.h"
 #include "ops/contrib/packed_weights.h"
 #include "ops/groups.h"
 
 /* Training keeps many tensors of a batch, and verification all of them if it is to dump a mismatch. */
 #define MOST_ACTIVATION_BYTES 0x1p31
+/* Up to four plans are alive together. Each holds a few tensors like its largest, and its outputs, which the host has
+ * too. So with this part of a large model's size for one of each, a job takes about as much memory as that model. */
+#define WORKING_SHARE 0.1
 
 static qn_status fit_copy(qn_graph **copy, int *batch, const qn_job *job, const qn_graph *model) {
     QN_TRY(qn_graph_clone(copy, model));
     return qn_fit_model(*copy, &job->samples, batch);
 }
 
-static double activation_bytes(const qn_graph *graph, int batch) {
-    double bytes = 0;
+/* For each sample of a fitted graph. */
+typedef struct activation_bytes {
+    double all, working;
+} activation_bytes;
+
+static activation_bytes weigh_activations(qn_graph *graph, int batch) {
+    double all = 0, largest = 0, outputs = 0;
     QN_EACH_NODE (node, graph) {
         const qn_value *y = node->out[0];
         const bool is_view = node->op->lower == qn_op_reshape.lower || node->op->flags & QN_OP_QUANTIZATION;
-        if (y && !is_view && y->shape.rank > 0 && y->shape.dim[0] % batch == 0) bytes += (double)qn_value_bytes(y);
+        if (y && !is_view && y->shape.rank > 0 && y->shape.dim[0] % batch == 0) all += (double)qn_value_bytes(y);
     }
-    return bytes;
+    bool *varies = qn_graph_alloc(graph, (size_t)graph->value_count, sizeof(bool));
+    QN_EACH_NODE (node, graph) {
+        bool reads_input = false;
+        for (int i = 0; varies && i < node->input_count; i++)
+            reads_input |= node->in[i] && (node->in[i]->is_input || varies[node->in[i]->id]);
+        for (int i = 0; reads_input && i < node->output_count; i++) {
+            const qn_value *y = node->out[i];
+            if (!y) continue;
+            varies[y->id] = true;
+            largest = fmax(largest, (double)qn_value_bytes(y));
+            outputs += y->is_output ? (double)qn_value_bytes(y) : 0;
+        }
+    }
+    return (activation_bytes){all / batch, (largest + outputs) / batch};
 }
 
-qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model) {
+/* Only for a large model, and not where training takes far more anyway. */
+static double most_working_bytes(const qn_graph *model, bool trains) {
+    double weights = 0;
+    QN_EACH_VALUE (value, model) weights += qn_value_is_initializer(value) ? (double)qn_tensor_count(value->data) : 0;
+    return trains || weights < QN_LARGE_MODEL_WEIGHTS ? INFINITY : WORKING_SHARE * sizeof(float) * weights;
+}
+
+static qn_status choose_batch(int *batch, const qn_job *job, const qn_graph *model, bool trains) {
     qn_graph *copy = NULL;
     int fitted = *batch = qn_job_batch(job);
     if (qn_option_given(job->options, "batch") || job->samples.own_batch) return QN_OK;
-    const qn_status status = fit_copy(&copy, &fitted, job, model);
-    const double per_sample = status == QN_OK ? activation_bytes(copy, fitted) / fitted : 0;
+    qn_status status = fit_copy(&copy, &fitted, job, model);
+    const activation_bytes each = status == QN_OK ? weigh_activations(copy, fitted) : (activation_bytes){0};
+    if (status == QN_OK) status = copy->status;
     qn_graph_destroy(copy);
+    const double most = fmin(MOST_ACTIVATION_BYTES / each.all, most_working_bytes(model, trains) / each.working);
     int affordable = (int)qn_option_int(NULL, "batch");
-    while (affordable > 1 && affordable * per_sample > MOST_ACTIVATION_BYTES) affordable /= 2;
+    while (affordable > 1 && affordable > most) affordable /= 2;
     *batch = QN_MIN(*batch, affordable);
     return status;
+}
+
+qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model) {
+    return choose_batch(batch, job, model, qn_asks_for_training(job->options));
+}
+
+qn_status qn_job_choose_training_batch(int *batch, const qn_job *job, const qn_graph *model) {
+    return choose_batch(batch, job, model, true);
 }
 
 /* The length of the sums that make a product's result; 0 for any other node. */

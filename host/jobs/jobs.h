@@ -25,8 +25,10 @@ static inline int qn_job_batch(const qn_job *job) {
     return follows_groups ? qn_samples_thrifty_batch(&job->samples, most) : most;
 }
 
-/* The same, but unless one was asked for, it is halved until the model's activations fit in a modest memory. */
+/* The same, but unless one was asked for, it is halved until the model's activations fit in a modest memory.
+ * Unless the job trains, those of a large model are also kept in proportion to its weights. */
 qn_status qn_job_choose_batch(int *batch, const qn_job *job, const qn_graph *model);
+qn_status qn_job_choose_training_batch(int *batch, const qn_job *job, const qn_graph *model);
 /* The multiplications that a fitted graph's products take, for its examples. */
 double qn_count_multiplies(const qn_graph *graph);
 /* Those of one of its nodes, which are none unless it is a product. */

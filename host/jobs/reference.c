@@ -1,5 +1,8 @@
 #include "jobs/reference.h"
 
+#include <string.h>
+
+#include "base/spill.h"
 #include "graph/fingerprint.h"
 #include "quant/stage.h"
 
@@ -17,12 +20,29 @@ static uint32_t add_chunk(uint32_t so_far, const qn_program *program) {
     return so_far;
 }
 
+static float *outputs_at(const qn_reference *r, size_t place) { return (float *)r->outputs->values + place; }
+
+/* Keeps the first `place` floats. Beside a large model, the outputs of many batches are spilled. */
+static qn_status make_room(qn_reference *r, size_t floats, size_t place, bool keeps) {
+    const size_t room = r->outputs ? (size_t)qn_tensor_count(r->outputs) : 0;
+    qn_tensor *larger = NULL;
+    if (r->outputs && floats <= room) return QN_OK;
+    QN_TRY(qn_tensor_zeros(&larger, QN_F32, &(qn_shape){1, {(int64_t)QN_MAX(floats, keeps ? 2 * room : 0)}}));
+    if (r->outputs) memcpy(larger->values, r->outputs->values, place * sizeof(float));
+    qn_tensor_destroy(r->outputs);
+    r->outputs = larger;
+    if (keeps) qn_spill(larger->values, qn_tensor_bytes(larger));
+    return QN_OK;
+}
+
+static void evict_outputs(const qn_reference *r) { qn_evict(r->outputs->values, qn_tensor_bytes(r->outputs)); }
+
 /* Runs the loaded batch, and leaves its outputs from that place on. */
 static qn_status run_reference(qn_reference *r, size_t place) {
     r->count = place + qn_output_count(&r->program);
-    QN_TRY(qn_reserve(&r->outputs, &r->capacity, r->count + 1, sizeof(float)));
+    QN_TRY(make_room(r, r->count, place, place > 0));
     QN_TRY(qn_plan_run(r->program.plan));
-    return qn_read_outputs(r->outputs + place, &r->program);
+    return qn_read_outputs(outputs_at(r, place), &r->program);
 }
 
 qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph *model, const char *stage) {
@@ -37,7 +57,7 @@ qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph
     const int64_t batches = (job->samples.count + r->batch - 1) / r->batch;
     const double expected = (double)batches * (double)qn_output_count(program);
     bool keeps = expected <= MOST_FLOATS_KEPT;
-    if (keeps) QN_TRY(qn_reserve(&r->outputs, &r->capacity, (size_t)expected + 1, sizeof(float)));
+    if (keeps) QN_TRY(make_room(r, (size_t)expected, 0, true));
     qn_progress progress = qn_progress_begin(job->context, stage, "samples", job->samples.count);
     for (int64_t first = 0; first < job->samples.count; first = program->end) {
         int count = 0;
@@ -46,7 +66,8 @@ qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph
         keeps &= r->count + qn_output_count(program) <= MOST_FLOATS_KEPT; /* a stream's shapes can grow */
         const size_t place = keeps ? r->count : 0;
         QN_TRY(run_reference(r, place));
-        QN_TRY(qn_tally_add(&tally, r->outputs + place, NULL, count));
+        QN_TRY(qn_tally_add(&tally, outputs_at(r, place), NULL, count));
+        evict_outputs(r);
         qn_report_pass(&progress, &tally);
     }
     QN_TRY(qn_tally_finish(&r->score, &tally));
@@ -56,7 +77,7 @@ qn_status qn_reference_create(qn_reference *r, const qn_job *job, const qn_graph
 
 void qn_reference_release(qn_reference *r) {
     qn_program_release(&r->program);
-    qn_free(r->outputs);
+    qn_tensor_destroy(r->outputs);
     *r = (qn_reference){0};
 }
 
@@ -107,7 +128,8 @@ static qn_status compare(qn_score *out, qn_reference *r, comparing *c, const cha
         fingerprint = add_chunk(fingerprint, program);
         if (place + qn_output_count(program) > r->count) return fail_to_pair(r, false);
         QN_TRY(run_model(c, count));
-        QN_TRY(qn_tally_add(&tally, c->outputs, r->outputs + place, count));
+        QN_TRY(qn_tally_add(&tally, c->outputs, outputs_at(r, place), count));
+        evict_outputs(r);
         place += qn_output_count(program);
         if (stage) qn_report_pass(&progress, &tally);
     }

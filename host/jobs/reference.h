@@ -10,9 +10,9 @@ typedef struct qn_reference {
     qn_job job;
     qn_program program; /* runs again beside each model, if its outputs were too large to keep */
     int batch;
-    int64_t classes; /* 0 unless its first output holds scores */
-    float *outputs;  /* of all batches, or else of the latest; NULL until it has been created */
-    size_t count, capacity;
+    int64_t classes;    /* 0 unless its first output holds scores */
+    qn_tensor *outputs; /* room for those of all batches, or else of the latest; NULL until it has been created */
+    size_t count;
     uint32_t fingerprint; /* of what a stream gave */
     qn_score score;
     double *errors; /* if the caller sets it, each comparison leaves the error of each output there */

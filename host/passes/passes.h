@@ -89,10 +89,12 @@ qn_status qn_fuse_integer(qn_graph *graph);
 qn_status qn_assign_layouts(qn_graph *graph);
 
 typedef struct qn_compile_config {
-    bool simulated;    /* runs quantized operators as written, in float, not on integer kernels */
-    bool with_sums;    /* gives integer layers their int32 sums as an output */
-    bool for_bf16;     /* the device rounds the operands of gradients */
-    bool beside_codes; /* but only where the other operand is a layer's input codes */
+    bool simulated;       /* runs quantized operators as written, in float, not on integer kernels */
+    bool with_sums;       /* gives integer layers their int32 sums as an output */
+    bool for_bf16;        /* the device rounds the operands of gradients */
+    bool beside_codes;    /* but only where the other operand is a layer's input codes */
+    bool keeps_constants; /* even those of a large model, where speed counts for more than memory; see runtime/plan.h */
+    bool recomputes;      /* the backward pass computes activations again, so that few need be kept for it */
 } qn_compile_config;
 
 /* Makes a graph ready for planning, for the shapes of its inputs' examples. */

@@ -4,9 +4,9 @@
 
 #include "ops/loss.h"
 #include "ops/ops.h"
-#include "runtime/schedule.h"
+#include "runtime/fetch.h"
 
-/* The nodes of a run between two calls of the host. */
+/* The nodes of a run between two calls of the host. Only the first may read a transient. */
 typedef struct part {
     qn_plan_span span;
     bool awaits; /* after it, the all-reduces so far must have ended */
@@ -19,6 +19,7 @@ struct qn_plan {
     qn_schedule schedule;
     qn_buffer **arenas;
     qn_buffer *workspace;
+    qn_fetcher fetcher;
     size_t prepared_steps;
     size_t needed_bytes;
     bool lacks_room;
@@ -40,7 +41,8 @@ static void bind_step(const qn_plan *plan, qn_step *step) {
         if (!step->arg[i]) continue;
         const qn_mem start = memory_of(plan, step->arg[i]);
         step->call.arg[i] = (qn_mem){start.buffer, start.offset + step->call.arg[i].offset};
-        if (qn_plan_is_constant(plan, step->arg[i])) step->call.constant_args |= 1U << i;
+        const bool is_transient = qn_schedule_owner(&plan->schedule, step->arg[i])->is_transient;
+        if (qn_plan_is_constant(plan, step->arg[i]) && !is_transient) step->call.constant_args |= 1U << i;
     }
 }
 
@@ -73,7 +75,9 @@ static qn_status launch_step(qn_plan *plan, const qn_scheduled_node *scheduled, 
 }
 
 static qn_status launch_node(qn_plan *plan, const qn_scheduled_node *scheduled) {
+    QN_TRY(qn_fetch_inputs(&plan->fetcher, scheduled));
     for (size_t i = scheduled->first_step; i < scheduled->end_step; i++) QN_TRY(launch_step(plan, scheduled, i));
+    qn_let_inputs_go(&plan->fetcher, scheduled);
     return QN_OK;
 }
 
@@ -81,10 +85,16 @@ static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
     return &plan->schedule.nodes[plan->schedule.constant_nodes + index];
 }
 
+static bool reads_transient(const qn_plan *plan, size_t index) {
+    return qn_schedule_reads_transient(&plan->schedule, node_of_run(plan, index)->node);
+}
+
 qn_status qn_plan_record_span(qn_plan *plan, qn_plan_span *span) {
     const size_t first = node_of_run(plan, span->first_node)->first_step,
                  end = node_of_run(plan, span->end_node - 1)->end_step;
     if (!plan->device->ops->record || first == end) return QN_OK;
+    for (size_t i = span->first_node + 1; i < span->end_node; i++)
+        if (reads_transient(plan, i)) return QN_OK; /* it runs node by node */
     qn_sequence *sequence = &span->sequence;
     *sequence = (qn_sequence){.count = end - first, .workspace = {plan->workspace, 0}};
     sequence->calls = qn_alloc(sequence->count, sizeof(qn_call *));
@@ -94,7 +104,12 @@ qn_status qn_plan_record_span(qn_plan *plan, qn_plan_span *span) {
 }
 
 qn_status qn_plan_run_span(qn_plan *plan, const qn_plan_span *span) {
-    if (span->sequence.state) return plan->device->ops->replay(plan->device, &span->sequence);
+    if (span->sequence.state) {
+        QN_TRY(qn_fetch_inputs(&plan->fetcher, node_of_run(plan, span->first_node)));
+        QN_TRY(plan->device->ops->replay(plan->device, &span->sequence));
+        qn_let_inputs_go(&plan->fetcher, node_of_run(plan, span->first_node));
+        return QN_OK;
+    }
     for (size_t i = span->first_node; i < span->end_node; i++) QN_TRY(launch_node(plan, node_of_run(plan, i)));
     return QN_OK;
 }
@@ -122,7 +137,8 @@ static bool reads_reduction(const qn_plan *plan, const qn_node *node, const part
     return false;
 }
 
-/* A part ends at a node that needs the host, before one that must wait for an all-reduce, and at the end. */
+/* A part ends at a node that needs the host, before one that must wait for an all-reduce or reads a transient, and at
+ * the end. */
 static void divide_run(qn_plan *plan) {
     const part *unawaited = plan->parts;
     bool is_reducing = false;
@@ -134,7 +150,7 @@ static void divide_run(qn_plan *plan) {
         is_reducing |= node->op == &qn_op_all_reduce;
         p->awaits = is_reducing && (is_last || reads_reduction(plan, qn_plan_node(plan, index + 1), unawaited));
         if (p->awaits) unawaited = p + 1, is_reducing = false;
-        if (p->awaits || needs_host(node) || is_last)
+        if (p->awaits || needs_host(node) || is_last || reads_transient(plan, index + 1))
             first = p->span.end_node;
         else
             plan->part_count--; /* it goes on */
@@ -144,7 +160,7 @@ static void divide_run(qn_plan *plan) {
 static qn_status record_run(qn_plan *plan) {
     size_t most_parts = 1;
     for (size_t node = 0; node < qn_plan_node_count(plan); node++)
-        most_parts += needs_host(qn_plan_node(plan, node)) ? 2 : 0;
+        most_parts += needs_host(qn_plan_node(plan, node)) ? 3 : reads_transient(plan, node);
     plan->parts = qn_alloc(most_parts, sizeof *plan->parts);
     if (!plan->parts) return QN_ERR_NO_MEMORY;
     divide_run(plan);
@@ -173,11 +189,13 @@ static qn_status build(qn_plan *plan, const qn_store *store) {
     for (size_t i = 0; i < schedule->arenas.count; i++)
         QN_TRY(create_buffer(&plan->arenas[i], plan, schedule->arenas.size[i]));
     QN_TRY(prepare_steps(plan));
+    plan->fetcher = (qn_fetcher){plan->device, schedule, plan->arenas, plan->workspace, 0};
     QN_TRY(make_room_to_reorder(plan, graph));
     QN_EACH_VALUE (value, graph)
         if (qn_value_is_initializer(value) && !schedule->values[value->id].stored.buffer)
             QN_TRY(qn_upload_initializer(memory_of(plan, value), value));
-    for (size_t n = 0; n < schedule->constant_nodes; n++) QN_TRY(launch_node(plan, &schedule->nodes[n]));
+    for (size_t n = 0; n < schedule->constant_nodes; n++)
+        if (!schedule->nodes[n].is_transient) QN_TRY(launch_node(plan, &schedule->nodes[n]));
     return record_run(plan);
 }
 
@@ -185,7 +203,7 @@ qn_status qn_plan_create(qn_plan **out, qn_device *device, const qn_graph *graph
     size_t needed = 0;
     qn_store *store = NULL;
     *out = NULL;
-    QN_TRY(qn_store_create(&store, &needed, device, graph));
+    QN_TRY(qn_store_create(&store, &needed, device, graph, true));
     const qn_status status = qn_plan_create_on(out, &needed, device, graph, store);
     if (status == QN_OK)
         (*out)->own_store = store;
@@ -253,7 +271,11 @@ const qn_call *qn_plan_call(const qn_plan *plan, size_t node, size_t index) {
 }
 
 qn_status qn_plan_run_call(qn_plan *plan, size_t node, size_t index) {
-    return launch_step(plan, node_of_run(plan, node), node_of_run(plan, node)->first_step + index);
+    const qn_scheduled_node *scheduled = node_of_run(plan, node);
+    QN_TRY(qn_fetch_inputs(&plan->fetcher, scheduled));
+    QN_TRY(launch_step(plan, scheduled, scheduled->first_step + index));
+    qn_let_inputs_go(&plan->fetcher, scheduled);
+    return QN_OK;
 }
 
 static qn_status run_part(qn_plan *plan, const part *p) {
@@ -296,13 +318,18 @@ qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value) { return memor
 
 qn_status qn_plan_write(qn_plan *plan, const qn_value *value, const void *host, qn_layout layout) {
     QN_TRY(find_namesake(&value, plan));
+    if (qn_schedule_owner(&plan->schedule, value)->is_transient)
+        return qn_fail(QN_ERR_INVALID, "'%s' is a constant, and cannot be written", value->name);
     void *scratch = qn_value_bytes(value) <= plan->reordered_bytes ? plan->reordered : NULL;
     return qn_upload_value(memory_of(plan, value), value, host, layout, scratch);
 }
 
 qn_status qn_plan_read(void *host, qn_plan *plan, const qn_value *value, qn_layout layout) {
     QN_TRY(find_namesake(&value, plan));
-    return qn_download_value(host, memory_of(plan, value), value, layout);
+    QN_TRY(qn_fetch_value(&plan->fetcher, value));
+    const qn_status status = qn_download_value(host, memory_of(plan, value), value, layout);
+    qn_let_value_go(&plan->fetcher, value);
+    return status;
 }
 
 qn_status qn_plan_read_tensor(qn_tensor **out, qn_plan *plan, const qn_value *value) {

@@ -2,7 +2,10 @@
  *
  * Its initializers lie in a store. Whatever depends only on those that never change is computed when the plan is made.
  * Inputs, outputs, initializers, kept values and constants can be read at any time; other values only between the node
- * that computes them and the next. */
+ * that computes them and the next.
+ *
+ * The large constants of a large model are transient instead (runtime/transients.c): a device that computes on the host
+ * neither keeps nor packs them, but gets them for each node that reads them. The results are the same. */
 #ifndef QN_RUNTIME_PLAN_H
 #define QN_RUNTIME_PLAN_H
 
@@ -55,7 +58,7 @@ void qn_plan_forget_span(qn_plan *plan, qn_plan_span *span);
 /* Its steps are bound to their memory. */
 const struct qn_schedule *qn_plan_schedule(const qn_plan *plan);
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
-/* Where a value of the plan's own graph lies, in its own layout. */
+/* Where a value of the plan's own graph lies, in its own layout. A computed constant may not be there. */
 qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value);
 
 /* These find the value by its name, so it may belong to the model as compiled for another input shape. `layout` is

@@ -29,7 +29,8 @@ static qn_status lower_nodes(qn_schedule *schedule, const qn_graph *graph, bool 
         const size_t first_step = lowering->count;
         QN_TRY(check_state(node));
         QN_TRY(qn_lower_node(lowering, node));
-        schedule->nodes[schedule->node_count++] = (qn_scheduled_node){node, first_step, lowering->count};
+        schedule->nodes[schedule->node_count++] =
+            (qn_scheduled_node){.node = node, .first_step = first_step, .end_step = lowering->count};
         const bool follows_from_state = reads_only_state(schedule, node);
         for (int i = 0; i < node->output_count; i++) {
             if (!node->out[i]) continue;
@@ -143,6 +144,7 @@ static qn_status borrow_initializers(qn_schedule *schedule, const qn_graph *grap
         qn_placed_value *placed = &schedule->values[value->id];
         placed->stored = qn_store_find(store, value);
         placed->is_placed = placed->stored.buffer != NULL;
+        placed->is_transient = qn_store_has_lent(store, placed->stored);
         if (!placed->is_placed && !placed->is_constant)
             return qn_fail(QN_ERR_UNSUPPORTED, "the state '%s' differs from one input shape to another", value->name);
     }
@@ -167,6 +169,7 @@ qn_status qn_schedule_build(qn_schedule *schedule, const qn_graph *graph, const 
     QN_TRY(lower_nodes(schedule, graph, true));
     schedule->constant_nodes = schedule->node_count;
     QN_TRY(lower_nodes(schedule, graph, false));
+    QN_TRY(qn_schedule_place_transients(schedule, graph));
     return place_values(schedule, graph);
 }
 

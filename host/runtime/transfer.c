@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/spill.h"
+
 bool qn_needs_reordering(const qn_value *value, qn_layout layout) {
     const qn_shape *shape = &value->shape;
     return layout != value->layout && shape->rank > 2 && shape->dim[1] > 1 && qn_shape_span(shape, 2, shape->rank) > 1;
@@ -45,6 +47,12 @@ qn_status qn_upload_value(qn_mem to, const qn_value *value, const void *host, qn
     qn_reorder(reordered, host, value->type, &value->shape, layout);
     const qn_status status = qn_mem_upload(to, reordered, bytes);
     if (!scratch) qn_free(reordered);
+    return status;
+}
+
+qn_status qn_upload_initializer(qn_mem to, const qn_value *value) {
+    const qn_status status = qn_upload_value(to, value, value->data->values, QN_PLAIN, NULL);
+    qn_evict(value->data->values, qn_tensor_bytes(value->data));
     return status;
 }
 

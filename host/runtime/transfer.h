@@ -12,9 +12,7 @@ void qn_reorder(void *to, const void *from, qn_type type, const qn_shape *shape,
 
 /* `layout` is that of the host's array. `scratch` has room to reorder it in, or is NULL, and then that allocates. */
 qn_status qn_upload_value(qn_mem to, const qn_value *value, const void *host, qn_layout layout, void *scratch);
-static inline qn_status qn_upload_initializer(qn_mem to, const qn_value *value) {
-    return qn_upload_value(to, value, value->data->values, QN_PLAIN, NULL);
-}
+qn_status qn_upload_initializer(qn_mem to, const qn_value *value);
 /* Waits for the device. */
 qn_status qn_download_value(void *host, qn_mem from, const qn_value *value, qn_layout layout);
 

@@ -24,6 +24,12 @@ static void evict(qn_cached_plan *entry) {
 
 static qn_cached_plan *make_room(qn_plan_cache *cache) {
     if (!cache->entry[0].graph) return &cache->entry[0];
+    if (cache->store && qn_store_has_lent_any(cache->store)) {
+        qn_plan_destroy(cache->entry[0].plan);
+        cache->entry[0].plan = NULL;
+        evict(&cache->entry[1]);
+        return &cache->entry[1];
+    }
     qn_cached_plan *oldest = &cache->entry[1];
     for (qn_cached_plan *entry = oldest; entry < cache->entry + QN_MOST_PLANS; entry++)
         if (entry->last_use < oldest->last_use) oldest = entry;
@@ -35,7 +41,7 @@ qn_status qn_plan_cache_add(const qn_cached_plan **out, size_t *needed, qn_plan_
     qn_cached_plan *entry = make_room(cache);
     *entry = (qn_cached_plan){.graph = compiled, .last_use = ++cache->uses};
     *out = entry;
-    if (!cache->store) QN_TRY(qn_store_create(&cache->store, needed, cache->device, compiled));
+    if (!cache->store) QN_TRY(qn_store_create(&cache->store, needed, cache->device, compiled, !cache->keeps_constants));
     return qn_plan_create_on(&entry->plan, needed, cache->device, compiled, cache->store);
 }
 

@@ -19,6 +19,7 @@ typedef struct qn_cached_plan {
  * because the store and those who read results refer to its values. */
 typedef struct qn_plan_cache {
     qn_device *device;
+    bool keeps_constants; /* see qn_compile_config */
     qn_store *store;
     qn_cached_plan entry[QN_MOST_PLANS];
     uint64_t uses;
@@ -27,7 +28,8 @@ typedef struct qn_plan_cache {
 /* The plan whose inputs have the shapes of the examples that `graph` gives them, or NULL. */
 const qn_cached_plan *qn_plan_cache_find(qn_plan_cache *cache, const qn_graph *graph);
 /* Plans a compiled graph, which it takes over even if it fails. If the cache is full, the plan that has been unused for
- * longest goes. `needed` is as for qn_plan_create_on. */
+ * longest goes; all go if the plans have transients, since those are made to spare memory. `needed` is as for
+ * qn_plan_create_on. */
 qn_status qn_plan_cache_add(const qn_cached_plan **out, size_t *needed, qn_plan_cache *cache, qn_graph *compiled);
 void qn_plan_cache_release(qn_plan_cache *cache);
 

@@ -206,6 +206,7 @@ qn_status qn_program_plan(qn_program *program, qn_device *device, qn_compile_con
     program->config.for_bf16 = device->has_bf16 && device->config.bf16_backward;
     program->config.beside_codes = device->rounds_beside_codes;
     program->plans.device = device;
+    program->plans.keeps_constants = config.keeps_constants;
     QN_TRY(add_plan(program, program->graph));
     if (!program->model) QN_TRY(prepare_uploads(program));
     program->rows = qn_alloc((size_t)program->batch, sizeof *program->rows);

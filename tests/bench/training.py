@@ -1,26 +1,17 @@
 """The time and the memory of a training step, beside PyTorch's."""
 
 import json
-import os
 import statistics
-import subprocess
 import sys
 from functools import partial
 
 import encoders
 import torch_step
 from locations import BUILD, SAMPLE_MODELS
+from peak import MIB, output_and_peak
 from report import Timer, number, print_heading, print_row, ratio, spread, take_turns
 from torch_step import TorchStep, model_and_batch
 from workloads import Bench
-
-MIB = 2**20
-# A child starts with its parent's peak, so a small process stands in between.
-PRINT_PEAK_OF_CHILD = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def steps_and_rounds(bench: Bench, name: str) -> tuple[int, int]:
@@ -68,17 +59,6 @@ def compare_training(bench: Bench) -> None:
 
 def compare_transformers(bench: Bench) -> None:
     compare_steps(bench, "Training step of a transformer, in ms", bench.transformers(), with_compiled=False)
-
-
-def output_and_peak(*command: object) -> tuple[str, int]:
-    """What the command prints, and the most bytes that it had resident."""
-    watched = [sys.executable, "-c", PRINT_PEAK_OF_CHILD, *map(str, command)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    process = subprocess.run(watched, capture_output=True, text=True, env=environment, check=False)
-    if process.returncode != 0:
-        raise RuntimeError(process.stderr)
-    *output, peak = process.stdout.splitlines()
-    return "\n".join(output), int(peak)
 
 
 def compare_memory(bench: Bench) -> None:

@@ -17,6 +17,7 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "base/path.h"
+#include "base/spill.h"
 #include "io/onnx/onnx.h"
 
 #define DATA_SUFFIX ".data"
@@ -140,17 +141,37 @@ void qn_external_drop_earlier(const qn_external_earlier *earlier, bool model_was
     if (earlier->path[0] && model_was_replaced) unlink(earlier->path);
 }
 
-qn_status qn_external_write(qn_external_file *file, const char *model_path, const uint8_t *bytes, size_t size) {
+typedef struct piece_list {
+    const qn_byte_span *item;
+    size_t count;
+} piece_list;
+
+static void put_pieces(qn_file_sink *sink, const void *state) {
+    const piece_list *pieces = state;
+    for (size_t i = 0; i < pieces->count; i++) qn_file_put(sink, pieces->item[i].bytes, pieces->item[i].size);
+}
+
+static uint64_t checksum_of(piece_list pieces) {
+    uLong crc = 0, adler = 1;
+    for (const qn_byte_span *piece = pieces.item; piece < pieces.item + pieces.count; piece++) {
+        crc = crc32_z(crc, piece->bytes, piece->size);
+        adler = adler32_z(adler, piece->bytes, piece->size);
+        qn_evict(piece->bytes, piece->size);
+    }
+    return (uint64_t)crc << 32 | adler;
+}
+
+qn_status qn_external_write(qn_external_file *file, const char *model_path, const qn_byte_span *pieces, size_t count) {
+    const piece_list list = {pieces, count};
     const size_t room = strlen(model_path) + NAME_TAIL + 2;
     QN_TRY(qn_file_check_writable(model_path));
     QN_TRY(qn_external_find_earlier(&file->earlier, model_path, NULL));
     file->path = qn_alloc(room, 1);
     if (!file->path) return QN_ERR_NO_MEMORY;
-    snprintf(file->path, room, "%s.%08" PRIx32 "%08" PRIx32 DATA_SUFFIX, model_path, (uint32_t)crc32_z(0, bytes, size),
-             (uint32_t)adler32_z(1, bytes, size));
+    snprintf(file->path, room, "%s.%016" PRIx64 DATA_SUFFIX, model_path, checksum_of(list));
     file->name = qn_path_name(file->path);
     file->is_new = access(file->path, F_OK) != 0;
-    return qn_file_write(file->path, bytes, size);
+    return qn_file_write_pieces(file->path, put_pieces, &list);
 }
 
 void qn_external_finish(qn_external_file *file, bool model_was_replaced) {

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 
+#include "base/file.h"
 #include "base/tensor.h"
 
 /* ONNX's number for a tensor that lies outside. */
@@ -39,9 +40,9 @@ typedef struct qn_external_file {
     qn_external_earlier earlier;
 } qn_external_file;
 
-/* Writes "<model>.<checksum>.data". Other data gets another name, so an earlier model at `model_path` stays whole
- * until the one rename that replaces it. */
-qn_status qn_external_write(qn_external_file *file, const char *model_path, const uint8_t *bytes, size_t size);
+/* Writes the pieces as "<model>.<checksum>.data". Other data gets another name, so an earlier model at `model_path`
+ * stays whole until the one rename that replaces it. */
+qn_status qn_external_write(qn_external_file *file, const char *model_path, const qn_byte_span *pieces, size_t count);
 /* Removes the data that no model at that path needs: that of the earlier one if it was replaced, else the new. */
 void qn_external_finish(qn_external_file *file, bool model_was_replaced);
 

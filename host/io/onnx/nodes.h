@@ -2,6 +2,7 @@
 #ifndef QN_IO_ONNX_NODES_H
 #define QN_IO_ONNX_NODES_H
 
+#include "base/seekable.h"
 #include "graph/attribute.h"
 #include "io/onnx/limits.h"
 #include "io/onnx/messages.h"
@@ -10,6 +11,7 @@ typedef struct qn_onnx_reader {
     qn_graph *graph;
     qn_onnx_builder *b;
     qn_onnx_growth *growth;
+    const qn_seekable *file; /* see qn_onnx_skimmed */
 } qn_onnx_reader;
 
 /* Appends a node from qn_onnx_flatten to the graph, which must have the values that it reads. */

@@ -2,12 +2,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/path.h"
+#include "base/spill.h"
 #include "io/onnx/external.h"
 #include "io/onnx/flatten.h"
 #include "io/onnx/nodes.h"
 #include "io/onnx/onnx.h"
+#include "io/onnx/skim.h"
 #include "io/onnx/tensors.h"
 #include "io/protobuf.h"
 #include "ops/default.h"
@@ -43,7 +44,10 @@ static qn_status read_strings(const qn_onnx_reader *r, QnOnnx__Tensor *proto) {
 static qn_status read_initializer(const qn_onnx_reader *r, QnOnnx__Tensor *proto, bool is_spent) {
     qn_tensor *tensor = NULL;
     if (proto->type == QN_ONNX_STRING) return read_strings(r, proto);
-    const qn_status status = qn_onnx_read_tensor(&tensor, r->graph->header.source, proto);
+    const bool is_left_out =
+        r->file->read && proto->has_raw_length && proto->raw.len == 0 && proto->location != QN_ONNX_EXTERNAL;
+    const qn_status status = is_left_out ? qn_onnx_read_left_out(&tensor, r->file, proto)
+                                         : qn_onnx_read_tensor(&tensor, r->graph->header.source, proto);
     if (status != QN_OK) return qn_fail_in(status, "initializer '%s'", qn_or_empty(proto->name));
     if (is_spent) {
         qn_free(proto->raw.data);
@@ -188,26 +192,44 @@ static qn_status read_model(const qn_onnx_reader *r, const QnOnnx__Model *nested
     return graph->status;
 }
 
-/* The caller frees *out, whatever the status. */
-static qn_status unpack(QnOnnx__Model **out, size_t *size, const char *path) {
-    uint8_t *bytes = NULL;
-    QN_TRY(qn_file_read(&bytes, size, path, INT32_MAX));
-    qn_status status = qn_onnx_check_limits(bytes, *size);
-    if (status == QN_OK) status = qn_protobuf_unpack(out, &qn_onnx__model__descriptor, bytes, *size);
+/* The caller frees *out and releases `skimmed`, whatever the status. */
+static qn_status unpack(QnOnnx__Model **out, qn_onnx_skimmed *skimmed, const char *path) {
+    QN_TRY(qn_onnx_skim(skimmed, path));
+    const size_t size = skimmed->size;
+    qn_status status = qn_onnx_check_limits(skimmed->bytes, size);
+    if (status == QN_OK) status = qn_protobuf_unpack(out, &qn_onnx__model__descriptor, skimmed->bytes, size);
     if (status == QN_OK && !(*out && (*out)->graph))
-        status = qn_fail(QN_ERR_INVALID, *size ? "not an ONNX model, or one that is cut short" : "the file is empty");
-    qn_free(bytes);
+        status = qn_fail(QN_ERR_INVALID, size ? "not an ONNX model, or one that is cut short" : "the file is empty");
+    qn_free(skimmed->bytes);
+    skimmed->bytes = NULL;
     return status == QN_OK ? QN_OK : qn_fail_in(status, "%s", path);
 }
 
-static qn_status build(qn_graph **out, const QnOnnx__Model *model, size_t size, const char *path) {
+static void count_weights(QnOnnx__Tensor *proto, void *sum) {
+    double count = 1;
+    for (size_t d = 0; d < proto->n_dims; d++) count *= (double)proto->dims[d];
+    *(double *)sum += count;
+}
+
+static qn_status read_and_spill(const qn_onnx_reader *r, const QnOnnx__Model *model) {
+    double weights = 0;
+    bool is_large = false;
+    qn_onnx_walk_graph(model->graph, &(qn_onnx_visitor){.tensor = count_weights, .state = &weights});
+    QN_TRY(qn_is_large_model(&is_large, weights));
+    if (is_large) qn_spill_begin();
+    const qn_status status = read_model(r, model);
+    if (is_large) qn_spill_end();
+    return status;
+}
+
+static qn_status build(qn_graph **out, const QnOnnx__Model *model, const qn_onnx_skimmed *skimmed, const char *path) {
     qn_graph *graph = NULL;
     qn_onnx_builder b = {0};
-    qn_onnx_growth growth = qn_onnx_growth_for(size);
+    qn_onnx_growth growth = qn_onnx_growth_for(skimmed->file_size);
     qn_status status = qn_graph_create(&graph, 0);
     if (status == QN_OK) {
         graph->header.source = qn_graph_text(graph, path);
-        status = read_model(&(qn_onnx_reader){graph, &b, &growth}, model);
+        status = read_and_spill(&(qn_onnx_reader){graph, &b, &growth, &skimmed->file}, model);
     }
     qn_pool_release(&b.pool);
     if (status == QN_OK) {
@@ -220,11 +242,12 @@ static qn_status build(qn_graph **out, const QnOnnx__Model *model, size_t size, 
 
 qn_status qn_onnx_read(qn_graph **out, const char *path) {
     QnOnnx__Model *model = NULL;
-    size_t size = 0;
+    qn_onnx_skimmed skimmed = {0};
     *out = NULL;
-    qn_status status = unpack(&model, &size, path);
-    if (status == QN_OK) status = build(out, model, size, path);
+    qn_status status = unpack(&model, &skimmed, path);
+    if (status == QN_OK) status = build(out, model, &skimmed, path);
     qn_protobuf_free(model);
+    qn_onnx_skimmed_release(&skimmed);
     return status;
 }
 
@@ -262,14 +285,15 @@ static qn_status visit_tensors(external_walk *walk, const QnOnnx__Model *model) 
 qn_status qn_onnx_each_external_file(const char *path, qn_status (*visit)(const char *file, const void *state),
                                      const void *state) {
     QnOnnx__Model *model = NULL;
-    size_t size = 0;
+    qn_onnx_skimmed skimmed = {0};
     struct stat info;
     if (stat(path, &info) != 0 || !S_ISREG(info.st_mode)) return QN_OK;
-    qn_status status = unpack(&model, &size, path);
+    qn_status status = unpack(&model, &skimmed, path);
     if (status == QN_OK)
         status = visit_tensors(&(external_walk){path, "", visit, state, QN_OK}, model);
     else if (status == QN_ERR_INVALID || status == QN_ERR_UNSUPPORTED)
         status = QN_OK;
     qn_protobuf_free(model);
+    qn_onnx_skimmed_release(&skimmed);
     return status;
 }

@@ -35,7 +35,7 @@ static qn_status respell_node(workshop *w, QnOnnx__Graph *into, const QnOnnx__No
     qn_graph *graph = w->graph;
     qn_onnx_growth growth = qn_onnx_growth_for(0);
     const qn_value *last_old = graph->last_value;
-    QN_TRY(qn_onnx_read_node(&(qn_onnx_reader){graph, &w->b, &growth}, proto));
+    QN_TRY(qn_onnx_read_node(&(qn_onnx_reader){graph, &w->b, &growth, NULL}, proto));
     QN_TRY(w->how->respell(graph->first, w->how->to));
     QN_TRY(graph->status);
     QN_EACH_NODE (node, graph) QN_ONNX_PUSH(&w->b, into, nodes, qn_onnx_write_node(&w->b, node));

@@ -39,6 +39,10 @@ static qn_status read_shape(qn_shape *shape, const QnOnnx__Tensor *proto) {
     return qn_shape_init(shape, (int64_t)proto->n_dims, proto->dims);
 }
 
+static qn_status fail_to_match(const qn_shape *shape) {
+    return qn_fail(QN_ERR_INVALID, "its data does not match its shape %s", qn_shape_text(shape).text);
+}
+
 const char *qn_onnx_external_entry(const QnOnnx__Tensor *proto, const char *key) {
     for (size_t i = 0; i < proto->n_external; i++)
         if (strcmp(qn_or_empty(proto->external[i]->key), key) == 0) return proto->external[i]->value;
@@ -69,12 +73,25 @@ qn_status qn_onnx_read_tensor(qn_tensor **out, const char *model_path, const QnO
     find_elements(&items, &count, &item_size, proto);
     const bool is_packed = qn_type_is_packed(type);
     if (count != (size_t)(is_packed ? (qn_shape_count(&shape) * qn_type_bits(type) + 7) / 8 : qn_shape_count(&shape)))
-        return qn_fail(QN_ERR_INVALID, "its data does not match its shape %s", qn_shape_text(&shape).text);
+        return fail_to_match(&shape);
     QN_TRY(qn_tensor_create(out, type, shape.rank, shape.dim, item_size == size && !is_packed ? items : NULL));
     if (is_packed) unpack(*out, items, item_size);
     for (size_t i = 0; item_size != size && !is_packed && i < count; i++)
         memcpy((char *)(*out)->values + i * size, (const char *)items + i * item_size, size);
     return QN_OK;
+}
+
+qn_status qn_onnx_read_left_out(qn_tensor **out, const qn_seekable *file, const QnOnnx__Tensor *proto) {
+    qn_tensor form = {.type = (qn_type)proto->type};
+    QN_TRY(read_shape(&form.shape, proto));
+    if (proto->raw_length != qn_tensor_file_bytes(&form)) return fail_to_match(&form.shape);
+    QN_TRY(qn_tensor_zeros(out, form.type, &form.shape));
+    const qn_status status = file->read(file, (*out)->values, proto->raw_length, proto->raw_offset);
+    if (status == QN_OK && qn_type_is_packed(form.type)) unpack(*out, (*out)->values, 1);
+    if (status == QN_OK) return QN_OK;
+    qn_tensor_destroy(*out);
+    *out = NULL;
+    return status;
 }
 
 /* The position of one value among the elements, or -1. Its index is either that position or a row of coordinates. */

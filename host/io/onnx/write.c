@@ -170,25 +170,37 @@ static qn_status move_tensors_outside(qn_onnx_builder *b, qn_external_file *file
     qn_onnx_walk_graph(graph, &(qn_onnx_visitor){.tensor = note_if_large, .state = &large});
     QnOnnx__Tensor **tensors = large.list;
     const size_t count = large.n_list;
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++) size += room_for(tensors[i]);
-    uint8_t *bytes = qn_onnx_alloc(b, size, 1);
-    if (!bytes) return qn_fail_in(b->status, "%s", path);
-    for (size_t i = 0, offset = 0; i < count; offset += room_for(tensors[i++]))
-        memcpy(bytes + offset, tensors[i]->raw.data, tensors[i]->raw.len);
-    QN_TRY(qn_external_write(file, path, bytes, size));
+    static const uint8_t padding[EXTERNAL_ALIGNMENT];
+    qn_byte_span *pieces = qn_onnx_alloc(b, 2 * count, sizeof *pieces);
+    if (!pieces) return qn_fail_in(b->status, "%s", path);
+    for (size_t i = 0; i < count; i++) {
+        pieces[2 * i] = (qn_byte_span){tensors[i]->raw.data, tensors[i]->raw.len};
+        pieces[2 * i + 1] = (qn_byte_span){padding, room_for(tensors[i]) - tensors[i]->raw.len};
+    }
+    QN_TRY(qn_external_write(file, path, pieces, 2 * count));
     for (size_t i = 0, offset = 0; i < count; offset += room_for(tensors[i++]))
         point_outside(b, tensors[i], file->name, offset);
     return QN_OK;
 }
 
+typedef struct file_buffer {
+    ProtobufCBuffer base;
+    qn_file_sink *sink;
+} file_buffer;
+
+static void append_to_file(ProtobufCBuffer *buffer, size_t size, const uint8_t *bytes) {
+    qn_file_put(((file_buffer *)buffer)->sink, bytes, size);
+}
+
+static void put_model(qn_file_sink *sink, const void *model) {
+    file_buffer buffer = {{append_to_file}, sink};
+    qn_onnx__model__pack_to_buffer(model, &buffer.base);
+}
+
 static qn_status pack_into_file(qn_onnx_builder *b, const QnOnnx__Model *model, const char *path) {
     const size_t size = b->status == QN_OK ? qn_onnx__model__get_packed_size(model) : 0;
     if (size > INT32_MAX) b->status = qn_fail(QN_ERR_UNSUPPORTED, "even without its weights, the model is over 2 GiB");
-    uint8_t *bytes = qn_onnx_alloc(b, size, 1);
-    if (!bytes) return qn_fail_in(b->status, "%s", path);
-    qn_onnx__model__pack(model, bytes);
-    return qn_file_write(path, bytes, size);
+    return b->status == QN_OK ? qn_file_write_pieces(path, put_model, model) : qn_fail_in(b->status, "%s", path);
 }
 
 qn_status qn_onnx_write_split(const qn_graph *graph, const char *path) {

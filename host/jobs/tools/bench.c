@@ -138,7 +138,7 @@ static qn_status plan(benchmark *b, qn_graph *model) {
     if (!infers) return qn_trainer_create(&b->trainer, &b->job, model);
     if (qn_stage_of(model) == QN_STAGE_CALIBRATED) QN_TRY(qn_graph_blame(model, qn_freeze(model, NULL)));
     return qn_inference_create(&b->trainer.program, &b->job, device, model, qn_job_batch(&b->job),
-                               (qn_compile_config){0});
+                               (qn_compile_config){.keeps_constants = true});
 }
 
 static qn_status queue_step(benchmark *b) {

@@ -49,7 +49,7 @@ qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *mod
     int batch = 0;
     if (qn_stage_of(model) == QN_STAGE_QDQ) QN_TRY(qn_graph_blame(model, qn_reopen(model, NULL)));
     QN_TRY(qn_graph_blame(model, qn_require_trainable(model, "train")));
-    QN_TRY(qn_job_choose_batch(&batch, job, model));
+    QN_TRY(qn_job_choose_training_batch(&batch, job, model));
     QN_TRY(qn_fit_model_to_ranks(model, job->context, &job->samples, &batch));
     trainer->settings = qn_training_settings_of(job, model, batch, trainer->has_fixed_defaults);
     QN_TRY(qn_graph_blame(model, settle_model(model, settings)));
@@ -72,7 +72,9 @@ qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *mod
 
 qn_status qn_trainer_plan(qn_trainer *trainer) {
     return qn_program_plan(&trainer->program, trainer->program.context->device,
-                           (qn_compile_config){.simulated = trainer->settings.simulated});
+                           (qn_compile_config){.simulated = trainer->settings.simulated,
+                                               .keeps_constants = true,
+                                               .recomputes = trainer->settings.recomputes});
 }
 
 qn_status qn_trainer_create(qn_trainer *trainer, const qn_job *job, qn_graph *model) {

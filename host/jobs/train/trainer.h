@@ -12,7 +12,7 @@ typedef struct qn_training_settings {
     qn_optimizer_config optimizer;
     double learning_rate, range_rate;
     double full_rate; /* the learning rate, were it not lowered for a short run */
-    bool is_quantized, simulated, live_batch_norm, cosine, distills;
+    bool is_quantized, simulated, live_batch_norm, cosine, distills, recomputes;
     bool with_labels, with_host_loss; /* by a built-in loss; by the caller's */
 } qn_training_settings;
 

@@ -97,6 +97,7 @@ qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *
         .with_host_loss = with_host_loss,
         .distills = distills,
         .cosine = cosine,
+        .recomputes = qn_option_is(options, "recompute", "true"),
     };
 }
 

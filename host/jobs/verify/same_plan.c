@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/spill.h"
 #include "device/describe.h"
 #include "jobs/verify/views.h"
 #include "runtime/schedule.h"
@@ -38,6 +39,8 @@ static qn_status match_constants(proof *p, const qn_value *a, const qn_value *b)
     QN_TRY(qn_view_value(&p->b.view, p->b.program, b, b->layout));
     p->holds = memcmp(p->a.view.values, p->b.view.values, bytes) == 0;
     p->a.twins[a->id] = b;
+    qn_evict(p->a.view.values, bytes);
+    qn_evict(p->b.view.values, bytes);
     return QN_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/spill.h"
 #include "passes/compile/fusion.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
@@ -48,6 +49,7 @@ static qn_status examine_weights(json_t *list, const qn_node *node, const qn_ten
     const qn_pairs pairs = qn_pairs_of(target, node, &codes->shape);
     double worst = 0;
     for (int64_t row = 0; row < pairs.rows; row++) worst = fmax(worst, qn_greatest_pair(&pairs, codes, row));
+    qn_evict(codes->values, qn_tensor_bytes(codes));
     return add_layer(list, node, worst, codes->type == QN_U8 ? INT16_MIN / INT8_MIN : QN_PAIR_LIMIT);
 }
 

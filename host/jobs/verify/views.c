@@ -4,7 +4,9 @@
 
 qn_status qn_view_value(qn_view *view, const qn_program *program, const qn_value *value, qn_layout layout) {
     const qn_mem memory = qn_plan_memory(program->plan, value);
-    if (memory.buffer->device->ops->download == qn_host_download && !qn_needs_reordering(value, layout)) {
+    const bool is_on_host = memory.buffer->device->ops->download == qn_host_download;
+    const bool may_be_absent = value->producer && qn_plan_is_constant(program->plan, value);
+    if (is_on_host && !may_be_absent && !qn_needs_reordering(value, layout)) {
         view->values = qn_mem_address(memory);
         return QN_OK;
     }

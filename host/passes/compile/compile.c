@@ -5,6 +5,7 @@
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/color_input.h"
 #include "passes/tokens/weights.h"
+#include "passes/train/recompute.h"
 #include "quant/stage.h"
 
 /* Infers shapes and turns what follows from them into initializers. The graph now suits these shapes only. */
@@ -89,5 +90,6 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     QN_TRY(qn_make_windows_planar(graph));
     QN_TRY(delay_cheap_nodes(graph));
     hasten_optimizers(graph);
-    return qn_assign_layouts(graph);
+    QN_TRY(qn_assign_layouts(graph));
+    return config.recomputes ? qn_recompute_activations(graph) : QN_OK;
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/spill.h"
 #include "passes/layer.h"
 #include "passes/quantize/quantizers.h"
 
@@ -42,6 +43,10 @@ static double positions_of(const qn_traced_tensor *tensor) {
 }
 
 static int64_t first_input(const reader_gains *r, int64_t row) { return row / r->rows_in_group * r->columns; }
+
+static void evict_weights(const reader_gains *r) {
+    qn_evict(r->weights, (size_t)(r->rows * r->columns * r->taps) * sizeof(float));
+}
 
 /* The sum of the squares of the weights between an output and an input. */
 static double energy_of(const reader_gains *r, int64_t row, int64_t column) {
@@ -107,6 +112,7 @@ static void find_gains(const reader_gains *r, double *scratch) {
         r->row[row] = signal > 0 ? r->row[row] / signal : 0;
         for (int64_t i = 0; i < r->columns; i++) r->column[first + i] += r->row[row] * energy[i];
     }
+    evict_weights(r);
 }
 
 static double widest_of(const qn_traced_tensor *tensor) {
@@ -245,6 +251,7 @@ static double weight_noise(const qn_equalization *e, const qn_node *layer, const
     const int64_t stride = (r->rows_in_group + MOST_ROWS - 1) / MOST_ROWS;
     double total = 0;
     for (int64_t row = 0; row < r->rows; row += stride) total += r->row[row] * row_noise(e, r, row, qmax);
+    evict_weights(r);
     return total * (double)stride;
 }
 

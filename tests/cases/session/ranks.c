@@ -162,6 +162,15 @@ QN_TEST(Ranks, AccumulateBatchesByTheirTokens) {
     check_steps_as_one_rank(2, "--batch 3 --accumulate 2");
 }
 
+QN_TEST(Ranks, RecomputeToTheSameBytes) {
+    static const char line[] = "train @net.onnx --steps 2 --batch 4 --accumulate 2 --batch-norm live";
+    write_calibrated("calibrator=minmax");
+    write_with(2, line);
+    const qn_model *kept = qn_test_load(output_of(2));
+    write_with(2, qn_test_format("%s --recompute", line));
+    CHECK(qn_test_same_model(qn_test_load(output_of(2)), kept));
+}
+
 QN_TEST(Ranks, TrainWithObserversAndLiveBatchNorm) {
     write_calibrated("calibrator=minmax");
     check_steps_as_one_rank(2, "--batch 7 --batch-norm live");
