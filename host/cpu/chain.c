@@ -118,6 +118,16 @@ static void give_buffer(draft *d, int writer, access *written, int busy_until[BU
     use_buffer(d, writer, written, buffer);
 }
 
+/* Not where the chain writes that memory anyway: a convolution hides its misses behind its arithmetic. */
+static void keep_leaders_output(draft *d) {
+    access *y = &d->of[0][QN_CONV_Y];
+    y->last = last_reader(d, 0, y);
+    if (y->last < 0) return;
+    for (const access *a = d->of[y->last]; y->last > 0 && a < d->of[y->last] + QN_MAX_ARGS; a++)
+        if (a->is_written && a->buffer == IN_MEMORY && overlap(a, y)) return;
+    use_buffer(d, 0, y, LEADERS_PIECE);
+}
+
 static void give_buffers(draft *d, const qn_cpu_link *first) {
     const bool has_leader = first->lead != NULL;
     int busy_until[BUFFERS];
@@ -125,14 +135,10 @@ static void give_buffers(draft *d, const qn_cpu_link *first) {
     for (int call = 0; call < d->count; call++)
         for (int i = 0; i < QN_MAX_ARGS; i++) d->of[call][i].buffer = IN_MEMORY;
     if (d->elements / d->parts[d->count - 1] > PIECE) return;
-    if (has_leader && first->call->kernel == QN_KERNEL_CONV) {
-        access *y = &d->of[0][QN_CONV_Y];
-        y->last = last_reader(d, 0, y);
-        if (y->last >= 0) use_buffer(d, 0, y, LEADERS_PIECE);
-    }
     for (int call = has_leader; call < d->count; call++)
         for (access *a = d->of[call]; a < d->of[call] + QN_MAX_ARGS; a++)
             if (a->is_written && a->is_streamed) give_buffer(d, call, a, busy_until);
+    if (has_leader && first->call->kernel == QN_KERNEL_CONV) keep_leaders_output(d);
 }
 
 /* Values share memory by their lifetimes as separate calls, which a chain stretches. */

@@ -142,6 +142,10 @@ static void integer_window_sums(uint32_t *sums, const qn_conv_params *p, const q
             if (pixel < 0) continue;
             const uint8_t *inputs = arg->x + pixel * p->in_channels + first_input(p, first);
             const int8_t *weights = arg->w + weights_at(p, first, i, j);
+            if (depth == 1 && outputs == 1) { /* depthwise */
+                for (int k = 0; k < count; k++) sums[k] += sum_products(inputs + k, zero, weights + k * filter, 1);
+                continue;
+            }
             for (int k = 0, left_in_group = outputs - first % outputs; k < count; k++) {
                 sums[k] += sum_products(inputs, zero, weights + k * filter, depth);
                 if (--left_in_group == 0) inputs += depth, left_in_group = outputs;

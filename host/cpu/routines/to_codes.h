@@ -107,6 +107,14 @@ static void emit_vector(const qn_cpu_epilogue *epilogue, const quantizer *q, ptr
     observe(epilogue->extremes, first_steps, n);
 }
 
+/* The code of a "z after" source, in fewer operations. The limits are whole, so clamping may come before rounding, and
+ * adding 1.5 * 2^23 to a small number leaves it rounded half to even in the low bits. */
+INLINE vint code_of_steps(const quantizer *q, vfloat steps) {
+    const vfloat shifter = v_splat(0x1.8p23F);
+    const vfloat shifted = saturate(steps, q->low - q->zero, q->high - q->zero) + shifter;
+    return (vint)shifted + (v_to_int(q->zero) - (vint)shifter);
+}
+
 /* Four vectors at a time fill one vector of bytes. Returns how many elements it has done. */
 INLINE int emit_groups(const qn_cpu_epilogue *epilogue, const quantizer *q, ptrdiff_t first, int count,
                        const source *from, source_kind kind, bool for_training) {
@@ -117,7 +125,9 @@ INLINE int emit_groups(const qn_cpu_epilogue *epilogue, const quantizer *q, ptrd
         vint codes[4], masks[4];
         UNROLLED for (ptrdiff_t j = 0; j < 4; j++) {
             const unclamped value = evaluate(from, kind, q, done + j * LANES, turn + j * LANES, LANES);
-            codes[j] = v_to_int(saturate(value.rounded, q->low, q->high));
+            codes[j] = !for_training && (kind == FROM_FLOATS || kind == FROM_SUMS)
+                           ? code_of_steps(q, value.steps)
+                           : v_to_int(saturate(value.rounded, q->low, q->high));
             if (kind == FROM_FLOATS) codes[j] &= 255; /* these may be int8 */
             if (!for_training) continue;
             masks[j] = mask_bytes(q, value.steps);
