@@ -6,6 +6,7 @@
 #include "jobs/input_shapes.h"
 #include "jobs/train/differentiate.h"
 #include "passes/compress/compress.h"
+#include "passes/quantize/head.h"
 #include "passes/quantize/retarget.h"
 #include "passes/tail/tail.h"
 #include "quant/stage.h"
@@ -21,12 +22,19 @@ static qn_status fold_batch_norm(qn_graph *graph) {
     return qn_fold_batch_norm(graph);
 }
 
+/* The main job has data, and leaves the heads to calibration. */
+static qn_status prepare(qn_graph *graph, const qn_options *options) {
+    const bool is_float = qn_stage_of(graph) == QN_STAGE_FLOAT;
+    QN_TRY(qn_prepare(graph, options));
+    return is_float ? qn_protect_heads(graph, options) : QN_OK;
+}
+
 static qn_status compress(qn_graph *graph, const qn_options *options) {
     return qn_compress(&(qn_outcomes){0}, graph, options);
 }
 
 static const qn_named_pass common_passes[] = {
-    {"prepare", NULL, qn_prepare},
+    {"prepare", NULL, prepare},
     {"freeze", NULL, qn_freeze},
     {"to_int8", qn_to_int8, NULL},
     {"export", NULL, qn_export_for},

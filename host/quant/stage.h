@@ -12,6 +12,8 @@
 #define QN_KEY_BIAS_CORRECTION "quench.bias_correction"
 #define QN_KEY_EQUALIZATION "quench.equalization"
 #define QN_KEY_FLOAT_ATTENTION "quench.float_attention"
+#define QN_KEY_HEAD_OUTLIERS "quench.head_outliers"
+#define QN_KEY_WIDE_HEAD "quench.wide_head"
 #define QN_KEY_CHANGED_TIES "quench.changed_ties"
 #define QN_KEY_RECONSTRUCTION "quench.reconstruction" /* the model no longer holds its float weights */
 

@@ -66,6 +66,8 @@ void qn_report_comparison(qn_page *page, const json_t *findings) {
     if (json_is_object(calibration)) {
         qn_page_add(page, " Calibration took %s", qn_figure_count(qn_number_in(calibration, "samples"), "sample").text);
         qn_page_text(page, " (", qn_text_in(calibration, "calibrator"), ")");
+        if (qn_true_in(calibration, "head_outliers")) qn_page_add(page, ", left the head's outliers in float");
+        if (qn_true_in(calibration, "wide_head")) qn_page_add(page, ", gave the head 8 bits");
         if (qn_true_in(calibration, "equalization")) qn_page_add(page, ", equalized the channels");
         if (qn_true_in(calibration, "float_attention")) qn_page_add(page, ", left thin attention in float");
         qn_page_add(page, "%s.", qn_true_in(calibration, "bias_correction") ? ", and corrected the biases" : "");

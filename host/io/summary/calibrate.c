@@ -7,11 +7,15 @@ static void print_remedy(FILE *out, const qn_result *result, const char *path, i
     const double added = qn_number_at(result, "%sremedies.%d.multiplications", path, i);
     const double samples = qn_number_at(result, "%sremedies.%d.samples", path, i);
     const double products = qn_number_at(result, "%sremedies.%d.products", path, i);
-    if (groups == 0 || products == 0) return;
+    const double channels = qn_number_at(result, "%sremedies.%d.channels", path, i);
+    const double bits = qn_number_at(result, "%sremedies.%d.weight_bits", path, i);
+    if (groups == 0 || products == 0 || channels == 0) return;
     fprintf(out, "%s ", qn_number_at(result, "%sremedies.%d.applied", path, i) == 1 ? "applied" : "left out");
     for (const char *c = qn_text_at(result, "%sremedies.%d.name", path, i); *c; c++) fputc(*c == '_' ? ' ' : *c, out);
     if (groups > 0) fprintf(out, " of %.0f group%s of channels", groups, groups > 1 ? "s" : "");
     if (products > 0) fprintf(out, " in %.0f product%s", products, products > 1 ? "s" : "");
+    if (channels > 0) fprintf(out, ", with %.0f channel%s in float", channels, channels > 1 ? "s" : "");
+    if (bits > 0) fprintf(out, ", with %.0f-bit weights", bits);
     if (added > 0) fprintf(out, ", with %.0f added multiplication%s", added, added > 1 ? "s" : "");
     const double without = qn_number_at(result, "%sremedies.%d.error_without", path, i),
                  with = qn_number_at(result, "%sremedies.%d.error_with", path, i);

@@ -6,8 +6,11 @@
 #include "jobs/calibrate/blocks.h"
 #include "jobs/calibrate/choose_ranges.h"
 #include "jobs/calibrate/equalize.h"
+#include "jobs/calibrate/head.h"
 #include "jobs/calibrate/trial.h"
 #include "ops/if.h"
+#include "passes/quantize/head.h"
+#include "passes/quantize/widths.h"
 #include "quant/stage.h"
 
 /* A trial needs this many calibration samples. Its passes are short, so small batches cost no time and spare memory. */
@@ -31,12 +34,33 @@ typedef struct remedy {
     bool (*suits)(const qn_graph *model, const qn_options *options);
     /* It may describe its work in `found`, and leaves `recorded` unset if it finds nothing to do. */
     qn_status (*apply)(json_t *found, const qn_job *job, qn_graph *model);
+    /* The rest are optional. */
+    double least_gain; /* by how much the trial's error must fall, for a remedy that costs bytes and time */
+    /* Stands in for `apply` where no samples can judge it. */
+    qn_status (*apply_by_rule)(json_t *found, const qn_job *job, qn_graph *model);
 } remedy;
 
 /* Ranges that a calibrated model has, and any training since, are for its channels as they are. */
 static bool can_equalize(const qn_graph *model, const qn_options *options) {
     (void)options;
     return qn_stage_of(model) == QN_STAGE_PREPARED && qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
+}
+
+static qn_status split_head(json_t *found, const qn_job *job, qn_graph *model) {
+    int channels = 0;
+    QN_TRY(qn_job_split_outliers(&channels, job, model, qn_option_given(job->options, "head-outliers")));
+    return qn_json_set(found, "channels", json_integer(channels));
+}
+
+static qn_status split_head_by_rule(json_t *found, const qn_job *job, qn_graph *model) {
+    int channels = 0;
+    QN_TRY(qn_split_heads_by_rule(&channels, model, job->options));
+    return qn_json_set(found, "channels", json_integer(channels));
+}
+
+static qn_status widen_head(json_t *found, const qn_job *job, qn_graph *model) {
+    QN_TRY(qn_widen_heads(model, job->options));
+    return qn_json_set(found, "weight_bits", json_integer(QN_FULL_WIDTH));
 }
 
 static qn_status equalize(json_t *found, const qn_job *job, qn_graph *model) {
@@ -69,24 +93,51 @@ static qn_status correct_biases(json_t *found, const qn_job *job, qn_graph *mode
     return qn_job_run_block_method(job, model, &qn_bias_correction);
 }
 
+/* A divergence of 0.01 is about 1% of perplexity. */
 static const remedy remedies[] = {
-    {"equalization", "equalize", QN_KEY_EQUALIZATION, QN_BEFORE_RANGES, {3, 16, 128}, 4, can_equalize, equalize},
-    {"float_attention",
-     "float-attention",
-     QN_KEY_FLOAT_ATTENTION,
-     QN_AFTER_RANGES,
-     {32, 2, 16},
-     1,
-     can_float_attention,
-     float_attention},
-    {"bias_correction",
-     "bias-correction",
-     QN_KEY_BIAS_CORRECTION,
-     QN_AFTER_RANGES,
-     {4, 12, 128},
-     0,
-     can_correct_biases,
-     correct_biases},
+    {.name = "head_outliers",
+     .option = "head-outliers",
+     .recorded = QN_KEY_HEAD_OUTLIERS,
+     .time = QN_BEFORE_RANGES,
+     .to_fit = {16, 4, 16},
+     .least_samples = 1,
+     .suits = qn_can_split_heads,
+     .apply = split_head,
+     .least_gain = 0.002,
+     .apply_by_rule = split_head_by_rule},
+    {.name = "wide_head",
+     .option = "wide-head",
+     .recorded = QN_KEY_WIDE_HEAD,
+     .time = QN_BEFORE_RANGES,
+     .to_fit = {1, 1, 1},
+     .least_samples = LEAST_FOR_TRIAL,
+     .suits = qn_can_widen_heads,
+     .apply = widen_head,
+     .least_gain = 0.01,
+     .apply_by_rule = widen_head},
+    {.name = "equalization",
+     .option = "equalize",
+     .recorded = QN_KEY_EQUALIZATION,
+     .time = QN_BEFORE_RANGES,
+     .to_fit = {3, 16, 128},
+     .least_samples = 4,
+     .suits = can_equalize,
+     .apply = equalize},
+    {.name = "float_attention",
+     .option = "float-attention",
+     .recorded = QN_KEY_FLOAT_ATTENTION,
+     .time = QN_AFTER_RANGES,
+     .to_fit = {32, 2, 16},
+     .least_samples = 1,
+     .suits = can_float_attention,
+     .apply = float_attention},
+    {.name = "bias_correction",
+     .option = "bias-correction",
+     .recorded = QN_KEY_BIAS_CORRECTION,
+     .time = QN_AFTER_RANGES,
+     .to_fit = {4, 12, 128},
+     .suits = can_correct_biases,
+     .apply = correct_biases},
 };
 
 static int64_t count_of(portion p, int64_t all) { return QN_MIN(QN_MAX(all / p.one_in, p.least), p.most); }
@@ -135,7 +186,7 @@ static qn_status try_out(bool *helps, attempt *a, const qn_job *judging, const q
         contenders[i] = a->calibrated[i];
     }
     QN_TRY(qn_run_trial(&trial, judging, contenders[0], contenders[1]));
-    *helps = trial.with < trial.without;
+    *helps = trial.with < trial.without - a->remedy->least_gain;
     QN_TRY(qn_json_set(a->found, "samples", json_integer(judging->samples.count)));
     QN_TRY(qn_json_set(a->found, "measure", json_string(trial.measure)));
     QN_TRY(qn_json_set(a->found, "error_without", qn_json_real(trial.without)));
@@ -170,14 +221,15 @@ static qn_status consider(attempt *a, const qn_job *job, qn_graph *model) {
     const remedy *r = a->remedy;
     bool resumes = false, had_it = false;
     if (!r->suits(model, job->options) || qn_option_is(job->options, r->option, "false")) return QN_OK;
-    if (!qn_option_given(job->options, r->option)) {
-        if (!can_judge(r, job, model)) return QN_OK;
+    const bool is_forced = qn_option_given(job->options, r->option), is_by_rule = !can_judge(r, job, model);
+    if (!is_forced) {
+        if (is_by_rule && !r->apply_by_rule) return QN_OK;
         QN_TRY(qn_resumed_model_has(&resumes, &had_it, job, r->recorded));
         if (resumes && !had_it) return QN_OK;
     }
     QN_TRY(qn_json_give(&a->found, json_pack("{s:s}", "name", r->name)));
-    return qn_option_given(job->options, r->option) ? r->apply(a->found, job, model)
-                                                    : apply_if_it_helps(a, *job, model, resumes);
+    if (is_forced) return r->apply(a->found, job, model);
+    return is_by_rule ? r->apply_by_rule(a->found, job, model) : apply_if_it_helps(a, *job, model, resumes);
 }
 
 static qn_status record(json_t *result, const attempt *a, const qn_graph *model) {
@@ -188,12 +240,19 @@ static qn_status record(json_t *result, const attempt *a, const qn_graph *model)
     return json_array_append(json_object_get(result, "remedies"), a->found) == 0 ? QN_OK : qn_fail_no_memory();
 }
 
+/* A model that needs no ranges counts as calibrated from the start. */
+static bool is_due_without_ranges(const remedy *r, const qn_graph *model) {
+    return r->apply_by_rule && qn_activations_of(model) != QN_ACTIVATIONS_STATIC &&
+           !qn_property_get(model->header.metadata, QN_KEY_RECONSTRUCTION);
+}
+
 qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time, bool is_fresh) {
     qn_status status = QN_OK;
     for (int i = 0; status == QN_OK && i < QN_COUNTOF(remedies); i++) {
         attempt a = {.remedy = &remedies[i]};
         if (remedies[i].time != time) continue;
-        if (is_fresh || qn_option_given(job->options, remedies[i].option)) status = consider(&a, job, model);
+        if (is_fresh || is_due_without_ranges(&remedies[i], model) || qn_option_given(job->options, remedies[i].option))
+            status = consider(&a, job, model);
         if (status == QN_OK) status = record(result, &a, model);
         json_decref(a.found);
         qn_options_destroy(a.options);

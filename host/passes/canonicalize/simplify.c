@@ -39,6 +39,8 @@ qn_status qn_simplify(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
     qn_declare_ports(graph, graph, NULL);
     QN_TRY(qn_fold_constants(graph, false));
+    QN_TRY(qn_tie_tables(graph)); /* again, for tables that were Casts of half-precision ones */
+    qn_graph_drop_dead(graph);
     QN_TRY(qn_fold_norms_of_constants(graph));
     QN_EACH_NODE (node, graph) {
         const bool has_parameters =

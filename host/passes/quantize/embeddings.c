@@ -8,9 +8,16 @@
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
 #include "passes/quantize/survey.h"
+#include "passes/quantize/weight_only.h"
+#include "quant/groups.h"
+#include "quant/stage.h"
 
 /* A smaller table saves less than its nodes take, and shorter rows little beside their scales. */
-enum { LEAST_ELEMENTS = 4096, LEAST_WIDTH = 8, FURTHEST_ROTATION = 6 };
+enum { LEAST_ELEMENTS = 4096, LEAST_WIDTH = 8 };
+/* Rotary positions have a factor for each channel of one head, a few movers before their product. */
+enum { WIDEST_ROTATION = 256, FURTHEST_ROTATION = 6 };
+/* A table with so many times fewer rows than another holds positions or the like. */
+enum { MINOR_TABLE_RATIO = 4 };
 
 /* The FakeQuant that a layer, or an earlier embedding, has put on the table; or NULL. */
 static qn_node *quantizer_of(const qn_value *table) {
@@ -33,42 +40,61 @@ static bool is_read_as_floats(const qn_value *table, const qn_options *options) 
     return table->is_output;
 }
 
+/* Unlike a mask of tokens, or a scalar. Without a shape, it may be. */
+static bool may_differ_by_channel(const qn_value *x) {
+    return !x->data && (x->type == QN_TYPE_NONE || (x->shape.rank > 2 && x->shape.dim[x->shape.rank - 1] > 1));
+}
+
 /* Whether the rows multiply activations element by element, as the cosines and sines of rotary positions do. */
 static bool holds_factors(const qn_value *rows, int steps_left) {
     QN_EACH_USE (use, rows) {
         const qn_node *node = use->node;
         const qn_value *other = node->op == &qn_op_mul ? node->in[!use->slot] : NULL;
         if (strcmp(node->op_type, "RotaryEmbedding") == 0 && use->slot > 0) return true;
-        if (other && !other->data && other->shape.rank > 2 && other->shape.dim[other->shape.rank - 1] > 1) return true;
-        const bool moves = node->op->flags & QN_OP_MOVES_CODES || qn_kind_of(node) == QN_KIND_JOIN;
+        if (other && may_differ_by_channel(other)) return true;
+        const bool moves = (node->op && node->op->flags & QN_OP_MOVES_CODES) || qn_kind_of(node) == QN_KIND_JOIN;
         if (moves && steps_left > 0 && node->out[0] && holds_factors(node->out[0], steps_left - 1)) return true;
     }
     return false;
 }
 
 static bool holds_mask(const qn_tensor *table) {
-    const float *values = table->values;
-    bool is_moderate = true;
-    for (int64_t i = 0, count = qn_tensor_count(table); i < count; i++) is_moderate &= fabsf(values[i]) < QN_LEAST_MASK;
-    return !is_moderate;
+    for (int64_t i = 0, count = qn_tensor_count(table); i < count; i++)
+        if (!(fabs(table->type == QN_F32 ? ((const float *)table->values)[i] : qn_tensor_get(table, i)) <
+              QN_LEAST_MASK))
+            return true;
+    return false;
 }
 
-static const char *why_not_its_own(const qn_node *gather, const qn_value *table, const qn_options *options) {
-    const char *types = qn_option_text_or(options, "op-types", NULL);
-    if (types && !qn_op_type_is_listed(gather, types)) return "its type is not among those chosen";
-    if (is_read_as_floats(table, options)) return "another node reads its table in float";
+const char *qn_why_table_stays_float(const qn_node *gather) {
+    const qn_value *table = gather->in[QN_IN_TABLE];
     if (qn_shape_count(&table->shape) < LEAST_ELEMENTS || table->shape.dim[1] < LEAST_WIDTH)
         return "its table is too small to gain from codes";
-    if (holds_factors(gather->out[0], FURTHEST_ROTATION))
+    if (table->shape.dim[1] <= WIDEST_ROTATION && holds_factors(gather->out[0], FURTHEST_ROTATION))
         return "its rows are factors, as those of rotary positions are";
     return holds_mask(table->data) ? "its table holds values too large for codes, as a mask does" : NULL;
 }
 
+int64_t qn_most_table_rows(const qn_graph *graph) {
+    int64_t most = 0;
+    QN_EACH_NODE (node, graph)
+        if (qn_embedding_table(node)) most = QN_MAX(most, qn_embedding_table(node)->shape.dim[0]);
+    return most;
+}
+
+int qn_table_bits(const qn_value *table, int64_t most_rows, int bits) {
+    return table->shape.dim[0] * MINOR_TABLE_RATIO <= most_rows ? QN_FULL_WIDTH : bits;
+}
+
 static const char *why_float(const qn_node *gather, const qn_target *target, const qn_options *options) {
     const qn_value *table = gather->in[QN_IN_TABLE];
+    const char *types = qn_option_text_or(options, "op-types", NULL);
     if (is_skipped(gather, options)) return "it matches a skip pattern";
     if (!target->gathers_codes) return "the target cannot gather the codes of a table";
-    return quantizer_of(table) ? NULL : why_not_its_own(gather, table, options);
+    if (quantizer_of(table)) return NULL;
+    if (types && !qn_op_type_is_listed(gather, types)) return "its type is not among those chosen";
+    return is_read_as_floats(table, options) ? "another node reads its table in float"
+                                             : qn_why_table_stays_float(gather);
 }
 
 /* A layer's quantizer stands just before it, and depends on nothing but parameters. */
@@ -94,9 +120,19 @@ static void absorb_equal_quantizers(const qn_node *kept) {
     }
 }
 
-static void quantize_embedding(qn_node *gather) {
+static void add_quantizer(qn_node *gather, const qn_options *options) {
+    if (qn_activations_of(gather->graph) != QN_ACTIVATIONS_FLOAT) {
+        qn_quantize_rows(gather, QN_IN_TABLE, QN_FULL_WIDTH);
+        return;
+    }
+    const int bits = qn_table_bits(gather->in[QN_IN_TABLE], qn_most_table_rows(gather->graph), qn_weight_bits(options));
+    qn_quantize_in_groups(gather, QN_IN_TABLE, (qn_width){.bits = bits},
+                          qn_option_int_or(options, "group-size", QN_USUAL_GROUP_SIZE));
+}
+
+static void quantize_embedding(qn_node *gather, const qn_options *options) {
     qn_value *table = gather->in[QN_IN_TABLE];
-    if (!quantizer_of(table)) qn_quantize_rows(gather, QN_IN_TABLE, QN_FULL_WIDTH);
+    if (!quantizer_of(table)) add_quantizer(gather, options);
     qn_node *quantizer = quantizer_of(table);
     if (!quantizer) return;
     move_to_top(quantizer);
@@ -122,7 +158,8 @@ qn_status qn_quantize_embeddings(qn_graph *graph, const qn_target *target, const
         if (has_float_table(node))
             qn_property_set(graph, &node->metadata, QN_KEY_WHY_FLOAT, why_float(node, target, options));
     QN_EACH_NODE (node, graph)
-        if (has_float_table(node) && !qn_property_get(node->metadata, QN_KEY_WHY_FLOAT)) quantize_embedding(node);
+        if (has_float_table(node) && !qn_property_get(node->metadata, QN_KEY_WHY_FLOAT))
+            quantize_embedding(node, options);
     qn_graph_drop_dead(graph);
     return qn_infer_shapes(graph);
 }

@@ -51,6 +51,10 @@ static int bits_by_pattern(const qn_node *layer, const char *list, int bits) {
     return bits;
 }
 
+bool qn_has_named_weight_bits(const qn_node *layer, const qn_options *options) {
+    return bits_by_pattern(layer, qn_option_text(options, "layer-weight-bits"), 0) != 0;
+}
+
 static void mark_inner_values(uint8_t *marks, const qn_graph *graph) {
     QN_EACH_NODE (node, graph)
         for (int i = 0; i < node->input_count && node->op != &qn_op_shape; i++)
