@@ -1,18 +1,10 @@
-find_package(PkgConfig REQUIRED)
-find_package(ZLIB REQUIRED)
-pkg_check_modules(HOST_LIBRARIES REQUIRED IMPORTED_TARGET jansson libexif libjpeg libpng libtiff-4>=4.5 libwebp libwebpdemux
-  libprotobuf-c libzip)
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
-# libcsv has no file for pkg-config.
-find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
+include(libraries.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   base/*.c device/*.c gpu/*.c ref/*.c graph/*.c quant/*.c ops/*.c runtime/*.c passes/*.c io/*.c targets/*.c session/*.c
   jobs/*.c api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/session/modules/")
 
-find_program(PROTOC_C protoc-c REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 file(GLOB schemas CONFIGURE_DEPENDS io/*/*.proto)

@@ -1,10 +1,12 @@
 /* Builds a small convolutional network, trains it on Fashion-MNIST, quantizes it with training, and verifies it. */
 #include <math.h>
 #include <quench/quench.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
@@ -69,8 +71,10 @@ static void show_event(const qn_result *event, void *user) {
     }
     const double done = qn_result_number(event, "done"), total = qn_result_number(event, "total");
     const double loss = qn_result_number(event, "loss");
-    fprintf(stderr, "\r%-22s %5.0f/%-5.0f %3.0f s left", qn_result_text(event, "stage"), done, total,
-            qn_result_number(event, "seconds_left"));
+    const bool is_terminal = isatty(STDERR_FILENO); /* a log gets only the last line of each stage */
+    if (!is_terminal && done < total) return;
+    fprintf(stderr, "%s%-22s %5.0f/%-5.0f %3.0f s left", is_terminal ? "\r" : "", qn_result_text(event, "stage"), done,
+            total, qn_result_number(event, "seconds_left"));
     if (!isnan(loss)) fprintf(stderr, "  loss %.4f", loss);
     if (done == total) fputc('\n', stderr);
 }

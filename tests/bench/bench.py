@@ -21,6 +21,7 @@ import torch  # noqa: E402
 from calibration import compare_calibration  # noqa: E402
 from growth import time_batches, time_graph_sizes  # noqa: E402
 from inference import compare_inference  # noqa: E402
+from loaders import compare_loaders  # noqa: E402
 from locations import SAMPLE_MODELS, SAMPLES  # noqa: E402
 from training import compare_memory, compare_training, compare_transformers  # noqa: E402
 from verification import time_verification  # noqa: E402
@@ -33,6 +34,7 @@ ROWS = {
     "inference": compare_inference,
     "calibration": compare_calibration,
     "verification": time_verification,
+    "python": compare_loaders,
     "batches": time_batches,
     "nodes": time_graph_sizes,
 }

@@ -55,6 +55,12 @@ static qn_status take_snapshot(qn_training *t, int64_t step) {
     return is_sound ? QN_OK : qn_training_explain_divergence(t, step);
 }
 
+static qn_status fail_as_stopped(const qn_training *t, int64_t step) {
+    return qn_fail(QN_ERR_STOPPED, "stopped on request after step %" PRId64 " of %" PRId64 "%s%s", step,
+                   t->trainer.settings.steps, t->checkpoint_path ? "; resume from " : "",
+                   t->checkpoint_path ? t->checkpoint_path : "");
+}
+
 static qn_status finish_step(qn_training *t, int64_t step) {
     const int64_t steps = t->trainer.settings.steps;
     const int64_t interval = QN_MAX(QN_MIN(steps / LEAST_READINGS, MOST_STEPS_PER_READING), 1);
@@ -65,9 +71,16 @@ static qn_status finish_step(qn_training *t, int64_t step) {
     const bool saves = t->checkpoint_path && (stops || step == steps || step % every == 0);
     if (saves || step == steps || step - t->snapshot.step == STEPS_PER_SNAPSHOT) QN_TRY(take_snapshot(t, step));
     if (saves) QN_TRY(qn_training_save(t));
-    if (!stops) return QN_OK;
-    return qn_fail(QN_ERR_STOPPED, "stopped on request after step %" PRId64 " of %" PRId64 "%s%s", step, steps,
-                   saves ? "; resume from " : "", saves ? t->checkpoint_path : "");
+    return stops ? fail_as_stopped(t, step) : QN_OK;
+}
+
+/* A caller's source may stop the job when it is asked for a step's first batch. The steps before are then saved. */
+static qn_status take_step(qn_training *t, int64_t step) {
+    const qn_status status = qn_trainer_step(&t->trainer, step);
+    if (status != QN_ERR_STOPPED || t->trainer.has_begun_step || !t->checkpoint_path || step == 0) return status;
+    QN_TRY(take_snapshot(t, step));
+    QN_TRY(qn_training_save(t));
+    return fail_as_stopped(t, step);
 }
 
 static qn_status run_steps(json_t *result, qn_training *t) {
@@ -75,7 +88,7 @@ static qn_status run_steps(json_t *result, qn_training *t) {
     qn_progress progress = qn_progress_begin(t->job->context, "training", "steps", steps);
     progress.done_before = t->snapshot.step;
     for (int64_t step = t->snapshot.step; step < steps;) {
-        QN_TRY(qn_trainer_step(&t->trainer, step++));
+        QN_TRY(take_step(t, step++));
         QN_TRY(finish_step(t, step));
         qn_progress_update(&progress, step, t->readings.latest);
     }

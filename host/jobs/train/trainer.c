@@ -122,8 +122,10 @@ qn_status qn_trainer_load(qn_trainer *trainer, int64_t step, int batch) {
 }
 
 qn_status qn_trainer_step(qn_trainer *trainer, int64_t step) {
+    trainer->has_begun_step = false;
     for (int batch = 0; batch < trainer->settings.batches; batch++) {
         QN_TRY(qn_trainer_load(trainer, step, batch));
+        trainer->has_begun_step = true;
         QN_TRY(qn_plan_run(trainer->program.plan));
     }
     return QN_OK;

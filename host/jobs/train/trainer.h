@@ -27,6 +27,7 @@ typedef struct qn_trainer {
     const qn_value *rates, *loss_sum;
     const qn_value *continues;       /* see qn_accumulate_gradients; NULL for one batch a step */
     int64_t next_batch, next_sample; /* in a stream: the batch after the last one loaded, and where it starts */
+    bool has_begun_step;             /* the latest step has changed some state, even if it then failed */
 } qn_trainer;
 
 qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *model, int batch,

@@ -9,7 +9,7 @@ enum { WEIGHT_BYTES = 6 * 37 * sizeof(float), MOST_BATCHES = 32 };
 
 typedef struct batches {
     const qn_data *item[MOST_BATCHES];
-    int count, next, passes;
+    int count, next, passes, stopping_pass;
     int64_t samples;
 } batches;
 
@@ -18,6 +18,7 @@ static int64_t size_of(const qn_data *batch) { return qn_tensor_dims(qn_data_fin
 static qn_status next_batch(qn_data *batch, int64_t first, void *user) {
     batches *b = user;
     if (first == 0) b->next = 0, b->passes++;
+    if (b->passes == b->stopping_pass) return QN_ERR_STOPPED;
     if (b->next == b->count) return QN_OK;
     const qn_arrays *arrays = &b->item[b->next++]->arrays;
     for (size_t i = 0; i < arrays->count; i++) QN_TRY(qn_data_add(batch, arrays->item[i].name, arrays->item[i].tensor));
@@ -141,6 +142,39 @@ QN_TEST(Streams, AreQuantizedAndVerifiedAtEachShape) {
     CHECK_NUMBER(result, "verify.samples", 14);
     CHECK_NUMBER(result, "verify.freeze.mismatches", 0);
     CHECK(qn_result_number(result, "int8.output_error") < 0.1);
+}
+
+static qn_status quantize_to(const char *name, const qn_data *data, const qn_data *eval_data, const char *options) {
+    return qn_quantize(NULL, qn_test_context("cpu"), qn_test_model(SEQUENCE_NET), data, eval_data,
+                       qn_test_temp_path(name), qn_test_options(qn_test_format("max-drop=1 batch=4 %s", options)));
+}
+
+/* Calibration would need further passes over the source. */
+QN_TEST(Streams, WithACalibrationSetTrainLikeStoredDataThatIsNotShuffled) {
+    batches *b = batches_of("12,5");
+    const qn_data *stored = b->item[0], *eval_data = qn_test_classes("x[8,5,6]", 3);
+    qn_data *data = stream_of(b, false);
+    qn_data_set_calibration(data, stored);
+    CHECK_OK(quantize_to("stream.onnx", data, eval_data, "steps=3 lr=0.01 validation-samples=0"));
+    CHECK_OK(quantize_to("in_order.onnx", stored, eval_data, "steps=3 lr=0.01 validation-samples=0 shuffle=false"));
+    CHECK_OK(quantize_to("shuffled.onnx", stored, eval_data, "steps=3 lr=0.01 validation-samples=0"));
+    CHECK(qn_test_same_file(qn_test_temp_path("stream.onnx"), qn_test_temp_path("in_order.onnx")));
+    CHECK(!qn_test_same_file(qn_test_temp_path("stream.onnx"), qn_test_temp_path("shuffled.onnx")));
+    CHECK_EQ(quantize_to("refused.onnx", data, NULL, "steps=3"), QN_ERR_INVALID);
+    CHECK_CONTAINS(qn_last_error(), "no samples can be held out");
+}
+
+QN_TEST(Streams, ASourceThatStopsTrainingGetsItsCheckpoint) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model = qn_test_model(SEQUENCE_NET);
+    const char *options = qn_test_format("steps=5 resume=true checkpoint=%s", qn_test_temp_path("checkpoint.onnx"));
+    batches *b = batches_of("4,5 4,9 3,5");
+    b->stopping_pass = 2;
+    CHECK_EQ(qn_train(NULL, context, qn_test_clone(model), stream_of(b, true), qn_test_options(options)),
+             QN_ERR_STOPPED);
+    CHECK_CONTAINS(qn_last_error(), "after step 3 of 5; resume from");
+    CHECK(qn_test_same_model(qn_test_trained(NULL, context, model, stream_of(b, true), options),
+                             qn_test_trained(NULL, context, model, stream_of(b, true), "steps=5")));
 }
 
 QN_TEST(Streams, TrainingResumesAtTheSameBatch) {
