@@ -1,6 +1,5 @@
 /* From a float model to a prepared one: the checks, then the target's placement of quantizers. */
 #include "ops/branches.h"
-#include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
@@ -44,9 +43,7 @@ typedef qn_status placement(qn_graph *graph, const qn_target *target, const qn_o
 
 static qn_status place_static(qn_graph *graph, const qn_target *target, const qn_options *options) {
     if (qn_option_given(options, "group-size")) return qn_fail(QN_ERR_INVALID, "group-size needs float activations");
-    if (!target->place) return qn_quantize_tensors(graph, target, options);
-    QN_TRY(qn_untie_transposed_tables(graph));
-    return target->place(graph, options);
+    return target->place ? target->place(graph, options) : qn_quantize_tensors(graph, target, options);
 }
 
 /* Each takes a simplified float model that records its mode, and sets its stage and its target. A target takes a mode

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/parse.h"
+#include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
 
 const qn_range_rule *qn_range_rule_named(const char *name) {
@@ -31,7 +32,9 @@ qn_status qn_paddle_begin(qn_paddle_pass *pass, qn_graph *graph, const qn_option
     if (target && !qn_quantizes_operands(graph))
         return qn_fail(QN_ERR_INVALID, "cannot %s a model that was prepared for the target '%s'", action, target);
     QN_EACH_VALUE (value, graph) value->is_kept = qn_is_threshold(value); /* shared ones have no reader yet */
-    return qn_stage_of(graph) == QN_STAGE_FLOAT ? qn_simplify(graph) : qn_infer_shapes(graph);
+    if (qn_stage_of(graph) != QN_STAGE_FLOAT) return qn_infer_shapes(graph);
+    QN_TRY(qn_simplify(graph));
+    return qn_untie_transposed_tables(graph);
 }
 
 qn_status qn_paddle_end(const qn_paddle_pass *pass) {

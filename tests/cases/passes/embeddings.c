@@ -118,6 +118,12 @@ QN_TEST(Ties, EachSpellingIsStoredOnce) {
     }
 }
 
+QN_TEST(Ties, ATargetThatCannotKeepOneStillQuantizesTheHead) {
+    const qn_model *prepared = qn_test_apply(qn_test_model(TIED), "prepare", "target=paddle");
+    const qn_node *quantizer = qn_test_node(prepared, "/y")->in[1]->producer;
+    CHECK(quantizer && quantizer->op->flags & QN_OP_QUANTIZATION && qn_test_count_nodes(prepared, "Transpose") == 0);
+}
+
 QN_TEST(Ties, ACopyThatDiffersInOneValueIsNone) {
     qn_model *model = with_copy(ties[2]);
     ((float *)qn_test_initializer(model, "copy")->values)[TABLE_SIZE - 2] += 0.25F;

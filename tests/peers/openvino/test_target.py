@@ -1,6 +1,7 @@
 """The `openvino` export in OpenVINO's CPU plugin."""
 
 import numpy as np
+import onnx
 import pytest
 
 from layer_kinds import KINDS, hard_layer
@@ -47,3 +48,21 @@ def test_a_product_of_activations_does_not_saturate(tmp_path):
     inputs = {name: np.sign(each) for name, each in net.random_inputs(8).items()}
     inputs[values] = np.where(inputs[values] > 0, 127, -128).astype(np.float32)
     assert_no_saturation(model, inputs, tmp_path)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_a_table_is_gathered_as_codes(is_tied, tmp_path):
+    net = Net()
+    table = net.constant(net.normal(128, 32, deviation=0.2))
+    ids = net.op("Cast", net.input(), to=onnx.TensorProto.INT64)
+    hidden = net.op("Tanh", net.dense(net.op("Gather", table, ids), 32))
+    model = net.model(net.op("Gemm", hidden, table if is_tied else net.normal(128, 32), transB=1))
+    source, path = save(model, tmp_path / "float.onnx"), tmp_path / "int8.onnx"
+    inputs = {"x0": np.arange(128, dtype=np.float32)}
+    np.savez(tmp_path / "data.npz", **inputs)
+    result = quench("quantize", source, output=path, data=tmp_path / "data.npz", target="openvino")
+    tables = [tensor.data_type for tensor in onnx.load(path).graph.initializer if list(tensor.dims) == [128, 32]]
+    assert tables == [onnx.TensorProto.INT8] * (1 if is_tied else 2)
+    assert set(product_precisions(path)) <= {"u8", "i8"}
+    (ours,) = run_model(path, inputs).values()
+    assert np.linalg.norm(in_openvino(path, inputs) - ours) / np.linalg.norm(ours) < result["int8"]["output_error"]
