@@ -1,4 +1,4 @@
-/* observe, update_range, update_threshold and weight_scale. */
+/* observe, update_range, dynamic_range, update_threshold and weight_scale. */
 #include <math.h>
 
 #include "cpu/kernel.h"
@@ -40,6 +40,15 @@ static void run_update_range(const qn_cpu_job *job) {
 }
 
 const qn_cpu_kernel qn_cpu_update_range = {.run = run_update_range};
+
+static void run_dynamic_range(const qn_cpu_job *job) {
+    const float qmax = job->params->dynamic_range.qmax, *seen = job->arg.dynamic_range.seen;
+    const float step = (seen[1] - seen[0]) / qmax, scale = step > 0 ? step : 1;
+    *job->arg.dynamic_range.scale = scale;
+    *job->arg.dynamic_range.zero = (int32_t)fminf(fmaxf(rintf(-seen[0] / scale), 0), qmax);
+}
+
+const qn_cpu_kernel qn_cpu_dynamic_range = {.run = run_dynamic_range};
 
 static void slide_window(const qn_cpu_job *job, float *s, float seen) {
     float *history = job->arg.update_threshold.history;

@@ -46,6 +46,10 @@ void qn_gpu_lower_update_range(qn_script *script, const qn_call *call) {
     QN_LAUNCH_CALL(script, update_range, 1, call, call->params.update_range);
 }
 
+void qn_gpu_lower_dynamic_range(qn_script *script, const qn_call *call) {
+    QN_LAUNCH_CALL(script, dynamic_range, 1, call, call->params.dynamic_range);
+}
+
 void qn_gpu_lower_update_threshold(qn_script *script, const qn_call *call) {
     const qn_update_threshold_params *p = &call->params.update_threshold;
     const qn_mem s = call->arg[QN_UPDATE_THRESHOLD_S], seen = call->arg[QN_UPDATE_THRESHOLD_SEEN];

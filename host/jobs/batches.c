@@ -78,11 +78,13 @@ qn_status qn_job_choose_training_batch(int *batch, const qn_job *job, const qn_g
 /* The length of the sums that make a product's result; 0 for any other node. */
 static int64_t summed_length(const qn_node *node) {
     const qn_op *op = node->op;
-    if (op == &qn_op_qconv || op == &qn_op_qgemm || op == &qn_op_conv) {
-        const qn_shape *w = &node->in[op == &qn_op_conv ? 1 : QN_INT_B]->shape;
+    if (op == &qn_op_qconv || op == &qn_op_qgemm || op == &qn_op_conv || op == &qn_op_conv_integer) {
+        const qn_shape *w = &node->in[op->flags & QN_OP_EXACT ? QN_INT_B : 1]->shape;
         return qn_shape_span(w, 1, w->rank);
     }
-    if (op != &qn_op_gemm && op != &qn_op_matmul && op != &qn_op_qmatmul && op != &qn_op_matmul_nbits) return 0;
+    if (op != &qn_op_gemm && op != &qn_op_matmul && op != &qn_op_qmatmul && op != &qn_op_matmul_nbits &&
+        op != &qn_op_matmul_integer)
+        return 0;
     const qn_shape *a = &node->in[op == &qn_op_qmatmul ? QN_INT_A : 0]->shape;
     return a->dim[qn_get_int(node, "transA", 0) ? 0 : a->rank - 1];
 }

@@ -4,6 +4,7 @@
 #include "jobs/gate.h"
 #include "jobs/hold_out.h"
 #include "jobs/verify/verify.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/retarget.h"
 #include "quant/stage.h"
@@ -108,6 +109,7 @@ static qn_status export_model(quantization *q) {
     QN_TRY(qn_graph_clone(&q->exported, q->prepared));
     QN_TRY(qn_graph_blame(q->exported, qn_freeze(q->exported, NULL)));
     QN_TRY(qn_graph_blame(q->exported, finish_format(q, target)));
+    QN_TRY(qn_json_set(q->result, "activations", json_string(qn_activations_name(qn_activations_of(q->exported)))));
     QN_TRY(qn_json_set(q->result, "format", json_string(qn_stage_name(qn_stage_of(q->exported)))));
     return qn_delivery_stage(&q->from_file, &q->delivery, q->exported);
 }
@@ -267,10 +269,23 @@ static qn_status quantize(json_t **out, quantization *q) {
     return finish(out, q);
 }
 
+/* A run that resumes keeps the mode of its checkpoint. */
+static qn_status choose_activations(qn_options *options, const qn_job *job, const qn_graph *model) {
+    const qn_target *target = NULL;
+    bool resumes = false, has_mode = false;
+    if (qn_option_given(options, "activations") || qn_stage_of(model) != QN_STAGE_FLOAT) return QN_OK;
+    QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
+    const qn_activations mode = qn_usual_activations(model, target, options);
+    if (mode == QN_ACTIVATIONS_STATIC) return QN_OK;
+    QN_TRY(qn_resumed_model_has(&resumes, &has_mode, job, QN_KEY_ACTIVATIONS));
+    return resumes && !has_mode ? QN_OK : qn_options_set(options, "activations", qn_activations_name(mode));
+}
+
 qn_status qn_job_quantize(json_t **out, qn_job job, const qn_graph *model, const qn_data *eval_data, const char *path) {
     qn_options *options = NULL;
     qn_status status = qn_delivery_choose_options(&options, job.options, model, path);
     job.options = options;
+    if (status == QN_OK) status = choose_activations(options, &job, model);
     quantization q = {.training = job, .evaluation = job, .model = model, .eval_data = eval_data, .path = path};
     if (status == QN_OK) status = quantize(out, &q);
     qn_options_destroy(options);

@@ -29,13 +29,26 @@ static qn_status infer_layer(qn_node *node) {
     return QN_OK;
 }
 
+/* The channels are innermost in either layout. */
+static void add_float_bias(qn_lowering *lowering, qn_value *y, qn_value *bias) {
+    const int64_t channels = qn_value_count(bias);
+    const qn_strides operands[] = {{{channels, 1}}, {{0, 1}}, {{0}}};
+    const qn_shape rows = {2, {qn_value_count(y) / channels, channels}};
+    const qn_map_params params = {.walk = qn_walk_over(&rows, QN_PLAIN, operands, 3), .op = QN_MAP_ADD};
+    QN_LOWER(lowering, MAP, .map = params, y, y, bias);
+}
+
+/* A layer with a float result may have a float bias. */
 static qn_status lower_layer(qn_lowering *lowering, const qn_node *node) {
     qn_qconv_params params = {.per_channel = qn_value_count(node->in[QN_INT_B_SCALE]) > 1,
                               .bounds = qn_quantizer_get(node).bounds};
     qn_shape y;
+    qn_value *bias = node->in[QN_INT_BIAS];
+    const bool has_float_bias = bias && bias->type == QN_F32;
     QN_TRY(layer_geometry(&params.conv, &y, node));
     QN_LOWER(lowering, QCONV, .qconv = params, EPILOGUE(node), node->out[QN_OUT_SUMS], OPERAND(node, QN_INT_A),
-             node->in[QN_INT_B], node->in[QN_INT_B_SCALE], node->in[QN_INT_BIAS]);
+             node->in[QN_INT_B], node->in[QN_INT_B_SCALE], has_float_bias ? NULL : bias);
+    if (has_float_bias) add_float_bias(lowering, node->out[QN_OUT_Y], bias);
     return QN_OK;
 }
 

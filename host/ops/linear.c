@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "ops/rules.h"
-#include "quant/quantizer.h"
 
 static bool quantizes(const qn_node *node) { return node->op == &qn_op_quantize_linear; }
 
@@ -114,40 +113,3 @@ static qn_type result_type(const qn_node *node) {
 
 QN_FILE_OP(quantize_linear) = {.name = "QuantizeLinear", LINEAR};
 QN_FILE_OP(dequantize_linear) = {.name = "DequantizeLinear", LINEAR};
-
-static qn_status infer_dynamic(qn_node *node) {
-    qn_infer_set(node->out[0], QN_U8, node->in[0]->shape);
-    qn_infer_set(node->out[1], QN_F32, (qn_shape){0});
-    qn_infer_set(node->out[2], QN_U8, (qn_shape){0});
-    return qn_expect_floats(node);
-}
-
-/* A tensor of zeros gets the scale 1, as in ONNX Runtime. */
-static bool expand_dynamic(qn_node *node) {
-    const qn_cursor at = qn_before(node);
-    const qn_quantizer quantizer = qn_quantizer_of_type(QN_U8);
-    qn_value *range = QN_EMIT(at, observe, node->in[0]);
-    qn_value *low = QN_EMIT(at, gather, range, qn_emit_scalar(at, QN_I64, 0));
-    qn_value *high = QN_EMIT(at, gather, range, qn_emit_scalar(at, QN_I64, 1));
-    qn_value *step = QN_EMIT(at, div, QN_EMIT(at, sub, high, low), qn_emit_scalar(at, QN_F32, UINT8_MAX));
-    qn_value *is_empty = QN_EMIT(at, equal, step, qn_emit_scalar(at, QN_F32, 0));
-    qn_value *scale = QN_EMIT(at, where, is_empty, qn_emit_scalar(at, QN_F32, 1), step);
-    qn_value *below_zero = QN_EMIT(at, round, QN_EMIT(at, div, QN_EMIT(at, neg, low), scale));
-    qn_value *zero = qn_emit_cast(at, emit_saturated(at, below_zero, QN_U8), QN_U8);
-    qn_node *quantize = QN_EMIT_NODE(at, quantize, node->in[0], scale, qn_emit_cast(at, zero, QN_I32));
-    qn_quantizer_set(quantize, &quantizer);
-    qn_node_set_output(QN_EMIT_NODE(at, identity, scale), 0, qn_node_need_output(node, 1, ".scale"));
-    qn_node_set_output(QN_EMIT_NODE(at, identity, zero), 0, qn_node_need_output(node, 2, ".zero_point"));
-    qn_replace_node(node, qn_emit_output(at, quantize));
-    return true;
-}
-
-QN_FILE_OP(dynamic_quantize_linear) = {
-    .name = "DynamicQuantizeLinear",
-    .min_inputs = 1,
-    .max_inputs = 1,
-    .max_outputs = 3,
-    .flags = QN_OP_QUANTIZATION,
-    .infer = infer_dynamic,
-    .expand = expand_dynamic,
-};

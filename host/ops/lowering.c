@@ -23,6 +23,20 @@ static qn_status check_size(const qn_value *value, bool may_be_empty) {
     return QN_OK;
 }
 
+/* Such as the gradient of the weights of a layer that reads an empty cache. */
+static bool is_sum_of_no_terms(const qn_node *node) {
+    bool reads_empty = false;
+    for (int i = 0; i < node->input_count; i++)
+        reads_empty |= node->in[i] && !qn_slot_in(node->op->on_host, i) && qn_shape_count(&node->in[i]->shape) == 0;
+    return reads_empty && !(node->op->flags & QN_OP_TAKES_EMPTY) && qn_property_get(node->metadata, QN_KEY_GRADIENT_OF);
+}
+
+static qn_status lower_zeros(qn_lowering *lowering, const qn_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->out[i]) qn_lower_copy(lowering, qn_whole_region(node->out[i]), (qn_region){0}, &node->out[i]->shape);
+    return lowering->status;
+}
+
 static qn_status lower(qn_lowering *lowering, const qn_node *node) {
     const qn_op *op = node->op;
     if (!op->lower) return qn_fail(QN_ERR_UNSUPPORTED, "it cannot run with these operands");
@@ -31,6 +45,7 @@ static qn_status lower(qn_lowering *lowering, const qn_node *node) {
         gives_nothing &= !node->out[i] || !qn_shape_count(&node->out[i]->shape);
     for (int i = 0; i < node->output_count; i++) QN_TRY(check_size(node->out[i], gives_nothing));
     if (node->out[0] && qn_value_count(node->out[0]) == 0) return QN_OK;
+    if (is_sum_of_no_terms(node)) return lower_zeros(lowering, node);
     for (int i = 0; i < node->input_count; i++)
         if (!qn_slot_in(op->on_host, i)) QN_TRY(check_size(node->in[i], op->flags & QN_OP_TAKES_EMPTY));
     QN_TRY(op->lower(lowering, node));

@@ -1,4 +1,6 @@
 /* Operators that change a shape and leave the elements where they are. */
+#include "ops/view.h"
+
 #include <inttypes.h>
 
 #include "ops/rules.h"
@@ -75,8 +77,14 @@ static qn_status infer_unsqueeze(qn_node *node) {
 
 static void identity_gradient(qn_gradients *g, qn_node *node, qn_value *dy) { qn_gradient_add(g, node->in[0], dy); }
 
+qn_value *qn_emit_reshape_to(qn_cursor at, qn_value *x, qn_value *shape) {
+    qn_node *reshape = QN_EMIT_NODE(at, reshape, x, shape);
+    if (at.graph->header.opset >= QN_OPSET_OF_ALLOWZERO) qn_set_int(reshape, "allowzero", 1);
+    return qn_emit_output(at, reshape);
+}
+
 static void view_gradient(qn_gradients *g, qn_node *node, qn_value *dy) {
-    qn_gradient_add(g, node->in[0], QN_EMIT(g->at, reshape, dy, QN_EMIT(g->at, shape, node->in[0])));
+    qn_gradient_add(g, node->in[0], qn_emit_reshape_to(g->at, dy, QN_EMIT(g->at, shape, node->in[0])));
 }
 
 /* No element moves, so the samples keep their distance in memory, and one axis of the result must span all of them.

@@ -26,6 +26,7 @@ bool qn_leaves_function(const qn_function *function, const qn_value *value) {
 static bool extends(const qn_function *function, const qn_node *node) {
     if (!node->op || qn_is_dormant(node) || !node->out[0] || qn_function_has_value(function, node->out[0]))
         return false;
+    if (qn_has_dynamic_range(node)) return false; /* it depends on all of the tensor */
     if (qn_can_bypass(node))
         return !qn_attribute_find(node, QN_CEILINGS) && qn_function_has_value(function, node->in[QN_IN_X]);
     if (!(node->op->flags & QN_OP_ELEMENTWISE) || !qn_shape_equal(&node->out[0]->shape, &function->x->shape))

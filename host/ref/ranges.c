@@ -26,6 +26,12 @@ void qn_ref_update_range(const qn_update_range_params *p, qn_update_range_argume
     *arg.zero = zero_point_of_range(arg.state[0], *arg.scale, p->bounds);
 }
 
+void qn_ref_dynamic_range(const qn_dynamic_range_params *p, qn_dynamic_range_arguments arg) {
+    const float step = (arg.seen[1] - arg.seen[0]) / p->qmax;
+    *arg.scale = step > 0 ? step : 1;
+    *arg.zero = zero_point_of_range(arg.seen[0], *arg.scale, (qn_bounds){.qmax = p->qmax});
+}
+
 static float slide_window(float *history, uint32_t size, uint32_t step, float threshold, float seen) {
     const float old = history[step % size];
     history[step % size] = seen;

@@ -144,6 +144,15 @@ void qn_cases_of_update_range(qn_case_list *list) {
     }
 }
 
+void qn_cases_of_dynamic_range(qn_case_list *list) {
+    const double reach[] = {0, 1e-15, 0.3, 10, 1e30};
+    for (int i = 0; i < QN_COUNTOF(reach); i++) {
+        const qn_case c = {.params.dynamic_range = {UINT8_MAX},
+                           .fill = {[QN_DYNAMIC_RANGE_SEEN] = {QN_FILL_RANGE, 0, reach[i] / 4, reach[i]}}};
+        qn_cases_add(list, &c, "seen to %g", reach[i]);
+    }
+}
+
 static qn_case threshold_case(qn_update_threshold_params params, qn_fill s, qn_fill seen) {
     return (qn_case){.params.update_threshold = params,
                      .fill = {[QN_UPDATE_THRESHOLD_S] = s, [QN_UPDATE_THRESHOLD_SEEN] = seen}};

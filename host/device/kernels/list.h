@@ -46,6 +46,7 @@
     X(HISTOGRAM, histogram, histogram) \
     X(SCALE_GRAD, scale_grad, scale_grad) \
     X(UPDATE_RANGE, update_range, update_range) \
+    X(DYNAMIC_RANGE, dynamic_range, dynamic_range) \
     X(UPDATE_THRESHOLD, update_threshold, update_threshold) \
     X(WEIGHT_SCALE, weight_scale, weight_scale) \
     QN_GROUPS_KERNELS(X, BORROWS) \

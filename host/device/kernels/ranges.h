@@ -70,6 +70,17 @@ typedef struct qn_update_range_params {
     OUT(QN_UPDATE_RANGE_ZERO, zero, I32, 1, REQUIRED) \
     IN(QN_UPDATE_RANGE_SEEN, seen, F32, 2, REQUIRED)
 
+typedef struct qn_dynamic_range_params {
+    float qmax;
+} qn_dynamic_range_params;
+
+/* dynamic_range, exact: the quantizer that ONNX's DynamicQuantizeLinear derives from seen = {low, high}, a range.
+ *     step = (high - low) / qmax;  scale = step > 0 ? step : 1;  zero = min(max(rne(-low / scale), 0), qmax) */
+#define QN_ARGUMENTS_dynamic_range(OUT, IN, EPILOGUE) \
+    OUT(QN_DYNAMIC_RANGE_SCALE, scale, F32, 1, REQUIRED) \
+    OUT(QN_DYNAMIC_RANGE_ZERO, zero, I32, 1, REQUIRED) \
+    IN(QN_DYNAMIC_RANGE_SEEN, seen, F32, 2, REQUIRED)
+
 enum { QN_THRESHOLD_LATEST, QN_THRESHOLD_GREATEST, QN_THRESHOLD_AVERAGE, QN_THRESHOLD_WINDOW };
 
 typedef struct qn_update_threshold_params {

@@ -27,7 +27,7 @@
 #define QN_ENTRIES(X)                                                                                                  \
     X(copy) X(map) X(mask) X(optimizer) X(reduce)                                                                      \
     X(quantize) X(dequantize) X(lookup) X(lookup_grad) X(qbinary)                                                      \
-    X(observe) X(update_range) X(update_threshold) X(slide_window) X(weight_scale)                                     \
+    X(observe) X(update_range) X(dynamic_range) X(update_threshold) X(slide_window) X(weight_scale)                    \
     QN_GROUPS_ENTRIES(X) QN_NNPI_ENTRIES(X)                                                                            \
     X(pool) X(pool_grad) X(qpool) X(pool_regions) X(pool_regions_grad)                                                 \
     X(norm_sums) X(norm_statistics) X(norm_apply) X(norm_grad)                                                         \

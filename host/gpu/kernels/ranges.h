@@ -22,6 +22,8 @@ typedef struct qn_weight_scale_job {
 #define QN_ARGS_join_ranges(OUT, IN, LOCAL, PARAMS)                                                                    \
     OUT(float, range) IN(float, x) IN(float, factor) QN_SCRATCH_ARG(LOCAL) PARAMS(qn_observe_params)
 #define QN_ARGS_update_range(OUT, IN, LOCAL, PARAMS) QN_DECLARED(update_range, OUT, IN) PARAMS(qn_update_range_params)
+#define QN_ARGS_dynamic_range(OUT, IN, LOCAL, PARAMS)                                                                  \
+    QN_DECLARED(dynamic_range, OUT, IN) PARAMS(qn_dynamic_range_params)
 #define QN_ARGS_update_threshold(OUT, IN, LOCAL, PARAMS)                                                               \
     OUT(float, s) IN(float, seen) OUT(float, weight) OUT(float, total) PARAMS(qn_update_threshold_params)
 /* The window rule, for one group. */
@@ -68,6 +70,13 @@ QN_KERNEL(update_range) {
     state[1] = high;
     *scale = unit;
     *zero = (int)qn_saturate(qn_round_half_even(p.bounds.qmin - qn_divide(low, unit)), p.bounds.qmin, p.bounds.qmax);
+}
+
+QN_KERNEL(dynamic_range) {
+    if (qn_group() != 0 || qn_thread() != 0) return;
+    const float span = qn_divide(seen[1] - seen[0], p.qmax), unit = span > 0.0F ? span : 1.0F;
+    *scale = unit;
+    *zero = (int)qn_saturate(qn_round_half_even(qn_divide(-seen[0], unit)), 0.0F, p.qmax);
 }
 
 QN_KERNEL(update_threshold) {

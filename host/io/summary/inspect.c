@@ -26,7 +26,7 @@ static void print_quantizer(FILE *out, const qn_result *result, int i) {
     else if (scales > 1)
         fprintf(out, "%5.0f scales, per channel  ", scales);
     else
-        fprintf(out, "%-27s", "per tensor");
+        fprintf(out, "%-27s", qn_number_at(result, "quantizers.%d.dynamic", i) == 1 ? "dynamic" : "per tensor");
     fprintf(out, "  %s\n", qn_text_at(result, "quantizers.%d.tensor", i));
 }
 

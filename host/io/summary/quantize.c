@@ -28,6 +28,8 @@ static void print_search(FILE *out, const qn_result *result) {
 static void print(FILE *out, const qn_summary *s) {
     const qn_result *result = s->result;
     if (qn_result_text(result, "search.chosen")) print_search(out, result);
+    if (strcmp(qn_text_at(result, "activations"), "dynamic") == 0)
+        fputs("dynamic activations: each run finds their ranges from its whole batch\n", out);
     qn_print_remedies(out, result, "calibrate.");
     if (qn_result_text(result, "train.optimizer")) qn_print_training(out, result, "train.");
     fprintf(out, "float  ");

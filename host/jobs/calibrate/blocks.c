@@ -38,7 +38,8 @@ static qn_node *layer_reading(const qn_value *weights) {
 
 static bool is_quantized_layer(const qn_node *node) {
     return qn_layer_is_plain(node) && qn_value_made_by(node->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant) &&
-           layer_reading(node->in[QN_LAYER_WEIGHTS]) && input_quantizer(node);
+           layer_reading(node->in[QN_LAYER_WEIGHTS]) && input_quantizer(node) &&
+           qn_shape_count(&node->out[0]->shape) > 0;
 }
 
 static qn_status list_blocks(driver *d, qn_graph *model) {

@@ -2,6 +2,7 @@
 #include "jobs/calibrate/choose_ranges.h"
 #include "jobs/calibrate/reconstruct/reconstruct.h"
 #include "jobs/calibrate/remedies.h"
+#include "passes/quantize/dynamic.h"
 #include "quant/calibrator.h"
 #include "quant/stage.h"
 
@@ -12,7 +13,8 @@ qn_status qn_check_calibration(const qn_graph *model, const qn_options *options)
     if (qn_option_given(options, "percentile") && qn_option_given(options, "calibrator") &&
         !qn_option_is(options, "calibrator", "percentile"))
         return qn_fail(QN_ERR_INVALID, "percentile needs the calibrator of that name");
-    if (qn_option_is(options, "equalize", "true") && qn_stage_of(model) != QN_STAGE_PREPARED)
+    if (qn_activations_of(model) != QN_ACTIVATIONS_STATIC) QN_TRY(qn_refuse_static_options(options));
+    if (qn_option_is(options, "equalize", "true") && !qn_has_no_ranges(model))
         return qn_fail(QN_ERR_INVALID, "equalize needs a prepared model that has no ranges yet");
     return qn_check_options_suit(qn_target_for(model)->features, qn_target_for(model)->name, options);
 }
@@ -25,13 +27,13 @@ qn_job qn_calibration_job(const qn_job *job) {
 
 qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     const qn_job first = qn_calibration_job(job);
-    const bool is_fresh = qn_stage_of(model) == QN_STAGE_PREPARED;
+    const bool is_fresh = qn_has_no_ranges(model), is_static = qn_activations_of(model) == QN_ACTIVATIONS_STATIC;
     const qn_target *target = NULL;
     QN_TRY(qn_graph_blame(model, qn_check_calibration(model, job->options)));
     QN_TRY(qn_graph_blame(model, qn_target_of(&target, model)));
     QN_TRY(qn_json_give(out, json_pack("{s:s, s:I, s:s?, s:[]}", "device", job->context->device->name, "samples",
                                        (json_int_t)first.samples.count, "calibrator",
-                                       qn_calibrator_of(target, job->options).name, "remedies")));
+                                       is_static ? qn_calibrator_of(target, job->options).name : NULL, "remedies")));
     QN_TRY(qn_apply_remedies(*out, &first, model, QN_BEFORE_RANGES, is_fresh));
     QN_TRY(qn_choose_ranges(&first, model));
     QN_TRY(qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES, is_fresh));

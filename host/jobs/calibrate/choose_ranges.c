@@ -45,6 +45,10 @@ static qn_status choose_ranges(qn_activation_list *activations, const qn_job *jo
 
 qn_status qn_choose_ranges(const qn_job *job, qn_graph *model) {
     qn_activation_list activations = {0};
+    if (qn_activations_of(model) != QN_ACTIVATIONS_STATIC) {
+        qn_stage_set(model, QN_STAGE_CALIBRATED);
+        return model->status;
+    }
     const qn_status status = choose_ranges(&activations, job, model);
     qn_free(activations.item);
     return status;

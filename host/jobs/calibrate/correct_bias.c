@@ -23,7 +23,7 @@ static qn_value *emit_mean_error(const qn_twins *twins) {
 /* So that the model without its quantizers, which teaches and judges the other, is still the float model. */
 static void note_correction(const qn_block *block, const double *mean_error) {
     qn_node *quantizer = qn_value_made_by(block->layer->in[QN_LAYER_BIAS], &qn_op_fake_quant);
-    if (!quantizer) return;
+    if (!quantizer) quantizer = block->layer->in[QN_LAYER_WEIGHTS]->producer;
     const qn_attribute *earlier = qn_attribute_find(quantizer, QN_CORRECTION);
     const bool adds = earlier && earlier->tensor->type == QN_F32 && qn_tensor_count(earlier->tensor) == block->channels;
     const qn_value *sum = qn_graph_add_array(quantizer->graph, QN_CORRECTION, "", QN_F32,

@@ -40,10 +40,18 @@ typedef struct remedy {
     qn_status (*apply_by_rule)(json_t *found, const qn_job *job, qn_graph *model);
 } remedy;
 
+/* A file that was opened again has fixed scales for its weights. */
+bool qn_has_no_ranges(const qn_graph *model) {
+    bool finds_scales = false;
+    QN_EACH_NODE (node, model) finds_scales |= node->op == &qn_op_weight_scale;
+    return qn_stage_of(model) == QN_STAGE_PREPARED ||
+           (qn_activations_of(model) == QN_ACTIVATIONS_DYNAMIC && finds_scales);
+}
+
 /* Ranges that a calibrated model has, and any training since, are for its channels as they are. */
 static bool can_equalize(const qn_graph *model, const qn_options *options) {
     (void)options;
-    return qn_stage_of(model) == QN_STAGE_PREPARED && qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
+    return qn_has_no_ranges(model) && qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
 }
 
 static qn_status split_head(json_t *found, const qn_job *job, qn_graph *model) {
@@ -74,7 +82,8 @@ static bool can_float_attention(const qn_graph *model, const qn_options *options
     bool has_product = false;
     (void)options;
     QN_EACH_NODE (node, model) has_product |= node->op == &qn_op_matmul;
-    return has_product && qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
+    return has_product && qn_activations_of(model) == QN_ACTIVATIONS_STATIC &&
+           qn_target_for(model)->features & QN_FEATURE_EQUALIZATION;
 }
 
 static qn_status float_attention(json_t *found, const qn_job *job, qn_graph *model) {

@@ -15,4 +15,7 @@ typedef enum qn_remedy_time { QN_BEFORE_RANGES, QN_AFTER_RANGES } qn_remedy_time
  * that are asked for. */
 qn_status qn_apply_remedies(json_t *result, const qn_job *job, qn_graph *model, qn_remedy_time time, bool is_fresh);
 
+/* Whether the model holds no ranges of activations: not yet, or because each run finds its own. */
+bool qn_has_no_ranges(const qn_graph *model);
+
 #endif

@@ -3,6 +3,7 @@
 #include "jobs/inference.h"
 #include "jobs/tail.h"
 #include "jobs/verify/saturation.h"
+#include "passes/quantize/dynamic.h"
 #include "quant/stage.h"
 
 static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
@@ -10,11 +11,12 @@ static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
     const qn_value *scale = node->in[QN_IN_SCALE], *zero = node->in[QN_IN_ZERO];
     const qn_type type = node->op == &qn_op_dequantize_linear ? node->in[QN_IN_X]->type : quantizer.type;
     const bool is_known = has_ranges && scale->data && qn_shape_count(&scale->shape) == 1 && (!zero || zero->data);
-    return json_pack("{s:o, s:s, s:i, s:I, s:o, s:o}", "tensor", qn_json_text(node->out[0]->name), "type",
+    return json_pack("{s:o, s:s, s:i, s:I, s:o, s:o, s:b}", "tensor", qn_json_text(node->out[0]->name), "type",
                      qn_type_name(type), "bits", type == QN_I32 ? 32 : qn_quantizer_bits(&quantizer), "scales",
                      (json_int_t)qn_shape_count(&scale->shape), "scale",
                      is_known ? qn_json_real(qn_tensor_get(scale->data, 0)) : json_null(), "zero_point",
-                     is_known ? json_integer(zero ? (json_int_t)qn_tensor_get(zero->data, 0) : 0) : json_null());
+                     is_known ? json_integer(zero ? (json_int_t)qn_tensor_get(zero->data, 0) : 0) : json_null(),
+                     "dynamic", qn_is_dynamic_scale(scale));
 }
 
 /* Under any name. */
@@ -91,7 +93,11 @@ static qn_status list_layers(json_t *result, qn_graph *model, bool was_float) {
     qn_graph *source = NULL;
     json_t *layers = NULL;
     if (!was_float) QN_TRY(qn_graph_clone(&source, model));
-    qn_status status = qn_compile(model, (qn_compile_config){0});
+    qn_status status = qn_import_dynamic_layers(model);
+    if (status == QN_OK)
+        status = qn_json_set(result, "activations", json_string(qn_activations_name(qn_activations_of(model))));
+    if (status == QN_OK) status = list_quantizers(json_object_get(result, "quantizers"), model);
+    if (status == QN_OK) status = qn_compile(model, (qn_compile_config){0});
     if (status == QN_OK) status = qn_record(result, "layers", &layers, qn_list_layers(&layers, model, false));
     if (status == QN_OK && source) status = examine(result, source, model);
     qn_graph_destroy(source);
@@ -100,7 +106,6 @@ static qn_status list_layers(json_t *result, qn_graph *model, bool was_float) {
 
 static qn_status describe_computation(json_t *result, qn_graph *model, bool was_float) {
     QN_TRY(qn_fold_batch_norm(model));
-    QN_TRY(list_quantizers(json_object_get(result, "quantizers"), model));
     return list_layers(result, model, was_float);
 }
 
@@ -109,12 +114,22 @@ static qn_status note_refusal(json_t *result, qn_status status) {
     return status == QN_ERR_UNSUPPORTED ? qn_json_set(result, "refusal", qn_json_text(qn_last_error())) : status;
 }
 
+static qn_status prepare_as_usual(qn_graph *model) {
+    const qn_activations mode = qn_usual_activations(model, qn_target_for(model), NULL);
+    qn_options *options = NULL;
+    qn_status status = qn_options_copy(&options, NULL);
+    if (status == QN_OK) status = qn_options_set(options, "activations", qn_activations_name(mode));
+    if (status == QN_OK) status = qn_prepare(model, options);
+    qn_options_destroy(options);
+    return status;
+}
+
 /* A float model is described as it would be quantized, or else as it is. */
 static qn_status describe_float(json_t *result, qn_graph *model) {
     qn_graph *prepared = NULL;
     QN_TRY(qn_simplify(model));
     QN_TRY(qn_graph_clone(&prepared, model));
-    const qn_status preparation = qn_prepare(prepared, NULL);
+    const qn_status preparation = prepare_as_usual(prepared);
     qn_status status = note_refusal(result, preparation);
     if (status == QN_OK && preparation != QN_OK) status = qn_normalize_layers(model);
     if (status == QN_OK) status = describe_computation(result, preparation == QN_OK ? prepared : model, true);
@@ -137,6 +152,7 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
     QN_TRY(list_nodes(json_object_get(*out, "nodes"), model));
     QN_TRY(list_unsupported(json_object_get(*out, "unsupported"), model));
     QN_TRY(qn_json_set(*out, "refusal", json_null()));
+    QN_TRY(qn_json_set(*out, "activations", json_null()));
     const qn_status status = qn_cut_tail(model, NULL);
     if (status != QN_OK) return note_refusal(*out, status);
     QN_TRY(qn_describe_tail(*out, model));

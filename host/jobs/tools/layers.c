@@ -4,6 +4,7 @@
 
 #include "jobs/jobs.h"
 #include "ops/decomposition.h"
+#include "ops/dynamic_range.h"
 #include "ops/volumes.h"
 #include "passes/layer.h"
 #include "passes/match.h"
@@ -16,7 +17,8 @@ static bool is_plumbing(const qn_node *node) {
     const qn_op *op = node->op;
     return op == &qn_op_quantize || op == &qn_op_dequantize || op == &qn_op_relayout || op == &qn_op_abs_max ||
            op == &qn_op_requantize || (op == &qn_op_concat && node->input_count == 1) || op == &qn_op_unfold_depth ||
-           op == &qn_op_unfold_planes || op->lower == qn_op_reshape.lower || !node->out[0];
+           op == &qn_op_unfold_planes || op == &qn_op_dynamic_range || op->lower == qn_op_reshape.lower ||
+           !node->out[0];
 }
 
 static bool is_dequantized(qn_value *value) {
@@ -30,6 +32,8 @@ static const char *why_float(const qn_node *node, const qn_target *target) {
     if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
     if (qn_target_role(target, qn_kind_of(node)) == QN_ROLE_FLOAT || qn_property_get(node->metadata, QN_KEY_PART_OF))
         return "the target has no integer form of it";
+    if (qn_activations_of(node->graph) == QN_ACTIVATIONS_DYNAMIC && !qn_is_layer(node))
+        return "dynamic quantization takes only layers with weights";
     if (target->quantizes_operands)
         return qn_property_get(node->metadata, "quantization_type") ? "its codes or shapes have no integer kernel"
                                                                     : "it is not a chosen layer with weights";

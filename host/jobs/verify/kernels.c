@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "jobs/verify/lockstep.h"
+#include "ops/dynamic_range.h"
+#include "quant/stage.h"
 
 enum { LEAST_SAMPLES = 2 };
 enum { CODES, SUMS, SUBJECTS };
@@ -28,12 +30,12 @@ static bool keeps_rows(const qn_node *node) {
     return keeps;
 }
 
-/* Whether each tensor holds one part for each sample, so that ref can take only some of the batch. An AbsMax is
- * over the whole batch, but that does no harm: the lockstep run copies ref's result to the device. */
+/* Whether each tensor holds one part for each sample, so that ref can take only some of the batch. An AbsMax or
+ * a DynamicRange is over the whole batch, but that does no harm: the lockstep run copies ref's result to the device. */
 static bool keeps_samples_apart(const qn_program *whole, const qn_program *part) {
     for (size_t n = 0; n < qn_plan_node_count(whole->plan); n++) {
         const qn_node *node = qn_plan_node(whole->plan, n);
-        if (!node->out[0] || node->op == &qn_op_abs_max) continue;
+        if (!node->out[0] || node->op == &qn_op_abs_max || node->op == &qn_op_dynamic_range) continue;
         const qn_value *twin = qn_graph_find(part->graph, node->out[0]->name);
         if (!keeps_rows(node)) return false;
         if (twin && !qn_follows_batch(&node->out[0]->shape, whole->batch, &twin->shape, part->batch)) return false;
@@ -69,8 +71,9 @@ static qn_status load_chosen(kernel_check *check, const qn_verification *v, int6
     if (check->reference.batch == subject->batch)
         memcpy(subject->rows, check->reference.rows, (size_t)subject->batch * sizeof(int64_t));
     QN_TRY(qn_program_load(subject));
-    QN_TRY(qn_share_batch(&check->with_sums, subject, &check->batch));
-    return qn_program_load(&check->reference);
+    QN_TRY(qn_program_load(&check->reference));
+    return qn_share_batch(&check->with_sums, check->with_sums.batch == subject->batch ? subject : &check->reference,
+                          &check->batch);
 }
 
 static qn_status plan_programs(kernel_check *check, const qn_verification *v) {
@@ -84,7 +87,10 @@ static qn_status plan_programs(kernel_check *check, const qn_verification *v) {
         qn_program_release(&check->reference);
         QN_TRY(qn_inference_create(&check->reference, v->job, check->ref, v->int8, batch, sums));
     }
-    return qn_inference_create(&check->with_sums, v->job, device, v->int8, batch, sums);
+    /* A dynamic range can be compared only on ref's own batch. */
+    const bool is_dynamic = qn_activations_of(v->deployed->graph) == QN_ACTIVATIONS_DYNAMIC;
+    return qn_inference_create(&check->with_sums, v->job, device, v->int8, is_dynamic ? check->reference.batch : batch,
+                               sums);
 }
 
 static qn_status compare_with_ref(qn_finding *finding, kernel_check *check, const qn_verification *v) {
@@ -96,7 +102,8 @@ static qn_status compare_with_ref(qn_finding *finding, kernel_check *check, cons
     QN_TRY(qn_lockstep_begin(&check->lockstep[SUMS], &check->with_sums, &check->reference, rules, &check->of_sums));
     check->places = qn_alloc((size_t)check->reference.batch, sizeof(int));
     if (!check->places) return QN_ERR_NO_MEMORY;
-    for (int i = 0; i < SUBJECTS; i++) check->lockstep[i].places = is_same_batch ? NULL : check->places;
+    for (qn_lockstep *l = check->lockstep; l < check->lockstep + SUBJECTS; l++)
+        l->places = l->subject->batch == check->reference.batch ? NULL : check->places;
     qn_progress progress = qn_progress_begin(context, "verifying kernels", "samples", check->samples);
     for (int64_t done = 0; done < check->samples;) {
         const int count = (int)QN_MIN(check->reference.batch, check->samples - done);

@@ -5,6 +5,7 @@
 
 #include "jobs/verify/checks.h"
 #include "jobs/verify/saturation.h"
+#include "ops/dynamic_range.h"
 #include "quant/stage.h"
 
 typedef struct layer_constants {
@@ -29,11 +30,11 @@ static void check_bias_scale(qn_finding *finding, const qn_node *node, const lay
     }
 }
 
-/* The greatest magnitude that any input can give a sum. */
+/* The greatest magnitude that any input can give a sum. Of all the zero points that a run may find, 0 is the worst. */
 static double largest_sum(const layer_constants *c) {
     const qn_tensor *w = c->in[QN_INT_B];
     const int64_t length = qn_shape_span(&w->shape, 1, w->shape.rank),
-                  zero = (int64_t)qn_tensor_get(c->in[QN_INT_A_ZERO], 0);
+                  zero = c->in[QN_INT_A_ZERO] ? (int64_t)qn_tensor_get(c->in[QN_INT_A_ZERO], 0) : 0;
     const int64_t w_zero = c->in[QN_INT_W_ZERO] ? (int64_t)qn_tensor_get(c->in[QN_INT_W_ZERO], 0) : 0;
     int64_t largest = 1;
     for (int64_t channel = 0; channel < w->shape.dim[0]; channel++) {
@@ -49,8 +50,9 @@ static double largest_sum(const layer_constants *c) {
 }
 
 static qn_status check_layer(qn_finding *finding, double *sum, layer_constants *c, qn_plan *plan, const qn_node *node) {
+    const bool is_dynamic = qn_is_dynamic_scale(node->in[QN_INT_A_SCALE]); /* then only the weights make the sums */
     for (int i = QN_INT_A_SCALE; i <= QN_INT_W_ZERO; i++) {
-        if (!node->in[i]) continue;
+        if (!node->in[i] || (is_dynamic && i != QN_INT_B)) continue;
         if (!qn_plan_is_constant(plan, node->in[i])) {
             qn_finding_set(finding, node, "'%s' is not a constant, so nothing can be proved of it", node->in[i]->name);
             return QN_OK;

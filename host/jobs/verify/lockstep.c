@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/dynamic_range.h"
+
 enum { LEAST_BYTES_FOR_A_THREAD = 1 << 16 };
 
 /* Where the reference's tensor is, while the subject has yet to compute its own. */
@@ -16,8 +18,10 @@ typedef struct qn_pair {
     char *record; /* of the twin, in the value's layout; NULL until one is needed */
 } qn_pair;
 
+/* The zero point of a dynamic range is a code too. */
 static bool holds_codes(const qn_value *value) {
-    return value->type == QN_U8 || qn_value_made_by(value, &qn_op_quantize);
+    return value->type == QN_U8 || qn_value_made_by(value, &qn_op_quantize) ||
+           (value->type == QN_I32 && qn_value_made_by(value, &qn_op_dynamic_range));
 }
 
 bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, int other_batch) {
@@ -29,7 +33,7 @@ bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, i
 
 static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
     const qn_value *twin = qn_graph_find(l->reference->graph, value->name);
-    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output) return;
+    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && layer->op != &qn_op_dynamic_range) return;
     /* A position in a flattened batch depends on its sample's place. What is gathered from there is compared. */
     if (value->type == QN_I64 && !value->is_output && l->subject->batch != l->reference->batch) return;
     const bool per_sample =

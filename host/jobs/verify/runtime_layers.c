@@ -1,14 +1,16 @@
 /* Float parts round differently in each runtime, and a code that flips changes all that follows. So the model is cut at
  * every tensor of codes and after every integer layer: the runtime's result there becomes an output, and its readers
- * get quench's as an input. Each layer keeps its quantizers around it, and so is fused as in the whole model. */
+ * get quench's as an input. Each layer keeps its quantizers around it, and so is fused as in the whole model. A
+ * dynamic layer is cut at its float input instead, so that the runtime finds the range and the codes too. */
 #include <math.h>
 #include <string.h>
 
 #include "jobs/verify/runtime.h"
+#include "ops/dynamic_range.h"
 
 typedef struct cut {
-    const qn_node *node; /* of the program */
-    bool is_exact;
+    const qn_node *node;          /* of the program */
+    bool is_exact, is_float_part; /* the result of a float part is not compared */
 } cut;
 
 typedef struct cutting {
@@ -41,20 +43,46 @@ static qn_status read_as_stored(qn_tensor **out, qn_plan *plan, const qn_value *
     return QN_OK;
 }
 
-static qn_status cut_after(cutting *c, const qn_node *node, const qn_value *ours) {
-    qn_value *theirs = qn_graph_find(c->graph, ours->name);
-    if (!theirs || !theirs->producer) return QN_OK;
-    const bool holds_sums =
-        theirs->producer->op == &qn_op_conv_integer || theirs->producer->op == &qn_op_matmul_integer;
-    if (ours->type != QN_U8 && ours->type != QN_I8 && !holds_sums && !is_integer_product(node)) return QN_OK;
+static qn_status add_cut(cutting *c, cut at, qn_value *theirs, const qn_value *ours) {
     qn_tensor **given = &c->given[c->inputs + c->count];
-    c->cuts[c->count++] = (cut){node, holds_sums || is_exact(node)};
+    c->cuts[c->count++] = at;
     QN_TRY(read_as_stored(given, c->program->plan, ours, theirs->type));
     qn_value *input = qn_graph_add_value(c->graph, theirs->name, ".given");
     qn_value_replace_uses(theirs, input);
     qn_graph_add_input(c->graph, port_of(input, *given));
     qn_graph_add_output(c->graph, port_of(theirs, *given));
     return c->graph->status;
+}
+
+/* The file gives a dynamic layer its input as it is, and not in rows. */
+static qn_status cut_before_range(cutting *c, const qn_node *node) {
+    const qn_value *ours = node->in[0];
+    qn_value *theirs = qn_graph_find(c->graph, ours->name);
+    const bool is_quantized_there = theirs && qn_value_first_reader(theirs, &qn_op_dynamic_quantize_linear);
+    if (!is_quantized_there && qn_value_made_by(ours, &qn_op_reshape)) {
+        ours = ours->producer->in[0];
+        theirs = qn_graph_find(c->graph, ours->name);
+    }
+    if (!theirs || !theirs->producer || theirs->is_output) return QN_OK;
+    return add_cut(c, (cut){.node = node, .is_float_part = true}, theirs, ours);
+}
+
+/* The dynamic layer whose result a Reshape takes out of rows, or NULL. */
+static const qn_node *layer_in_rows(const cutting *c, const qn_node *node) {
+    const qn_node *layer = node->op == &qn_op_reshape ? qn_value_made_by(node->in[0], &qn_op_qgemm) : NULL;
+    return layer && qn_is_dynamic_scale(layer->in[QN_INT_A_SCALE]) && !qn_graph_find(c->graph, node->in[0]->name)
+               ? layer
+               : NULL;
+}
+
+static qn_status cut_after(cutting *c, const qn_node *node, const qn_value *ours) {
+    qn_value *theirs = qn_graph_find(c->graph, ours->name);
+    if (!theirs || !theirs->producer) return QN_OK;
+    if (layer_in_rows(c, node)) node = layer_in_rows(c, node);
+    const bool holds_sums =
+        theirs->producer->op == &qn_op_conv_integer || theirs->producer->op == &qn_op_matmul_integer;
+    if (ours->type != QN_U8 && ours->type != QN_I8 && !holds_sums && !is_integer_product(node)) return QN_OK;
+    return add_cut(c, (cut){.node = node, .is_exact = holds_sums || is_exact(node)}, theirs, ours);
 }
 
 static qn_status cut_model(cutting *c) {
@@ -68,6 +96,7 @@ static qn_status cut_model(cutting *c) {
     qn_graph_clear_outputs(c->graph);
     for (size_t n = 0; n < qn_plan_node_count(plan); n++) {
         const qn_node *node = qn_plan_node(plan, n);
+        if (node->op == &qn_op_dynamic_range) QN_TRY(cut_before_range(c, node));
         QN_TRY(qn_plan_run_node(plan, n));
         for (int i = 0; i < node->output_count; i++)
             if (node->out[i]) QN_TRY(cut_after(c, node, node->out[i]));
@@ -78,7 +107,7 @@ static qn_status cut_model(cutting *c) {
 }
 
 static qn_status compare(qn_finding *finding, const cut *at, const qn_tensor *ours, const qn_tensor *theirs) {
-    if (qn_tensor_equal(ours, theirs)) return QN_OK;
+    if (at->is_float_part || qn_tensor_equal(ours, theirs)) return QN_OK;
     if (qn_tensor_count(ours) != qn_tensor_count(theirs)) {
         qn_finding_set(finding, at->node, "the runtime gives it the shape %s", qn_shape_text(&theirs->shape).text);
         return QN_OK;

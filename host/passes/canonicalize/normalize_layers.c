@@ -2,6 +2,7 @@
 #include "ops/attention.h"
 #include "ops/einsum.h"
 #include "ops/if.h"
+#include "passes/canonicalize/rows.h"
 #include "passes/canonicalize/spelling.h"
 #include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
@@ -115,6 +116,7 @@ static void state_widths(qn_node *attention) {
 }
 
 qn_status qn_normalize_layers(qn_graph *graph) {
+    QN_TRY(qn_upgrade_opset_for_cache(graph));
     QN_TRY(respell_einsums(graph));
     QN_EACH_NODE (node, graph) {
         normalize_product(node);

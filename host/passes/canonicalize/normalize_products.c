@@ -1,5 +1,6 @@
 /* The matrix products of a transformer, brought to the forms that have integer kernels. Needs shapes. */
 #include "ops/default.h"
+#include "passes/canonicalize/rows.h"
 #include "passes/canonicalize/spelling.h"
 #include "passes/embedding.h"
 #include "passes/layer.h"
@@ -11,24 +12,6 @@ static qn_value *bias_of(const qn_node *add, qn_value *product) {
     qn_value *bias = NULL;
     const qn_term *sum = QN_MADE_BY(add, QN_ANY(&product), QN_WHERE(&bias, qn_value_is_initializer));
     return add && qn_match(add->out[0], sum) && qn_shape_equal(&bias->shape, &channels) ? bias : NULL;
-}
-
-/* `x` as a matrix with a row for each token, made once for all the layers that read it. */
-static qn_value *emit_rows(qn_cursor at, qn_value *x) {
-    const char *name = qn_graph_format(at.graph, "%s.rows", x->name);
-    QN_EACH_USE (use, x)
-        if (use->node->op == &qn_op_reshape && use->node->out[0] == qn_graph_find(at.graph, name) && !use->node->name)
-            return use->node->out[0];
-    qn_value *rows = qn_emit_reshape(at, x, (qn_shape){2, {-1, x->shape.dim[x->shape.rank - 1]}});
-    qn_value_rename(at.graph, rows, name, "");
-    return rows;
-}
-
-/* The shape of `x`, whatever its symbolic dimensions turn out to be, with another last dimension. */
-static qn_value *emit_shape_ending_in(qn_cursor at, qn_value *x, int64_t last) {
-    int64_t change[QN_MAX_RANK] = {0};
-    change[x->shape.rank - 1] = last - x->shape.dim[x->shape.rank - 1];
-    return QN_EMIT(at, add, QN_EMIT(at, shape, x), qn_emit_ints(at, change, x->shape.rank));
 }
 
 static bool only_moves(const qn_node *node) {
@@ -68,12 +51,12 @@ void qn_normalize_matmul(qn_node *node) {
     qn_node *add = qn_value_sole_reader(node->out[0]);
     qn_value *bias = bias_of(add, node->out[0]);
     const qn_cursor at = qn_before(node);
-    qn_value *rows = x->shape.rank == 2 ? x : emit_rows(at, x);
+    qn_value *rows = x->shape.rank == 2 ? x : qn_emit_rows(at, x);
     qn_value *y = QN_EMIT(at, gemm, rows, table ? table : qn_emit_transposed_weights(at, w), bias);
     qn_set_int(y->producer, "transB", 1);
     y->producer->name = node->name;
     qn_properties_copy(at.graph, &y->producer->metadata, node->metadata);
-    if (rows != x) y = QN_EMIT(at, reshape, y, emit_shape_ending_in(at, x, w->shape.dim[1]));
+    if (rows != x) y = qn_emit_from_rows(at, y, x, w->shape.dim[1]);
     node->name = NULL;
     qn_replace_node(bias ? add : node, y);
     if (bias) qn_node_remove(node);

@@ -4,6 +4,7 @@
 #include "passes/compile/planar_windows.h"
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/color_input.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/tokens/weights.h"
 #include "passes/train/recompute.h"
 #include "quant/stage.h"
@@ -69,6 +70,7 @@ static qn_status apply_formulas_after_fusion(qn_graph *graph) {
 qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     const qn_target *target = qn_target_for(graph);
     QN_TRY(qn_merge_branch_inputs(graph));
+    QN_TRY(qn_import_dynamic_layers(graph));
     QN_TRY(resolve_shapes(graph));
     QN_TRY(resolve_token_weights(graph));
     QN_TRY(qn_fold_typed_constants(graph));

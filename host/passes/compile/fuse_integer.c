@@ -2,6 +2,7 @@
  * them, such as gradients, and are dropped later if nothing does. */
 #include <math.h>
 
+#include "ops/dynamic_range.h"
 #include "passes/clamps.h"
 #include "passes/compile/fusion.h"
 #include "passes/layer.h"
@@ -81,16 +82,22 @@ void qn_set_parameters(qn_node *fused, const qn_node *weights, qn_value *bias) {
     if (qn_value_made_by(bias, &qn_op_dequantize)) {
         qn_node_set_input(fused, QN_INT_BIAS, bias->producer->in[QN_IN_X]);
         qn_node_set_input(fused, QN_INT_BIAS_SCALE, bias->producer->in[QN_IN_SCALE]);
+    } else if (qn_is_dynamic_scale(fused->in[QN_INT_A_SCALE])) {
+        qn_node_set_input(fused, QN_INT_BIAS, bias);
     } else if (bias) {
         quantize_bias(fused, bias);
     }
 }
 
+/* Such a layer ends in float, and adds a float bias to that. */
+static bool is_dynamic(const qn_node *layer) { return qn_has_dynamic_range(layer->in[QN_LAYER_X]->producer); }
+
 /* A runtime whose layers end in codes rounds a float bias only where the layer's output is quantized. */
-static bool has_integer_bias(const qn_node *layer, const qn_node *quantize) {
+static bool can_take_bias(const qn_node *layer, const qn_node *quantize) {
     const qn_value *bias = layer->in[QN_LAYER_BIAS];
     if (!bias) return true;
     if (!qn_shape_equal(&bias->shape, &(qn_shape){1, {layer->out[0]->shape.dim[1]}})) return false;
+    if (is_dynamic(layer)) return !qn_value_made_by(bias, &qn_op_dequantize);
     if (qn_value_is_literal(bias)) return quantize || qn_has_float_results(layer->graph);
     const qn_node *dequantize = parameter_dequantizer(bias, QN_I32, 0);
     return dequantize && is_symmetric(dequantize);
@@ -99,7 +106,7 @@ static bool has_integer_bias(const qn_node *layer, const qn_node *quantize) {
 /* Such a runtime has no integer convolution with a float result, so there only training asks for one. */
 static bool may_end_in_float(const qn_node *layer) {
     return layer->op->kind != QN_KIND_CONVOLUTION || qn_value_first_reader(layer->out[0], &qn_op_live_batch_norm) ||
-           qn_quantizes_operands(layer->graph) || qn_has_float_results(layer->graph);
+           qn_quantizes_operands(layer->graph) || qn_has_float_results(layer->graph) || is_dynamic(layer);
 }
 
 /* Also for a MatMul by one matrix of weights. */
@@ -109,8 +116,8 @@ static void fuse_layer(qn_node *node, const qn_op *integer_form) {
     const bool is_onnx = qn_has_onnx_formula(node->in[QN_LAYER_X]->producer);
     if (!weights && is_onnx) weights = parameter_dequantizer(node->in[QN_LAYER_WEIGHTS], QN_U8, is_flipped);
     qn_value *bias = node->in[QN_LAYER_BIAS];
-    qn_node *quantize = sole_quantizer(node->out[0]);
-    if (!weights || !has_integer_bias(node, quantize)) return;
+    qn_node *quantize = is_dynamic(node) ? NULL : sole_quantizer(node->out[0]);
+    if (!weights || !can_take_bias(node, quantize)) return;
     if (qn_get_int(node, "transA", 0) || qn_get_float(node, "alpha", 1) != 1 || qn_get_float(node, "beta", 1) != 1)
         return;
     qn_layer_fusion *own_fusion = quantize ? qn_own_layer_fusion(quantize) : NULL;

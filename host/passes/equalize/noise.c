@@ -259,7 +259,7 @@ double qn_group_noise(const qn_noise_model *model, int group) {
     const qn_equalization *e = model->e;
     double total = 0;
     for (const qn_traced_tensor *tensor = e->tensor; tensor < e->tensor + e->tensor_count; tensor++)
-        if (qn_map_group(e, &tensor->map) == group && qn_has_own_range(tensor->value->producer))
+        if (qn_map_group(e, &tensor->map) == group && qn_fits_its_input(tensor->value->producer))
             total += tensor_noise(e, tensor, model->tensor_gain[tensor - e->tensor]);
     for (size_t i = 0; i < e->reader_count; i++)
         if (qn_map_group(e, &model->reader[i].x->map) == group)

@@ -196,12 +196,12 @@ static bool is_like_relu(const qn_node *node) {
 static unsigned trace_quantizer(const tracer *t, qn_node *node) {
     const qn_bounds bounds = qn_quantizer_get(node).bounds;
     const qn_value *x = node->in[QN_IN_X];
-    if (!map_of(t, x)->id || !qn_can_bypass(node) || !qn_has_own_range(qn_range_holder(node))) return 0;
+    if (!map_of(t, x)->id || !qn_can_bypass(node) || !qn_fits_its_input(qn_range_holder(node))) return 0;
     const bool has_ceiling = isfinite(bounds.clip_max) && bounds.clip_max > 0 && qn_has_own_range(node);
     if (!cuts_only_at_zero(bounds.clip_min, has_ceiling ? 0 : bounds.clip_max)) return 0;
     if (has_ceiling) need(t, QN_RESCALE_CEILING, node, 0, *map_of(t, x));
     pass_on(t, node->out[0], x, *map_of(t, x));
-    if (qn_has_own_range(node)) list_tensor(t, node->out[0]);
+    if (qn_fits_its_input(node)) list_tensor(t, node->out[0]);
     return QN_SLOT(0);
 }
 
@@ -345,7 +345,7 @@ static bool is_sum(const qn_op *op) {
 
 static unsigned trace_node(const tracer *t, qn_node *node) {
     const qn_op *op = node->op;
-    if (op == &qn_op_shape) return QN_ALL_SLOTS;
+    if (op == &qn_op_shape || op == &qn_op_dynamic_range) return QN_ALL_SLOTS;
     if (qn_is_dormant(node) || !node->in[0] || !node->out[0] || node->out[0]->type != QN_F32) return 0;
     if (qn_is_layer(node)) return trace_layer(t, node);
     if (op == &qn_op_batch_norm) return trace_batch_norm(t, node);

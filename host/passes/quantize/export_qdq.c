@@ -3,6 +3,7 @@
 
 #include "passes/passes.h"
 #include "passes/quantize/branch_inputs.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/fence.h"
 #include "passes/quantize/pack_groups.h"
@@ -129,6 +130,7 @@ qn_status qn_export_qdq(qn_graph *graph) {
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_split_fake_quant(graph));
     QN_TRY(qn_pack_grouped_weights(graph));
+    QN_TRY(qn_export_dynamic_layers(graph));
     if (target->before_export) {
         QN_TRY(qn_infer_shapes(graph));
         QN_TRY(target->before_export(graph));

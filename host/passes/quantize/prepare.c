@@ -1,6 +1,7 @@
 /* From a float model to a prepared one: the checks, then the target's placement of quantizers. */
 #include "ops/branches.h"
 #include "passes/layer.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/retarget.h"
@@ -50,6 +51,7 @@ static qn_status place_static(qn_graph *graph, const qn_target *target, const qn
  * if it has the feature that the option's choice needs. */
 static placement *const placements[QN_ACTIVATIONS_COUNT] = {
     [QN_ACTIVATIONS_STATIC] = place_static,
+    [QN_ACTIVATIONS_DYNAMIC] = qn_place_dynamic,
     [QN_ACTIVATIONS_FLOAT] = qn_place_weight_only,
 };
 

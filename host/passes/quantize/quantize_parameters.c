@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/dynamic_range.h"
 #include "passes/layer.h"
 
 /* The clip ratios that are tried: n / RATIO_STEPS, for n from LEAST_RATIO_STEP up to a ratio of 1. */
@@ -24,7 +25,7 @@ qn_value *qn_name_scale(qn_node *layer, int slot, qn_node *node) {
 
 void qn_quantize_bias(qn_node *layer, qn_value *x_scale) {
     const qn_node *weights = layer->in[QN_LAYER_WEIGHTS]->producer;
-    if (!weights) return;
+    if (!weights || qn_is_dynamic_scale(x_scale)) return;
     qn_quantizer sums = qn_quantizer_of_type(QN_I32);
     sums.axis = qn_quantizer_get(weights).axis == QN_PER_TENSOR ? QN_PER_TENSOR : 0;
     qn_node *product = QN_EMIT_NODE(qn_before(layer), mul, weights->in[QN_IN_SCALE], x_scale);
@@ -88,7 +89,7 @@ static void quantize_transposed_weights(qn_node *layer, int bits) {
 }
 
 static void quantize_weights(qn_node *layer, const qn_target *target, qn_width width, qn_value *x_scale) {
-    qn_value *w = layer->in[QN_LAYER_WEIGHTS], *bias = layer->in[QN_LAYER_BIAS];
+    qn_value *w = layer->in[QN_LAYER_WEIGHTS], *bias = qn_is_dynamic_scale(x_scale) ? NULL : layer->in[QN_LAYER_BIAS];
     qn_quantizer weights = qn_quantizer_of_weights(width.bits);
     weights.learned = weights.masked = width.learned;
     qn_value *ratios = width.learned ? emit_clip_ratios(layer->graph, w, weights.bounds.qmax) : NULL;
@@ -123,7 +124,7 @@ void qn_add_quantized_bias(qn_node *layer, qn_value *x_scale) {
     qn_value *bias = qn_graph_add_array(layer->graph, qn_node_label(layer), ".bias", QN_F32, channels, NULL);
     qn_node_set_input(layer, QN_LAYER_BIAS, bias);
     qn_quantize_bias(layer, x_scale);
-    if (!rule) return;
+    if (!rule || qn_is_dynamic_scale(x_scale)) return;
     qn_node_set_input(rule, QN_RULE_BIAS, bias);
     qn_node_set_input(rule, QN_RULE_X_SCALE, x_scale);
 }

@@ -13,7 +13,8 @@ void qn_quantize_parameter(qn_node *layer, int slot, qn_value *scale, qn_value *
 /* Gives `node`, which computes the scale of that input of the layer, an output 0 named after the input. */
 qn_value *qn_name_scale(qn_node *layer, int slot, qn_node *node);
 
-/* Quantizes the weights as the target wants them, and the bias. `x_scale` is the scale of the layer's input. */
+/* Quantizes the weights as the target wants them, and the bias. `x_scale` is the scale of the layer's input. If
+ * that is dynamic, the bias stays a float, here and below. */
 void qn_quantize_parameters(qn_node *layer, const qn_target *target, qn_width width, qn_value *x_scale);
 /* Quantizes the matrix in that slot symmetrically, with a scale for each row. */
 void qn_quantize_rows(qn_node *node, int slot, int bits);

@@ -2,7 +2,7 @@
 #ifndef QN_PASSES_QUANTIZE_QUANTIZERS_H
 #define QN_PASSES_QUANTIZE_QUANTIZERS_H
 
-#include "ops/ops.h"
+#include "ops/dynamic_range.h"
 #include "quant/quantizer.h"
 
 /* Codes have the same name at every stage, so that verification can pair them. */
@@ -26,6 +26,10 @@ bool qn_restores_codes(const qn_node *dequantize, const qn_node *quantize);
 /* Whether it is a FakeQuant of activations whose range calibration finds. */
 static inline bool qn_has_own_range(const qn_node *node) {
     return node->op == &qn_op_fake_quant && node->in[QN_IN_RANGE];
+}
+/* Whether it is a FakeQuant of activations whose range follows their values, by calibration or in each run. */
+static inline bool qn_fits_its_input(const qn_node *node) {
+    return qn_has_own_range(node) || (node->op == &qn_op_fake_quant && qn_has_dynamic_range(node));
 }
 /* The FakeQuant whose range this one shares, or else itself. */
 static inline const qn_node *qn_range_holder(const qn_node *node) {

@@ -4,6 +4,7 @@
 
 #include "ops/branches.h"
 #include "ops/math.h"
+#include "passes/layer.h"
 #include "passes/passes.h"
 #include "passes/quantize/quantizers.h"
 #include "passes/tokens/weights.h"
@@ -78,14 +79,16 @@ bool qn_can_bypass(const qn_node *node) {
     return node->op == &qn_op_fake_quant && !qn_quantizer_get(node).formula->has_float_codes;
 }
 
-/* The correction is in the bias, or else in the beta of a batch norm that has not been folded yet. */
+/* The correction is in the bias, or else in the beta of a batch norm that has not been folded yet. A bias that
+ * is not rounded has it noted on the quantizer of the weights. */
 static void undo_correction(qn_node *quantizer, const qn_tensor *correction) {
     enum { BETA = 2 };
-    const qn_node *layer = qn_value_sole_reader(quantizer->out[0]);
+    qn_node *layer = qn_value_sole_reader(quantizer->out[0]);
     qn_node *norm = layer && layer->out[0] ? qn_value_first_reader(layer->out[0], &qn_op_batch_norm) : NULL;
     const bool is_in_norm = norm && qn_property_get(norm->in[BETA]->metadata, QN_KEY_BIAS_CORRECTION);
-    qn_node *owner = is_in_norm ? norm : quantizer;
-    const int slot = is_in_norm ? BETA : QN_IN_X;
+    const bool is_of_weights = qn_is_layer(layer) && layer->in[QN_LAYER_WEIGHTS] == quantizer->out[0];
+    qn_node *owner = is_in_norm ? norm : is_of_weights ? layer : quantizer;
+    const int slot = is_in_norm ? BETA : is_of_weights ? QN_LAYER_BIAS : QN_IN_X;
     const qn_cursor at = qn_before(owner);
     qn_node_set_input(
         owner, slot,

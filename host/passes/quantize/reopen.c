@@ -3,6 +3,7 @@
 #include "passes/layer.h"
 #include "passes/passes.h"
 #include "passes/quantize/color_input.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
@@ -127,6 +128,7 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
     if (target->formula != &qn_onnx_formula)
         return qn_fail(QN_ERR_UNSUPPORTED, "an export for '%s' cannot be trained: use the prepared model",
                        target->name);
+    QN_TRY(qn_import_dynamic_layers(graph));
     QN_TRY(qn_gather_dequantized(graph));
     reopen_readers_of_codes(graph);
     QN_TRY(qn_simplify(graph));

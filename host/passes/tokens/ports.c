@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/contrib/packed_weights.h"
+#include "passes/match.h"
 
 static bool starts_with(const char *text, const char *start) { return strncmp(text, start, strlen(start)) == 0; }
 
@@ -53,7 +54,8 @@ static bool comes_from_layer(const qn_value *value) {
         const bool adds_bias = node->op == &qn_op_add && QN_MIN(node->in[0]->shape.rank, node->in[1]->shape.rank) == 1;
         if (!adds_bias && !hands_on(node))
             return node->op == &qn_op_matmul || node->op == &qn_op_gemm || node->op == &qn_op_matmul_nbits ||
-                   node->op == &qn_op_log_softmax;
+                   node->op == &qn_op_log_softmax ||
+                   qn_match(node->out[0], QN_MADE_BY(mul, QN_MADE_BY(cast, QN_MADE_BY(matmul_integer, NULL))));
         value = node->in[adds_bias && node->in[0]->shape.rank == 1];
     }
     return false;

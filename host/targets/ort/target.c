@@ -22,7 +22,8 @@ const qn_target qn_ort_target = {
               [QN_KIND_JOIN] = QN_ROLE_JOIN,
               [QN_KIND_CLAMP] = QN_ROLE_CLAMP},
     .pairing = QN_PAIRING_MLAS,
-    .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS | QN_FEATURE_EQUALIZATION | QN_FEATURE_WEIGHT_ONLY,
+    .features = QN_FEATURE_MIXED_WIDTHS | QN_FEATURE_CALIBRATORS | QN_FEATURE_EQUALIZATION | QN_FEATURE_DYNAMIC |
+                QN_FEATURE_WEIGHT_ONLY,
     .has_exact_qdq = true,
     .gathers_codes = true,
     .before_export = qn_ort_keep_movers_on_codes,

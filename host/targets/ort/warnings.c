@@ -3,6 +3,7 @@
 
 #include "io/json.h"
 #include "passes/passes.h"
+#include "quant/stage.h"
 #include "targets/ort/ort.h"
 
 static bool is_product(const char *op_type) {
@@ -57,12 +58,13 @@ static qn_status warn_of_signed_forks(json_t *warnings, const qn_graph *graph) {
     return QN_OK;
 }
 
-static qn_status warn_of_float_layers(json_t *warnings, const json_t *layers) {
+/* Only static quantization means to put a product of two activations on integers. */
+static qn_status warn_of_float_layers(json_t *warnings, const json_t *layers, bool is_static) {
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
         json_t *reason = json_object_get(layer, "reason");
         const char *op_type = json_string_value(json_object_get(layer, "op"));
-        if (json_is_string(reason) && is_product(op_type))
+        if (json_is_string(reason) && is_product(op_type) && (is_static || strcmp(op_type, "MatMul") != 0))
             QN_TRY(warn(warnings, json_incref(json_object_get(layer, "name")), op_type, json_incref(reason)));
     }
     return QN_OK;
@@ -75,5 +77,5 @@ qn_status qn_ort_warn(json_t *warnings, const qn_graph *model, const json_t *lay
     if (status == QN_OK) status = warn_of_signed_forks(warnings, typed);
     qn_graph_destroy(typed);
     QN_TRY(status);
-    return warn_of_float_layers(warnings, layers);
+    return warn_of_float_layers(warnings, layers, qn_activations_of(model) == QN_ACTIVATIONS_STATIC);
 }

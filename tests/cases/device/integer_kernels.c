@@ -153,6 +153,22 @@ QN_DEVICE_TEST(IntegerKernels, LookupAndObserve) {
     CHECK_VALUES(range, 0, 3);
 }
 
+QN_DEVICE_TEST(IntegerKernels, DynamicRangesAreThoseOfOnnx) {
+    const struct {
+        float seen[2], scale;
+        int32_t zero;
+    } rows[] = {{{-255, 765}, 4, 64}, {{-2.5F, 252.5F}, 1, 2}, {{-510, 0}, 2, 255}, {{0, 0}, 1, 0}};
+    qn_device *device = qn_test_open_device(device_name);
+    for (int i = 0; i < QN_COUNTOF(rows); i++) {
+        float scale = -1;
+        int32_t zero = -1;
+        qn_test_launch(device, QN_KERNEL_DYNAMIC_RANGE, (qn_params){.dynamic_range = {UINT8_MAX}},
+                       (qn_test_args){&scale, &zero, FLOATS(rows[i].seen[0], rows[i].seen[1])});
+        CHECK_EQ(scale, rows[i].scale);
+        CHECK_EQ(zero, rows[i].zero);
+    }
+}
+
 QN_DEVICE_TEST(IntegerKernels, RangesGiveFinitePositiveScales) {
     const struct {
         qn_update_range_params params;

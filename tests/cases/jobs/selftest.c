@@ -152,7 +152,8 @@ QN_TEST(Selftest, CasesVaryEveryArgument) {
             alignment |= c->misaligned ? OTHER_WAY : ONE_WAY;
             size |= c->large ? OTHER_WAY : ONE_WAY;
         }
-        const bool has_one_size = kernel == QN_KERNEL_UPDATE_RANGE || kernel == QN_KERNEL_NNPI_RANGE;
+        const bool has_one_size =
+            kernel == QN_KERNEL_UPDATE_RANGE || kernel == QN_KERNEL_DYNAMIC_RANGE || kernel == QN_KERNEL_NNPI_RANGE;
         CHECK_THAT(alignment == BOTH_WAYS && (size == BOTH_WAYS || has_one_size), "%s",
                    qn_kernel_name((qn_kernel)kernel));
     }

@@ -56,7 +56,7 @@ def test_it_keeps_its_cache_and_its_figures_are_the_runtimes(texts, tmp_path, ha
     lines = [{"input_ids": ids} | ({"labels": ids} if has_labels else {}) for ids in texts]
     data = {"data": write_lines(lines[:64], tmp_path / "a"), "eval_data": write_lines(lines[64:], tmp_path / "b")}
     source = save(exact, tmp_path / "float.onnx")
-    result = quench("quantize", source, output=path, steps=steps, runtime_library=LIBRARY, **data)
+    result = quench("quantize", source, output=path, activations="static", steps=steps, runtime_library=LIBRARY, **data)
     ours = onnx.load(path)
     assert ours.graph.input == exact.graph.input
     assert ours.graph.output == exact.graph.output
@@ -71,3 +71,32 @@ def test_it_keeps_its_cache_and_its_figures_are_the_runtimes(texts, tmp_path, ha
         assert perplexity(exact_session, judged) == pytest.approx(result["float"]["perplexity"], rel=1e-5)
         assert perplexity(session, judged) == pytest.approx(result["int8"]["perplexity"], rel=1e-3)
         assert result["train"]["validation"]["after"] < result["train"]["validation"]["before"]
+
+
+def test_by_default_it_is_dynamic_and_its_figures_are_those_of_whole_texts(texts, tmp_path):
+    exact, path, judged = parse(DECODER), tmp_path / "int8.onnx", [ids[:4] for ids in texts[64:]]
+    data = {
+        "data": write_lines(({"input_ids": ids} for ids in texts[:64]), tmp_path / "a"),
+        "eval_data": write_lines(({"input_ids": ids} for ids in judged), tmp_path / "b"),
+    }
+    source = save(exact, tmp_path / "float.onnx")
+    result = quench("quantize", source, output=path, batch=1, runtime_library=LIBRARY, **data)
+    ours = onnx.load(path)
+    assert (result["activations"], ours.graph.input) == ("dynamic", exact.graph.input)
+    session, exact_session = open_session(ours), open_session(exact)
+    whole, expected = (np.concatenate([Text(s).append(ids) for ids in judged]) for s in (session, exact_session))
+    stepwise = np.concatenate([logits_through_cache(session, ids) for ids in judged])
+    assert divergence(whole, expected) == pytest.approx(result["int8"]["kl_divergence"], rel=0.01)
+    assert divergence(stepwise, expected) < 1.5 * result["int8"]["kl_divergence"]
+
+
+@pytest.mark.parametrize("opset", [13, 17])
+def test_a_layer_may_read_the_empty_cache(texts, tmp_path, opset):
+    text = DECODER.replace("present_key = Concat<axis = 1>(past_key", "old = MatMul(past_key, $wo[16,16])\n@(old")
+    exact = parse(text.replace("@", "present_key = Concat<axis = 1>"), opset)
+    data = write_lines(({"input_ids": ids} for ids in texts[:32]), tmp_path / "a")
+    source = save(exact, tmp_path / "float.onnx")
+    for name, flags in {"dynamic": {}, "in_float": {"activations": "static", "skip": "old"}}.items():
+        quench("quantize", source, output=tmp_path / f"{name}.onnx", data=data, runtime_library=LIBRARY, **flags)
+        found = logits_through_cache(open_session(onnx.load(tmp_path / f"{name}.onnx")), [9, 6, 15])
+        assert divergence(found, logits_through_cache(open_session(exact), [9, 6, 15])) < 0.02

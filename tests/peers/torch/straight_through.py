@@ -24,7 +24,8 @@ RESIDUE_ZERO, RESIDUE_LEVELS = 128, 254
 def quantizer_tensors(model: onnx.ModelProto) -> list[str]:
     """What StraightThrough needs from quench's run: each quantizer's scale, result and mask."""
     quantizers = (node for node in model.graph.node if node.op_type == "FakeQuant")
-    return [name for node in quantizers for name in (node.input[1], *node.output)]
+    zero_points = [node.output[1] for node in model.graph.node if node.op_type == "DynamicRange"]
+    return [name for node in quantizers for name in (node.input[1], *node.output)] + zero_points
 
 
 class Unrounded(Interpreter):
@@ -46,7 +47,17 @@ class StraightThrough(Interpreter):
         self.parameters = {name: tensor for name, tensor in self.parameters.items() if name not in statistics}
 
     def evaluate(self, node: onnx.NodeProto) -> Tensor:
+        if node.op_type == "DynamicRange":
+            return self.dynamic_range(node)
         return self.fake_quantize(node) if node.op_type == "FakeQuant" else super().evaluate(node)
+
+    def dynamic_range(self, node: onnx.NodeProto) -> tuple[Tensor, Tensor]:
+        """No gradient flows through it. The zero point may lie at a tie, as a code may."""
+        x, scale, zero = self.value(node.input[0]).detach(), *(self.ours[name] for name in node.output[:2])
+        low, high = x.min().clamp(max=0), x.max().clamp(min=0)
+        assert math.isclose(scale, (high - low) / 255 if high > low else 1, rel_tol=1e-4), f"{node.output[0]} is wrong"
+        assert abs(zero + low / scale) <= 0.5 + SLACK, f"{node.output[1]} is wrong"
+        return scale, zero
 
     def fake_quantize(self, node: onnx.NodeProto) -> Tensor:
         x, attributes, name = self.value(node.input[0]), attributes_of(node), node.output[0]

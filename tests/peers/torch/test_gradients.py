@@ -100,3 +100,9 @@ def test_quantized_gradients_with_live_batch_norm(problem, tmp_path):
 @pytest.mark.parametrize("problem", SAMPLE_MODELS, indirect=True)
 def test_gradients_with_four_bit_weights(problem, tmp_path):
     check_quantized_gradients(problem, tmp_path, weight_bits=4, batch_norm="fold")
+
+
+@pytest.mark.parametrize("arithmetic", ["integer", "simulated"])
+@pytest.mark.parametrize("problem", [*SAMPLE_MODELS, *RANDOM[:8]], indirect=True)
+def test_gradients_with_dynamic_activations(problem, arithmetic, tmp_path):
+    check_quantized_gradients(problem, tmp_path, activations="dynamic", arithmetic=arithmetic, batch_norm="fold")

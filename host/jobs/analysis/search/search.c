@@ -8,6 +8,7 @@
 #include "jobs/calibrate/reconstruct/reconstruct.h"
 #include "passes/quantize/placement.h"
 #include "quant/calibrator.h"
+#include "quant/stage.h"
 
 #define TRIAL_MULTIPLY_BUDGET 2e11
 #define TRAINING_MULTIPLY_BUDGET 2e12
@@ -44,7 +45,7 @@ static qn_status try_calibrators(qn_search *s) {
     const qn_options *options = s->job->options;
     const double end = s->deadline - (1 - CALIBRATORS_PART) * qn_option_real(options, "search-seconds");
     const char *first = s->best.calibrator;
-    if (qn_option_given(options, "calibrator") || qn_option_given(options, "percentile")) return QN_OK;
+    if (!first || qn_option_given(options, "calibrator") || qn_option_given(options, "percentile")) return QN_OK;
     for (int i = 0; i < QN_COUNTOF(names); i++) {
         qn_search_recipe r = s->best;
         int64_t is_late = qn_seconds() > end;
@@ -114,7 +115,8 @@ static qn_status begin(qn_search *s) {
     double multiplies = 0;
     int batch = 0;
     QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
-    s->best = (qn_search_recipe){.calibrator = qn_calibrator_of(target, options).name,
+    const bool is_static = qn_activations_asked(options) == QN_ACTIVATIONS_STATIC;
+    s->best = (qn_search_recipe){.calibrator = is_static ? qn_calibrator_of(target, options).name : NULL,
                                  .reconstruction = qn_option_given(options, "reconstruct")};
     QN_TRY(qn_job_choose_batch(&batch, s->job, s->model));
     QN_TRY(qn_job_multiplies(&multiplies, s->job, s->model));

@@ -36,9 +36,10 @@ const char *qn_describe_recipe(char text[QN_RECIPE_TEXT_SIZE], const qn_search *
     char layers[sizeof ", 2147483647 layers in float"] = "";
     for (int i = 0; r.in_float && i < s->owners.count; i++) in_float += r.in_float[i];
     if (in_float) snprintf(layers, sizeof layers, ", %d layer%s in float", in_float, in_float > 1 ? "s" : "");
-    snprintf(text, QN_RECIPE_TEXT_SIZE, "calibrator %s%s%s%s%s", r.calibrator,
-             r.reconstruction ? ", reconstruction by " : "", r.reconstruction ? r.reconstruction : "",
-             r.trains ? ", training" : "", layers);
+    snprintf(text, QN_RECIPE_TEXT_SIZE, "%s %s%s%s%s%s",
+             r.calibrator ? "calibrator" : qn_option_text(s->job->options, "activations"),
+             r.calibrator ? r.calibrator : "activations", r.reconstruction ? ", reconstruction by " : "",
+             r.reconstruction ? r.reconstruction : "", r.trains ? ", training" : "", layers);
     return text;
 }
 
