@@ -19,6 +19,7 @@ os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(CACHE / "quench" / "inducto
 import onnxruntime  # noqa: E402
 import torch  # noqa: E402
 from calibration import compare_calibration  # noqa: E402
+from footprint import measure_gpt2, measure_recomputing, measure_tenfold  # noqa: E402
 from growth import time_batches, time_graph_sizes  # noqa: E402
 from inference import compare_inference  # noqa: E402
 from loaders import compare_loaders  # noqa: E402
@@ -37,12 +38,17 @@ ROWS = {
     "python": compare_loaders,
     "batches": time_batches,
     "nodes": time_graph_sizes,
+    "recompute": measure_recomputing,
+    "footprint": measure_gpt2,
+    "tenfold": measure_tenfold,
 }
+ONLY_ON_REQUEST = ("footprint", "tenfold")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run bench", description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="the tables to make")
+    usual = [row for row in ROWS if row not in ONLY_ON_REQUEST]
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=usual, help="the tables to make")
     parser.add_argument("--models", nargs="+", choices=BATCHES, help="in place of each table's own")
     parser.add_argument("--batch", type=int, help="in place of each model's own")
     parser.add_argument("--rounds", type=int, help="in place of each table's own")

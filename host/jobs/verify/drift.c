@@ -22,52 +22,63 @@ static const qn_value *paired_value(const qn_program *program, size_t index) {
 }
 
 qn_status qn_drift_begin(qn_drift *d, qn_program *first, qn_program *second) {
-    qn_graph *graph = first->graph;
     *d = (qn_drift){.first = first, .second = second, .worst_batch_gap = pairs_losses(first) ? 0 : NAN};
     if (qn_output_count(first) != qn_output_count(second))
         return qn_fail(QN_ERR_INVALID, "the two models have different outputs");
-    for (int i = 0; i < QN_COUNTOF(d->values); i++)
-        d->values[i] = qn_graph_alloc(graph, QN_MAX(qn_output_count(first), (size_t)first->batch), sizeof(float));
-    d->differences = qn_graph_alloc(graph, paired_count(d), sizeof(qn_differences));
-    for (size_t i = 0; d->differences && i < paired_count(d); i++) {
+    d->differences = qn_pool_alloc(&d->pool, paired_count(d), sizeof(qn_differences));
+    if (!d->differences) return QN_ERR_NO_MEMORY;
+    for (size_t i = 0; i < paired_count(d); i++) {
         const int64_t width = qn_output_span(first, paired_value(first, i), 1);
         d->differences[i] =
-            (qn_differences){.width = width, .sums = qn_graph_alloc(graph, (size_t)width, sizeof(double))};
+            (qn_differences){.width = width, .sums = qn_pool_alloc(&d->pool, (size_t)width, sizeof(double))};
+        if (!d->differences[i].sums) return QN_ERR_NO_MEMORY;
     }
     return qn_tally_begin(&d->tally, (qn_observation){.program = first, .has_reference = true});
 }
 
+void qn_drift_release(qn_drift *d) { qn_pool_release(&d->pool); }
+
+/* Where the runs are equal, the sums are never written, and so take no memory. */
 static void add_differences(qn_differences *to, const float *first, const float *second, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         const double difference = first[i] == second[i] ? 0 : (double)second[i] - first[i];
-        to->sums[i % to->width] += difference;
+        if (difference != 0) to->sums[i % to->width] += difference;
         to->squares += difference * difference;
         to->signal += isfinite(first[i]) ? (double)first[i] * first[i] : 0;
     }
     to->count += to->width ? count / to->width : 0;
 }
 
-static qn_status add_losses(qn_drift *d, int samples) {
+static qn_status add_losses(qn_drift *d, float *const *values, int samples) {
     const double before = d->differences->sums[0];
-    QN_TRY(qn_plan_read(d->values[0], d->first->plan, paired_value(d->first, 0), QN_PLAIN));
-    QN_TRY(qn_plan_read(d->values[1], d->second->plan, paired_value(d->second, 0), QN_PLAIN));
-    add_differences(d->differences, d->values[0], d->values[1], samples);
+    QN_TRY(qn_plan_read(values[0], d->first->plan, paired_value(d->first, 0), QN_PLAIN));
+    QN_TRY(qn_plan_read(values[1], d->second->plan, paired_value(d->second, 0), QN_PLAIN));
+    add_differences(d->differences, values[0], values[1], samples);
     d->worst_batch_gap = fmax(d->worst_batch_gap, fabs(d->differences->sums[0] - before) / samples);
     return QN_OK;
 }
 
-qn_status qn_drift_add(qn_drift *d, int samples) {
-    if (pairs_losses(d->first)) return add_losses(d, samples);
-    QN_TRY(qn_read_outputs(d->values[0], d->first));
-    QN_TRY(qn_read_outputs(d->values[1], d->second));
+static qn_status add_outputs(qn_drift *d, float *const *values, int samples) {
+    QN_TRY(qn_read_outputs(values[0], d->first));
+    QN_TRY(qn_read_outputs(values[1], d->second));
     int64_t at = 0;
     for (size_t i = 0; i < paired_count(d); i++) {
         const qn_value *output = paired_value(d->first, i);
-        add_differences(&d->differences[i], d->values[0] + at, d->values[1] + at,
-                        qn_output_span(d->first, output, samples));
+        add_differences(&d->differences[i], values[0] + at, values[1] + at, qn_output_span(d->first, output, samples));
         at += qn_shape_count(&output->shape);
     }
-    return qn_tally_add(&d->tally, d->values[1], d->values[0], samples);
+    return qn_tally_add(&d->tally, values[1], values[0], samples);
+}
+
+/* A language model's outputs are large, so their copies are not held while the next batch runs. */
+qn_status qn_drift_add(qn_drift *d, int samples) {
+    const size_t count = QN_MAX(qn_output_count(d->first), (size_t)d->first->batch);
+    float *values[] = {qn_alloc(count, sizeof(float)), qn_alloc(count, sizeof(float))};
+    qn_status status = values[0] && values[1] ? QN_OK : QN_ERR_NO_MEMORY;
+    if (status == QN_OK) status = (pairs_losses(d->first) ? add_losses : add_outputs)(d, values, samples);
+    qn_free(values[0]);
+    qn_free(values[1]);
+    return status;
 }
 
 /* The length of the mean difference, and its standard error. */

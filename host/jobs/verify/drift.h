@@ -10,11 +10,11 @@
 #include "jobs/metrics/tally.h"
 #include "jobs/verify/checks.h"
 
-/* Its memory is that of the first program's graph. */
+/* Zero it first, and release it whatever happens. */
 typedef struct qn_drift {
     qn_program *first, *second; /* of one batch size, with the same outputs */
     qn_tally tally;
-    float *values[2];
+    qn_pool pool;
     struct qn_differences *differences; /* of the loss, or of each output */
     double worst_batch_gap;             /* between the mean losses; NaN without labels */
 } qn_drift;
@@ -24,5 +24,6 @@ qn_status qn_drift_begin(qn_drift *drift, qn_program *first, qn_program *second)
 qn_status qn_drift_add(qn_drift *drift, int samples);
 /* Adds the figures to `details`, and fails the finding if the drift exceeds the tolerance, unless it has failed. */
 qn_status qn_drift_judge(qn_finding *finding, json_t *details, qn_drift *drift, double tolerance);
+void qn_drift_release(qn_drift *drift);
 
 #endif

@@ -158,6 +158,7 @@ static qn_status finish(qn_checking *c) {
 static void release(void *state) {
     freeze_check *check = state;
     qn_lockstep_release(&check->lockstep);
+    qn_drift_release(&check->drift);
     qn_program_release(&check->prepared);
     qn_program_release(&check->inexact);
     qn_graph_destroy(check->corrected);

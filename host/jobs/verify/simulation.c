@@ -52,6 +52,7 @@ static qn_status finish(qn_checking *c) {
 static void release(void *state) {
     simulation_check *check = state;
     qn_lockstep_release(&check->lockstep);
+    qn_drift_release(&check->drift);
     qn_program_release(&check->simulated);
 }
 
