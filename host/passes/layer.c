@@ -91,3 +91,13 @@ qn_node *qn_sole_data_reader(const qn_value *value) {
     }
     return value->is_output ? NULL : reader;
 }
+
+qn_node *qn_reader_besides_gathers(const qn_value *parameter) {
+    qn_node *reader = NULL;
+    QN_EACH_USE (use, parameter) {
+        if (use->node->op == &qn_op_gather) continue;
+        if (reader) return NULL;
+        reader = use->node;
+    }
+    return reader;
+}

@@ -32,6 +32,8 @@ qn_node *qn_batch_norm_host(const qn_node *norm);
 qn_node *qn_hosted_norm(const qn_node *layer, qn_node *neighbour);
 /* The only node that reads the value's contents, as Shape does not; NULL if there are others or it is an output. */
 qn_node *qn_sole_data_reader(const qn_value *value);
+/* The one node that reads a quantized parameter, apart from the embeddings of a tied table; or NULL. */
+qn_node *qn_reader_besides_gathers(const qn_value *parameter);
 /* Whether a Conv or a pool may read padding. */
 bool qn_is_padded(const qn_node *layer);
 

@@ -25,20 +25,9 @@ static const qn_node *input_quantizer(const qn_node *layer) {
     return qn_value_made_by((norm ? norm : layer)->in[0], &qn_op_fake_quant);
 }
 
-/* The one node that reads the quantized weights, apart from the embeddings of a tied table; or NULL. */
-static qn_node *layer_reading(const qn_value *weights) {
-    qn_node *layer = NULL;
-    QN_EACH_USE (use, weights) {
-        if (use->node->op == &qn_op_gather) continue;
-        if (layer) return NULL;
-        layer = use->node;
-    }
-    return layer;
-}
-
 static bool is_quantized_layer(const qn_node *node) {
     return qn_layer_is_plain(node) && qn_value_made_by(node->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant) &&
-           layer_reading(node->in[QN_LAYER_WEIGHTS]) && input_quantizer(node) &&
+           qn_reader_besides_gathers(node->in[QN_LAYER_WEIGHTS]) && input_quantizer(node) &&
            qn_shape_count(&node->out[0]->shape) > 0;
 }
 
@@ -112,7 +101,8 @@ static qn_status emit_statistics(driver *d) {
     QN_TRY(graph->status);
     QN_TRY(qn_find_branches(&branches, &graph->pool, graph, QN_READERS_BEFORE_OUTPUTS));
     for (observed_block *item = d->item; item < d->item + d->count; item++) {
-        const qn_twins twins = emit_twin(layer_reading(qn_graph_find(graph, item->name)), made, d->program.batch);
+        const qn_twins twins =
+            emit_twin(qn_reader_besides_gathers(qn_graph_find(graph, item->name)), made, d->program.batch);
         qn_value *statistic = d->method->observe(&twins);
         QN_TRY(graph->status);
         statistic->is_kept = true;

@@ -5,6 +5,7 @@
 #include "ops/decomposition.h"
 #include "passes/embedding.h"
 #include "passes/layer.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantizers.h"
 #include "passes/quantize/weight_only.h"
@@ -160,14 +161,14 @@ static qn_value *emit_mask(qn_cursor at, const qn_outliers *outliers, int64_t wi
     return mask;
 }
 
+/* A dynamic quantizer is named after its input, so the head gets a new one. */
 static void mask_input(qn_node *head, qn_value *x, const qn_outliers *outliers) {
     qn_node *quantizer = qn_value_made_by(head->in[QN_LAYER_X], &qn_op_fake_quant);
-    qn_node *range = quantizer ? quantizer->in[QN_IN_SCALE]->producer : NULL;
-    qn_node *reader = quantizer ? quantizer : head;
-    const qn_cursor at = {head->graph, range ? range : reader, qn_node_label(head)};
+    const bool is_dynamic = quantizer && qn_has_dynamic_range(quantizer);
+    qn_node *reader = quantizer && !is_dynamic ? quantizer : head;
+    const qn_cursor at = {head->graph, reader, qn_node_label(head)};
     qn_value *masked = QN_EMIT(at, mul, x, emit_mask(at, outliers, width_of(head)));
-    qn_node_set_input(reader, 0, masked);
-    if (range) qn_node_set_input(range, 0, masked);
+    qn_node_set_input(reader, 0, is_dynamic ? qn_emit_dynamic_quantizer(at, masked) : masked);
 }
 
 /* The outliers' weights, as the head's operator takes them. In a prepared model, a tied table's stay a part of it, so
@@ -205,6 +206,7 @@ qn_status qn_split_outliers(qn_node *head, const qn_outliers *outliers) {
         head->op == &qn_op_gemm ? product : QN_EMIT_NODE(after, add, others, qn_emit_output(after, product)), 0, y);
     qn_node_set_output(head, 0, others);
     qn_property_set(graph, &graph->header.metadata, QN_KEY_HEAD_OUTLIERS, "true");
+    qn_graph_drop_dead(graph);
     return graph->status;
 }
 

@@ -83,7 +83,7 @@ bool qn_can_bypass(const qn_node *node) {
  * is not rounded has it noted on the quantizer of the weights. */
 static void undo_correction(qn_node *quantizer, const qn_tensor *correction) {
     enum { BETA = 2 };
-    qn_node *layer = qn_value_sole_reader(quantizer->out[0]);
+    qn_node *layer = qn_reader_besides_gathers(quantizer->out[0]);
     qn_node *norm = layer && layer->out[0] ? qn_value_first_reader(layer->out[0], &qn_op_batch_norm) : NULL;
     const bool is_in_norm = norm && qn_property_get(norm->in[BETA]->metadata, QN_KEY_BIAS_CORRECTION);
     const bool is_of_weights = qn_is_layer(layer) && layer->in[QN_LAYER_WEIGHTS] == quantizer->out[0];

@@ -1,6 +1,6 @@
 /* The head of a language model: its outlier channels, and the width of its weights. */
 #include "harness/jobs.h"
-#include "ops/ops.h"
+#include "passes/quantize/quantizers.h"
 
 #define IDS "input input_ids:int64[?,8]; "
 #define BODY "e = Gather table[128,32]*1 input_ids; m = MatMul e w[32,32]; "
@@ -17,7 +17,8 @@
 #define ONLY_HEADS " batch=4 equalize=false bias-correction=false"
 
 static const char *const modes[] = {"activations=static" ONLY_HEADS,
-                                    "activations=float weight-bits=4 group-size=16 batch=4"};
+                                    "activations=float weight-bits=4 group-size=16 batch=4",
+                                    "activations=dynamic" ONLY_HEADS};
 
 static qn_data *some_ids(int samples) {
     return qn_test_data(qn_test_format("input_ids:int64[%d,8]{3,77,5,0,126,9,64,31,100,2,55,18,41}", samples));
@@ -38,7 +39,7 @@ static qn_result *quantize(qn_model **file, const char *device_name, const char 
     CHECK_OK(qn_quantize(&result, qn_test_context(device_name), model_of(text), some_ids(samples), some_ids(4), path,
                          qn_test_options(qn_test_format("%s max-drop=1", options))));
     qn_test_own_result(result);
-    if (strstr(options, "static")) CHECK_NUMBER(result, "verify.ok", 1);
+    if (!strstr(options, "=float")) CHECK_NUMBER(result, "verify.ok", 1);
     if (file) *file = qn_test_load(qn_result_text(result, "output"));
     return result;
 }
@@ -109,4 +110,18 @@ QN_DEVICE_TEST(Heads, TheFloatColumnsTrainAsAPartOfTheTable) {
           qn_tensor_get(qn_test_initializer(before, "table"), outlier));
     CHECK(qn_tensor_get(qn_literal_contents(qn_graph_find(after->graph, "/logits.mask")), 7) == 0);
     CHECK_NUMBER(qn_test_verify(context, after, qn_test_exported(after), some_ids(4), "batch=4"), "ok", 1);
+}
+
+/* The float twin, which judges and teaches, has to take the correction out of the bias again. */
+QN_TEST(Heads, ATiedOneHasItsBiasCorrected) {
+    qn_context *context = qn_test_context("cpu");
+    for (int is_dynamic = 0; is_dynamic < 2; is_dynamic++) {
+        const char *options = qn_test_format("%s bias-correction=true", modes[2 * is_dynamic]);
+        const qn_model *model = model_of(IDS BODY EVEN_NORM TIED);
+        qn_model *twin = qn_test_calibrated(context, model, some_ids(4), options);
+        CHECK(qn_test_node(twin, "/logits")->in[2]);
+        CHECK_OK(qn_bypass_quantizers(twin->graph));
+        CHECK(qn_test_relative_gap(qn_test_read(context, twin, some_ids(4), "logits"),
+                                   qn_test_read(context, model, some_ids(4), "logits")) < 1e-6);
+    }
 }
