@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 PEERS = Path(__file__).resolve().parents[1] / "peers"
-sys.path[1:1] = [str(PEERS), str(PEERS / "torch"), str(PEERS.parent / "bundle")]
+sys.path[1:1] = [str(PEERS), str(PEERS / "torch"), str(PEERS.parent / "bundle"), str(PEERS / "pretrained")]
 # What torch.compile builds is kept for the next run.
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(CACHE / "quench" / "inductor"))

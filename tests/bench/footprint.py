@@ -10,7 +10,6 @@ import random_gpt2
 from locations import BUILD, SAMPLES
 from ort.runtime import LIBRARY
 from peak import MIB, output_and_peak
-from pretrained import language, wikitext
 from report import number, print_heading, print_row
 from workloads import Bench
 
@@ -45,6 +44,9 @@ def measure_gpt2(bench: Bench) -> None:
     if not SAMPLES or not (SAMPLES / "data" / "text").is_dir():
         print("\nThe table of gpt2's memory needs data/text in the sample folder.")
         return
+    import language  # here, since no other table needs transformers
+    import wikitext
+
     folder = Path(os.environ.get("QUENCH_PRETRAINED") or BUILD / "pretrained")
     data = wikitext.lines("gpt2", "valid", 16, folder), wikitext.lines("gpt2", "test", 2, folder)
     jobs = MODES | {"dynamic, with ONNX Runtime": [*MODES["dynamic"], "--runtime-library", LIBRARY]}
