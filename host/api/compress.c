@@ -14,10 +14,11 @@ static json_int_t constant_bytes(const qn_graph *graph) {
 }
 
 static json_t *describe(const qn_outcome *outcome) {
-    return json_pack("{s:o, s:I, s:s?, s:o, s:s?}", "name", qn_json_text(outcome->name), "levels",
+    return json_pack("{s:o, s:I, s:s?, s:o, s:s?, s:b, s:o}", "name", qn_json_text(outcome->name), "levels",
                      (json_int_t)outcome->levels, "type", outcome->reason ? NULL : qn_type_name(outcome->type),
                      "group_size", outcome->group_size ? json_integer(outcome->group_size) : json_null(), "reason",
-                     outcome->reason);
+                     outcome->reason, "packed", outcome->is_packed, "error",
+                     outcome->reason ? json_null() : qn_json_real(outcome->error));
 }
 
 static qn_status compress(json_t **out, qn_graph *graph, const qn_options *options) {

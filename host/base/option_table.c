@@ -68,7 +68,7 @@ static const qn_option table[] = {
      .default_rule = "with --search, OUT.yaml", .is_incidental = true},
 
     /* Placing quantizers. */
-    {"target", QN_OPTION_CHOICE, PREPARES "|export", .help = "the runtime that is to run the model"},
+    {"target", QN_OPTION_CHOICE, PREPARES "|export|compress", .help = "the runtime that is to run the model"},
     {"activations", QN_OPTION_CHOICE, PREPARES,
      .help = "quantize them by calibrated ranges or by each run's own, or quantize only the weights",
      .choices = "static", .default_value = "static",

@@ -150,12 +150,26 @@ static qn_status search(quantization *q) {
     return qn_json_set(q->result, "calibrate", json_incref(q->chosen.calibration));
 }
 
+/* One scale for each channel is too coarse for narrow weights, which the runtime stores and multiplies as int8 anyway.
+ */
+static const char *advice_on_failed_gate(const quantization *q) {
+    bool has_product = false;
+    QN_EACH_NODE (node, q->prepared) has_product |= node->op == &qn_op_gemm;
+    if (!has_product || qn_weight_bits(q->training.options) > 4 ||
+        qn_activations_of(q->prepared) == QN_ACTIVATIONS_FLOAT ||
+        !(qn_target_for(q->prepared)->features & QN_FEATURE_WEIGHT_ONLY))
+        return NULL;
+    return "narrow weights have one scale for each channel here, and take a byte each in the file: for a model that is "
+           "mostly MatMul and Gemm, use --activations float --weight-bits 4";
+}
+
 static qn_status verify_and_deliver(json_t **out, void *state) {
     quantization *q = state;
     if (!q->verification) QN_TRY(verify(q, NULL));
     QN_TRY(qn_json_set(q->result, "verify", json_incref(q->verification)));
-    const bool has_passed = json_is_true(json_object_get(q->verification, "ok")) &&
-                            !json_is_false(json_object_get(json_object_get(q->result, "gate"), "ok"));
+    const bool fails_gate = json_is_false(json_object_get(json_object_get(q->result, "gate"), "ok"));
+    const bool has_passed = json_is_true(json_object_get(q->verification, "ok")) && !fails_gate;
+    QN_TRY(qn_json_set(q->result, "advice", qn_json_text(fails_gate ? advice_on_failed_gate(q) : NULL)));
     QN_TRY(qn_delivery_decide(&q->delivery, q->result, has_passed));
     QN_TRY(qn_report_quantization(q->result, &q->evaluation, q->model, q->prepared));
     QN_TRY(qn_delivery_finish(&q->delivery, &q->training, q->prepared, q->exported));

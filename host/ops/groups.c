@@ -27,6 +27,7 @@ qn_status qn_lower_grouped_quantizer(qn_lowering *lowering, const qn_node *node)
 
 qn_value *qn_emit_dequantize_groups(qn_cursor at, const qn_grouped_codes *matrix) {
     qn_node *node = QN_EMIT_NODE(at, dequantize_groups, matrix->codes, matrix->scale, matrix->zero);
+    node->name = at.stem;
     qn_set_int(node, "length", matrix->length);
     qn_set_int(node, "group_size", matrix->group_size);
     qn_set_int(node, "bits", matrix->bits);
@@ -73,6 +74,7 @@ const qn_op qn_op_dequantize_groups = {
 
 qn_value *qn_emit_round_groups(qn_cursor at, qn_value *x, int64_t group_size) {
     qn_node *node = QN_EMIT_NODE(at, round_groups, x);
+    node->name = at.stem;
     qn_set_int(node, "group_size", group_size);
     return qn_emit_output(at, node);
 }

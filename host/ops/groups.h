@@ -20,12 +20,12 @@ typedef struct qn_grouped_codes {
 /* The matrix of floats that the codes stand for. A plan computes it anew in each run, and so need not hold it. */
 qn_value *qn_emit_dequantize_groups(qn_cursor at, const qn_grouped_codes *matrix);
 /* What such a node reads. */
-qn_grouped_codes qn_grouped_codes_of(const qn_node *dequantize_groups);
+qn_grouped_codes qn_grouped_codes_of(const qn_node *node);
 
 /* Rounds each group of a matrix's rows to int8, by its own greatest magnitude. The gradient passes straight through. */
 qn_value *qn_emit_round_groups(qn_cursor at, qn_value *x, int64_t group_size);
 /* Replaces such a node by the standard operators that define it. Needs its shapes. */
-void qn_spell_out_rounding(qn_node *round_groups);
+void qn_spell_out_rounding(qn_node *node);
 
 /* The DequantizeGroups behind the weights or the table that a node of a compiled graph reads, or NULL. */
 const qn_node *qn_grouped_operand(const qn_node *node);

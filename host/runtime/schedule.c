@@ -6,13 +6,13 @@
 static bool computes_constant(const qn_schedule *schedule, const qn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && !schedule->values[node->in[i]->id].is_constant) return false;
-    return !node->op->updates;
+    return !node->op->updates && !(node->op->flags & QN_OP_EACH_RUN);
 }
 
 static bool reads_only_state(const qn_schedule *schedule, const qn_node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i] && !schedule->values[node->in[i]->id].follows_from_state) return false;
-    return true;
+    return !(node->op->flags & QN_OP_EACH_RUN);
 }
 
 static qn_status check_state(const qn_node *node) {

@@ -12,7 +12,7 @@ static const struct {
     const char *id, *title;
     void (*add)(qn_page *page, const json_t *findings);
 } sections[] = {
-    {"comparison", "Float against int8", qn_report_comparison},
+    {"comparison", "Float against quantized", qn_report_comparison},
     {"search", "What the search chose", qn_report_search},
     {"training", "Training", qn_report_training},
     {"sensitivity", "Sensitivity of each layer", qn_report_sensitivity},

@@ -89,6 +89,11 @@ static void describe_simulation(qn_page *page, const json_t *check) {
 }
 
 static void describe_layers(qn_page *page, const json_t *check) {
+    if (qn_number_in(check, "grouped") > 0 && json_array_size(json_object_get(check, "headroom")) == 0) {
+        qn_page_add(page, "Scales and zero points are finite, in %s with weights in groups.",
+                    qn_figure_count(qn_number_in(check, "grouped"), "layer").text);
+        return;
+    }
     qn_page_add(page, "Bias scales are right, no pair saturates, and sums fit int32, in %s.",
                 qn_figure_count(qn_number_in(check, "count"), "integer layer").text);
 }
@@ -100,7 +105,7 @@ static void describe_runtime(qn_page *page, const json_t *check) {
         qn_page_add(page, "gives the same bits on %s.", qn_figure_count(qn_number_in(check, "values"), "value").text);
         return;
     }
-    qn_page_add(page, "equals each integer layer on the same codes, and its own outputs pass the gate. ");
+    qn_page_add(page, "agrees with each quantized layer on the same input, and its own outputs pass the gate. ");
     describe_gate(page, json_object_get(check, "gate"));
 }
 

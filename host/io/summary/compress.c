@@ -5,11 +5,14 @@
 static void print_weights(FILE *out, const qn_result *result, int i) {
     const char *name = qn_text_at(result, "weights.%d.name", i), *reason = qn_text_at(result, "weights.%d.reason", i);
     const double levels = qn_number_at(result, "weights.%d.levels", i),
-                 group = qn_number_at(result, "weights.%d.group_size", i);
+                 group = qn_number_at(result, "weights.%d.group_size", i),
+                 error = qn_number_at(result, "weights.%d.error", i);
     fprintf(out, "  %-9s %3.0f levels  %s", reason[0] ? "unchanged" : qn_text_at(result, "weights.%d.type", i), levels,
             name);
     if (reason[0]) fprintf(out, ": %s", reason);
     if (!isnan(group)) fprintf(out, ", in groups of %.0f", group);
+    if (qn_number_at(result, "weights.%d.packed", i) == 1) fputs(", packed", out);
+    if (error > 0) fprintf(out, ", error %.2f%%", 100 * error);
     fputc('\n', out);
 }
 

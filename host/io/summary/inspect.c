@@ -18,11 +18,14 @@ static void print_ports(FILE *out, const qn_result *result, const char *key, con
 
 static void print_quantizer(FILE *out, const qn_result *result, int i) {
     const double scale = qn_number_at(result, "quantizers.%d.scale", i),
-                 scales = qn_number_at(result, "quantizers.%d.scales", i);
+                 scales = qn_number_at(result, "quantizers.%d.scales", i),
+                 group = qn_number_at(result, "quantizers.%d.group_size", i);
     fprintf(out, "  %-5s %2.0f bits  ", qn_text_at(result, "quantizers.%d.type", i),
             qn_number_at(result, "quantizers.%d.bits", i));
     if (!isnan(scale))
         fprintf(out, "scale %-11.6g zero %-4.0f", scale, qn_number_at(result, "quantizers.%d.zero_point", i));
+    else if (group > 0)
+        fprintf(out, "in groups of %-14.0f", group);
     else if (scales > 1)
         fprintf(out, "%5.0f scales, per channel  ", scales);
     else
@@ -33,7 +36,7 @@ static void print_quantizer(FILE *out, const qn_result *result, int i) {
 static void print(FILE *out, const qn_summary *s) {
     const qn_result *result = s->result;
     const char *stage = qn_result_text(result, "stage");
-    const char *outlook = strcmp(stage, "float") == 0 ? ", once quantized" : "";
+    const char *outlook = qn_result_number(result, "once_quantized") == 1 ? ", once quantized" : "";
     fprintf(out, "%s: %s model, operator set %.0f, target %s, %.0f bytes of initializers\n", s->input, stage,
             qn_result_number(result, "opset"), qn_result_text(result, "target"),
             qn_result_number(result, "initializer_bytes"));

@@ -30,11 +30,14 @@ static void print(FILE *out, const qn_summary *s) {
     if (qn_result_text(result, "search.chosen")) print_search(out, result);
     if (strcmp(qn_text_at(result, "activations"), "dynamic") == 0)
         fputs("dynamic activations: each run finds their ranges from its whole batch\n", out);
+    const bool is_weight_only = strcmp(qn_text_at(result, "activations"), "float") == 0;
+    if (is_weight_only)
+        fputs("weights in groups: each product rounds its input to 8 bits, and all else stays in float\n", out);
     qn_print_remedies(out, result, "calibrate.");
     if (qn_result_text(result, "train.optimizer")) qn_print_training(out, result, "train.");
     fprintf(out, "float  ");
     qn_print_evaluation(out, result, "float.");
-    fprintf(out, "int8   ");
+    fputs(is_weight_only ? "groups " : "int8   ", out);
     qn_print_evaluation(out, result, "int8.");
     print_closeness(out, result);
     if (qn_result_number(result, "held_out") == 0)
@@ -42,6 +45,7 @@ static void print(FILE *out, const qn_summary *s) {
     else if (qn_result_number(result, "has_eval_data") == 0)
         fputs("These samples were held out from --data.\n", out);
     qn_print_gate(out, result, "gate.");
+    if (qn_result_text(result, "advice")) fprintf(out, "  %s\n", qn_result_text(result, "advice"));
     qn_print_verification(out, result, "verify.");
     if (qn_result_number(result, "sensitivity.layers") > 0)
         fprintf(out, "most sensitive layer: %s\n", qn_result_text(result, "sensitivity.layers.0.name"));

@@ -36,14 +36,28 @@ static void print_runtime(FILE *out, const qn_result *result, const char *path) 
     } else {
         char gate[PATH_SIZE];
         snprintf(gate, sizeof gate, "%sruntime.gate.", path);
-        fprintf(out, "equals each integer layer on the same codes; the float parts round differently");
+        fputs(qn_number_at(result, "%slayers.grouped", path) > 0
+                  ? "agrees with each product on the same input; float sums round differently"
+                  : "equals each integer layer on the same codes; the float parts round differently",
+              out);
         end_with_gap(out, result, path, "runtime");
         fprintf(out, "  %-11s there, ", "");
         qn_print_drop(out, result, gate);
     }
     const double speedup =
         qn_number_at(result, "%sruntime.float_ms", path) / qn_number_at(result, "%sruntime.int8_ms", path);
-    if (speedup > 0) fprintf(out, "  %-11s int8 is %.2f times as fast there as float\n", "", speedup);
+    if (speedup > 0) fprintf(out, "  %-11s the file is %.2f times as fast there as float\n", "", speedup);
+}
+
+static void print_layers(FILE *out, const qn_result *result, const char *path) {
+    const double count = qn_number_at(result, "%slayers.count", path),
+                 grouped = qn_number_at(result, "%slayers.grouped", path);
+    if (grouped > 0 && qn_number_at(result, "%slayers.headroom", path) == 0)
+        fprintf(out, "%.0f with weights in groups, %.0f of them on integers; scales and zero points finite\n", grouped,
+                count);
+    else
+        fprintf(out, "%.0f on integers, bias scales right, no saturation, sums fit int32 with %.1f bits to spare\n",
+                count, qn_number_at(result, "%slayers.headroom_bits", path));
 }
 
 static void print_checks(FILE *out, const qn_result *result, const char *path) {
@@ -72,9 +86,7 @@ static void print_checks(FILE *out, const qn_result *result, const char *path) {
         fprintf(out, "each layer within %.0f %s of its float form", gap, gap == 1 ? "code" : "codes");
         end_with_gap(out, result, path, "simulation");
     }
-    if (passed(out, result, path, "layers"))
-        fprintf(out, "%.0f on integers, bias scales right, no saturation, sums fit int32 with %.1f bits to spare\n",
-                qn_number_at(result, "%slayers.count", path), qn_number_at(result, "%slayers.headroom_bits", path));
+    if (passed(out, result, path, "layers")) print_layers(out, result, path);
     if (isnan(qn_number_at(result, "%sruntime.ok", path)))
         fprintf(out, "  runtime     not tried: %s\n", qn_text_at(result, "%sruntime_not_tried", path));
     else

@@ -3,7 +3,9 @@
 #include "jobs/inference.h"
 #include "jobs/tail.h"
 #include "jobs/verify/saturation.h"
+#include "ops/contrib/packed_weights.h"
 #include "passes/quantize/dynamic.h"
+#include "quant/groups.h"
 #include "quant/stage.h"
 
 static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
@@ -11,12 +13,21 @@ static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
     const qn_value *scale = node->in[QN_IN_SCALE], *zero = node->in[QN_IN_ZERO];
     const qn_type type = node->op == &qn_op_dequantize_linear ? node->in[QN_IN_X]->type : quantizer.type;
     const bool is_known = has_ranges && scale->data && qn_shape_count(&scale->shape) == 1 && (!zero || zero->data);
-    return json_pack("{s:o, s:s, s:i, s:I, s:o, s:o, s:b}", "tensor", qn_json_text(node->out[0]->name), "type",
+    return json_pack("{s:o, s:s, s:i, s:I, s:o, s:o, s:b, s:o}", "tensor", qn_json_text(node->out[0]->name), "type",
                      qn_type_name(type), "bits", type == QN_I32 ? 32 : qn_quantizer_bits(&quantizer), "scales",
                      (json_int_t)qn_shape_count(&scale->shape), "scale",
                      is_known ? qn_json_real(qn_tensor_get(scale->data, 0)) : json_null(), "zero_point",
                      is_known ? json_integer(zero ? (json_int_t)qn_tensor_get(zero->data, 0) : 0) : json_null(),
-                     "dynamic", qn_is_dynamic_scale(scale));
+                     "dynamic", qn_is_dynamic_scale(scale), "group_size",
+                     qn_is_grouped(node) ? json_integer(quantizer.block_size) : json_null());
+}
+
+static json_t *describe_packed_weights(const qn_node *node) {
+    const qn_value *codes = node->in[node->op == &qn_op_matmul_nbits ? QN_NBITS_CODES : QN_PACKED_TABLE_CODES];
+    return json_pack("{s:o, s:s, s:I, s:I, s:n, s:n, s:b, s:I}", "tensor", qn_json_text(codes->name), "type",
+                     qn_type_name(codes->type), "bits", (json_int_t)qn_packed_bits(node), "scales",
+                     (json_int_t)qn_shape_count(&node->in[QN_NBITS_SCALE]->shape), "scale", "zero_point", "dynamic",
+                     false, "group_size", (json_int_t)qn_packed_group_size(node));
 }
 
 /* Under any name. */
@@ -27,9 +38,11 @@ static bool is_dequantize(const qn_op *op) {
 static qn_status list_quantizers(json_t *list, qn_graph *graph) {
     const bool has_ranges = qn_stage_of(graph) != QN_STAGE_PREPARED;
     QN_TRY(qn_infer_shapes(graph));
-    QN_EACH_NODE (node, graph)
+    QN_EACH_NODE (node, graph) {
+        if (qn_reads_packed_weights(node)) QN_TRY(qn_json_append(list, describe_packed_weights(node)));
         if (node->op == &qn_op_fake_quant || is_dequantize(node->op) || node->op == &qn_op_dequantize_linear)
             QN_TRY(qn_json_append(list, describe_quantizer(node, has_ranges)));
+    }
     return QN_OK;
 }
 
@@ -93,7 +106,8 @@ static qn_status list_layers(json_t *result, qn_graph *model, bool was_float) {
     qn_graph *source = NULL;
     json_t *layers = NULL;
     if (!was_float) QN_TRY(qn_graph_clone(&source, model));
-    qn_status status = qn_import_dynamic_layers(model);
+    qn_status status = qn_json_set(result, "once_quantized", json_boolean(was_float));
+    if (status == QN_OK) status = qn_import_dynamic_layers(model);
     if (status == QN_OK)
         status = qn_json_set(result, "activations", json_string(qn_activations_name(qn_activations_of(model))));
     if (status == QN_OK) status = list_quantizers(json_object_get(result, "quantizers"), model);
@@ -156,6 +170,6 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
     const qn_status status = qn_cut_tail(model, NULL);
     if (status != QN_OK) return note_refusal(*out, status);
     QN_TRY(qn_describe_tail(*out, model));
-    if (qn_stage_of(model) == QN_STAGE_FLOAT) return describe_float(*out, model);
+    if (qn_stage_of(model) == QN_STAGE_FLOAT && !qn_has_packed_weights(model)) return describe_float(*out, model);
     return describe_computation(*out, model, false);
 }

@@ -5,6 +5,7 @@
 #include "jobs/jobs.h"
 #include "ops/decomposition.h"
 #include "ops/dynamic_range.h"
+#include "ops/groups.h"
 #include "ops/volumes.h"
 #include "passes/layer.h"
 #include "passes/match.h"
@@ -17,8 +18,8 @@ static bool is_plumbing(const qn_node *node) {
     const qn_op *op = node->op;
     return op == &qn_op_quantize || op == &qn_op_dequantize || op == &qn_op_relayout || op == &qn_op_abs_max ||
            op == &qn_op_requantize || (op == &qn_op_concat && node->input_count == 1) || op == &qn_op_unfold_depth ||
-           op == &qn_op_unfold_planes || op == &qn_op_dynamic_range || op->lower == qn_op_reshape.lower ||
-           !node->out[0];
+           op == &qn_op_unfold_planes || op == &qn_op_dynamic_range || op == &qn_op_round_groups ||
+           op->lower == qn_op_reshape.lower || !node->out[0];
 }
 
 static bool is_dequantized(qn_value *value) {
@@ -29,6 +30,10 @@ static bool is_dequantized(qn_value *value) {
 static const char *why_float(const qn_node *node, const qn_target *target) {
     if (qn_property_get(node->metadata, QN_KEY_SKIPPED)) return "it matches a skip pattern";
     if (qn_property_get(node->metadata, QN_KEY_WHY_FLOAT)) return qn_property_get(node->metadata, QN_KEY_WHY_FLOAT);
+    if (qn_grouped_operand(node))
+        return "its weights are quantized, but its accuracy_level or their form makes it multiply floats";
+    if (qn_activations_of(node->graph) == QN_ACTIVATIONS_FLOAT && node->op->kind != QN_KIND_DENSE)
+        return "with float activations, only tables and the weights of MatMul and Gemm are quantized";
     if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
     if (qn_target_role(target, qn_kind_of(node)) == QN_ROLE_FLOAT || qn_property_get(node->metadata, QN_KEY_PART_OF))
         return "the target has no integer form of it";
@@ -48,6 +53,18 @@ static const char *why_float(const qn_node *node, const qn_target *target) {
     const bool may_end_in_float = node->op->kind == QN_KIND_DENSE || node->op->kind == QN_KIND_PRODUCT;
     if (!may_end_in_float && !(reader && reader->op == &qn_op_quantize)) return "its output is not quantized";
     return "its quantizers or attributes have no integer kernel";
+}
+
+static bool is_on_codes(const qn_node *node) {
+    if (qn_grouped_operand(node)) return node->op != &qn_op_gemm || qn_multiplies_groups(node);
+    return node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8 ||
+           (node->op == &qn_op_gather && node->out[0]->type == QN_I8);
+}
+
+static const char *arithmetic_of(const qn_node *node) {
+    const qn_node *weights = qn_grouped_operand(node);
+    if (!is_on_codes(node)) return "float";
+    return weights && qn_grouped_codes_of(weights).bits <= 4 ? "int4" : "int8";
 }
 
 /* Marks the values that depend on an input. The caller frees the array. */
@@ -86,17 +103,17 @@ qn_status qn_list_layers(json_t **out, const qn_graph *compiled, bool only_float
     const char *listed_whole = ""; /* the float parts of an operator follow each other, and are listed as one */
     for (const qn_node *node = compiled->first; node && status == QN_OK; node = node->next) {
         if (is_plumbing(node) || !is_activation[node->out[0]->id] || qn_dequantizes_rows(node)) continue;
-        const bool on_codes = node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8 ||
-                              (node->op == &qn_op_gather && node->out[0]->type == QN_I8);
+        const bool on_codes = is_on_codes(node);
         if (on_codes && only_float) continue;
-        const char *whole = on_codes ? NULL : qn_property_get(node->metadata, QN_KEY_PART_OF);
+        const char *whole =
+            on_codes && !qn_grouped_operand(node) ? NULL : qn_property_get(node->metadata, QN_KEY_PART_OF);
         if (whole && strcmp(whole, listed_whole) == 0) continue;
         if (whole) listed_whole = whole;
         const char *name = whole ? whole : qn_node_label(node);
         const char *op = whole ? qn_property_get(node->metadata, QN_KEY_PART_OF_OP) : node->op_type;
-        status = qn_json_append(*out, json_pack("{s:o, s:s, s:s, s:s?}", "name", qn_json_text(name), "op", op,
-                                                "arithmetic", on_codes ? "int8" : "float", "reason",
-                                                on_codes ? NULL : why_float(node, target)));
+        status =
+            qn_json_append(*out, json_pack("{s:o, s:s, s:s, s:s?}", "name", qn_json_text(name), "op", op, "arithmetic",
+                                           arithmetic_of(node), "reason", on_codes ? NULL : why_float(node, target)));
     }
     qn_free(is_activation);
     return status;

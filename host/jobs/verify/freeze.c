@@ -2,8 +2,10 @@
  * done so, its plan is usually the int8 model's. That proves them equal on any samples, and one batch guards the proof.
  */
 #include "jobs/verify/drift.h"
+#include "jobs/verify/grouped_weights.h"
 #include "jobs/verify/lockstep.h"
 #include "jobs/verify/same_plan.h"
+#include "ops/groups.h"
 #include "passes/quantize/embeddings.h"
 #include "quant/stage.h"
 
@@ -72,7 +74,8 @@ static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn
     for (size_t n = 0; n < qn_plan_node_count(prepared->plan) && !finding->failed; n++) {
         const qn_node *layer = qn_plan_node(prepared->plan, n);
         QN_TRY(compare_table(finding, prepared, deployed, layer));
-        if (!(layer->op->flags & QN_OP_EXACT)) continue;
+        const bool is_of_groups = layer->op == &qn_op_dequantize_groups || layer->op == &qn_op_round_groups;
+        if (!(layer->op->flags & QN_OP_EXACT) || is_of_groups) continue;
         const qn_value *result = qn_graph_find(deployed->graph, layer->out[0]->name);
         const qn_node *twin = qn_value_made_by(result, layer->op);
         if (!twin)
@@ -81,7 +84,7 @@ static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn
         for (int i = 0; twin && i < QN_INPUT_SLOTS && !finding->failed; i++)
             QN_TRY(compare_operand(finding, prepared->plan, deployed->plan, layer, layer->in[i], twin->in[i]));
     }
-    return QN_OK;
+    return qn_compare_grouped_weights(finding, prepared, deployed);
 }
 
 /* Where the two differ, the lockstep run overwrites the prepared model's tensor with the int8 model's. After such a

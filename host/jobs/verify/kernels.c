@@ -36,6 +36,7 @@ static bool keeps_samples_apart(const qn_program *whole, const qn_program *part)
     for (size_t n = 0; n < qn_plan_node_count(whole->plan); n++) {
         const qn_node *node = qn_plan_node(whole->plan, n);
         if (!node->out[0] || node->op == &qn_op_abs_max || node->op == &qn_op_dynamic_range) continue;
+        if (node->op->flags & QN_OP_EACH_RUN) continue; /* weights */
         const qn_value *twin = qn_graph_find(part->graph, node->out[0]->name);
         if (!keeps_rows(node)) return false;
         if (twin && !qn_follows_batch(&node->out[0]->shape, whole->batch, &twin->shape, part->batch)) return false;

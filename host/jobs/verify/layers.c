@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "jobs/verify/checks.h"
+#include "jobs/verify/grouped_weights.h"
 #include "jobs/verify/saturation.h"
+#include "ops/contrib/packed_weights.h"
 #include "ops/dynamic_range.h"
 #include "quant/stage.h"
 
@@ -139,7 +141,11 @@ static qn_status check_layers(qn_checking *c) {
         QN_TRY(qn_json_append(each, json_pack("{s:o, s:o}", "name", qn_json_text(qn_node_label(node)), "bits",
                                               qn_json_real(31 - log2(sum)))));
     }
-    if (count == 0 && !qn_target_for(v->int8)->has_wide_codes)
+    int grouped = 0, on_integers = 0;
+    QN_TRY(qn_check_grouped_layers(finding, &grouped, &on_integers, v->deployed));
+    QN_TRY(qn_json_set(details, "grouped", json_integer(grouped)));
+    count += on_integers;
+    if (count == 0 && !qn_has_packed_weights(v->int8) && !qn_target_for(v->int8)->has_wide_codes)
         qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
     QN_TRY(check_pairs(finding, details, v));
     QN_TRY(qn_json_set(details, "count", json_integer(count)));

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ops/dynamic_range.h"
+#include "ops/groups.h"
 
 enum { LEAST_BYTES_FOR_A_THREAD = 1 << 16 };
 
@@ -33,11 +34,12 @@ bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, i
 
 static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
     const qn_value *twin = qn_graph_find(l->reference->graph, value->name);
-    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && layer->op != &qn_op_dynamic_range) return;
+    const bool follows_range = layer->op == &qn_op_dynamic_range || layer->op == &qn_op_round_groups;
+    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && !follows_range) return;
     /* A position in a flattened batch depends on its sample's place. What is gathered from there is compared. */
     if (value->type == QN_I64 && !value->is_output && l->subject->batch != l->reference->batch) return;
-    const bool per_sample =
-        twin && qn_follows_batch(&value->shape, l->subject->batch, &twin->shape, l->reference->batch);
+    const bool per_sample = twin && !(layer->op->flags & QN_OP_EACH_RUN) &&
+                            qn_follows_batch(&value->shape, l->subject->batch, &twin->shape, l->reference->batch);
     if (!twin || twin->type != value->type || !(per_sample || qn_shape_equal(&value->shape, &twin->shape))) {
         if (value->is_output && !l->finding->failed)
             qn_finding_set(l->finding, layer, "%s has no output '%s' of that type and shape", l->rules.reference,
@@ -206,7 +208,8 @@ static qn_status report_mismatch(qn_lockstep *l, const comparison *c, int part) 
 static void compare_slice(void *context, int thread) {
     const comparison *c = context;
     /* A statistic of the whole batch is the reference's to say, where the two batches hold other samples. */
-    const bool is_comparable = c->pair->per_sample || !c->lockstep->places;
+    const bool is_comparable =
+        c->pair->per_sample || !c->lockstep->places || c->pair->layer->op->flags & QN_OP_EACH_RUN;
     for (int part = thread; part < c->parts; part += c->threads) {
         qn_gap *gap = &c->lockstep->gaps[part];
         *gap = is_comparable ? qn_measure_gap(c->pair->closeness, values_of(c, part), reference_of(c, part), c->length)

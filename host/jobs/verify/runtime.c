@@ -5,6 +5,8 @@
 #include "base/clock.h"
 #include "jobs/gate.h"
 #include "jobs/verify/runtime.h"
+#include "ops/contrib/packed_weights.h"
+#include "ops/groups.h"
 #include "passes/tail/tail.h"
 #include "quant/stage.h"
 
@@ -25,10 +27,12 @@ qn_status qn_load_runtime(qn_verification *v) {
     QN_TRY(qn_graph_blame(v->int8, qn_target_of(&target, v->int8)));
     v->runtime = target->runtime;
     if (v->runtime) QN_TRY(v->runtime->load(&v->library, v->job->options));
-    v->why_no_runtime = !v->runtime ? "the file is made for another runtime, which quench cannot load"
-                        : qn_stage_of(v->int8) != QN_STAGE_QDQ ? "only an export in standard QDQ runs there"
-                        : !v->library ? "its library was not found; name it with runtime-library"
-                                      : NULL;
+    const qn_stage stage = qn_stage_of(v->int8);
+    const bool is_exported = stage == QN_STAGE_QDQ || (stage == QN_STAGE_FLOAT && qn_has_packed_weights(v->int8));
+    v->why_no_runtime = !v->runtime    ? "the file is made for another runtime, which quench cannot load"
+                        : !is_exported ? "only an export in standard QDQ runs there"
+                        : !v->library  ? "its library was not found; name it with runtime-library"
+                                       : NULL;
     return QN_OK;
 }
 
@@ -56,7 +60,7 @@ static qn_status is_wholly_integer(bool *out, const qn_graph *compiled) {
     json_t *in_float = NULL;
     const qn_status status = qn_list_layers(&in_float, compiled, true);
     *out = json_array_size(in_float) == 0;
-    QN_EACH_NODE (node, compiled) *out &= node->op != &qn_op_lookup;
+    QN_EACH_NODE (node, compiled) *out &= node->op != &qn_op_lookup && !qn_multiplies_groups(node);
     json_decref(in_float);
     return status;
 }

@@ -1,16 +1,22 @@
 /* Float parts round differently in each runtime, and a code that flips changes all that follows. So the model is cut at
  * every tensor of codes and after every integer layer: the runtime's result there becomes an output, and its readers
  * get quench's as an input. Each layer keeps its quantizers around it, and so is fused as in the whole model. A
- * dynamic layer is cut at its float input instead, so that the runtime finds the range and the codes too. */
+ * dynamic layer is cut at its float input instead, so that the runtime finds the range and the codes too. So is a
+ * product with packed weights. */
 #include <math.h>
 #include <string.h>
 
 #include "jobs/verify/runtime.h"
+#include "ops/contrib/packed_weights.h"
 #include "ops/dynamic_range.h"
+
+/* Groups are summed on integers, but the sums of a row are added in float, in any order. */
+#define GROUPS_TOLERANCE 1e-4
 
 typedef struct cut {
     const qn_node *node;          /* of the program */
     bool is_exact, is_float_part; /* the result of a float part is not compared */
+    bool adds_groups;
 } cut;
 
 typedef struct cutting {
@@ -78,6 +84,12 @@ static const qn_node *layer_in_rows(const cutting *c, const qn_node *node) {
 static qn_status cut_after(cutting *c, const qn_node *node, const qn_value *ours) {
     qn_value *theirs = qn_graph_find(c->graph, ours->name);
     if (!theirs || !theirs->producer) return QN_OK;
+    if (qn_reads_packed_weights(theirs->producer))
+        return add_cut(
+            c, (cut){.node = node, .is_exact = true, .adds_groups = theirs->producer->op == &qn_op_matmul_nbits},
+            theirs, ours);
+    if (ours->type == QN_F32 && qn_value_first_reader(theirs, &qn_op_matmul_nbits))
+        return add_cut(c, (cut){.node = node, .is_float_part = true}, theirs, ours);
     if (layer_in_rows(c, node)) node = layer_in_rows(c, node);
     const bool holds_sums =
         theirs->producer->op == &qn_op_conv_integer || theirs->producer->op == &qn_op_matmul_integer;
@@ -106,15 +118,23 @@ static qn_status cut_model(cutting *c) {
     return c->graph->status;
 }
 
+static double allowed_difference(const cut *at, const qn_tensor *ours) {
+    double greatest = 0;
+    for (int64_t i = at->adds_groups ? qn_tensor_count(ours) : 0; i-- > 0;)
+        greatest = fmax(greatest, fabs(qn_tensor_get(ours, i)));
+    return at->is_exact ? GROUPS_TOLERANCE * greatest : 1;
+}
+
 static qn_status compare(qn_finding *finding, const cut *at, const qn_tensor *ours, const qn_tensor *theirs) {
     if (at->is_float_part || qn_tensor_equal(ours, theirs)) return QN_OK;
     if (qn_tensor_count(ours) != qn_tensor_count(theirs)) {
         qn_finding_set(finding, at->node, "the runtime gives it the shape %s", qn_shape_text(&theirs->shape).text);
         return QN_OK;
     }
+    const double allowed = allowed_difference(at, ours);
     int64_t count = 0, first = 0;
     for (int64_t i = qn_tensor_count(ours); i-- > 0;)
-        if (!(fabs(qn_tensor_get(ours, i) - qn_tensor_get(theirs, i)) <= !at->is_exact)) count++, first = i;
+        if (!(fabs(qn_tensor_get(ours, i) - qn_tensor_get(theirs, i)) <= allowed)) count++, first = i;
     if (count == 0) return QN_OK;
     qn_finding_set(finding, at->node,
                    "on the same input, %lld of %lld values differ; the first is %.9g in the runtime and %.9g in quench",

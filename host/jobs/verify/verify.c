@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "jobs/verify/pass.h"
 #include "jobs/verify/shapes.h"
+#include "ops/contrib/packed_weights.h"
 #include "quant/stage.h"
 
 static const qn_check *const checks[] = {&qn_check_freeze, &qn_check_kernels, &qn_check_simulation, &qn_check_layers,
@@ -131,7 +132,8 @@ static qn_status verify(json_t **out, qn_checking *all, const qn_verification *v
     const unsigned quantized = QN_STAGE_BIT(FROZEN) | QN_STAGE_BIT(INT8) | QN_STAGE_BIT(MOBILE) | QN_STAGE_BIT(QDQ);
     if (v->prepared)
         QN_TRY(qn_graph_blame(v->prepared, qn_stage_require(v->prepared, QN_STAGE_BIT(CALIBRATED), "verify against")));
-    QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
+    if (qn_stage_of(v->int8) != QN_STAGE_FLOAT || !qn_has_packed_weights(v->int8))
+        QN_TRY(qn_graph_blame(v->int8, qn_stage_require(v->int8, quantized, "verify")));
     QN_TRY(qn_make_dump_folder(job->options));
     QN_TRY(plan_deployed(v));
     QN_TRY(qn_json_give(out, json_pack("{s:b, s:s, s:I, s:n}", "ok", true, "device", device->name, "samples",

@@ -35,8 +35,8 @@ static qn_value *emit_weights(qn_cursor at, qn_grouped_codes matrix, int64_t row
 /* ---- MatMulNBits ---- */
 
 static qn_status check_product_settings(const qn_node *node) {
-    const int64_t k = qn_get_int(node, "K", 0), n = qn_get_int(node, "N", 0), bits = qn_get_int(node, "bits", 4);
-    const int64_t size = qn_get_int(node, "block_size", 0);
+    const int64_t k = qn_get_int(node, "K", 0), n = qn_get_int(node, "N", 0), bits = qn_packed_bits(node);
+    const int64_t size = qn_packed_group_size(node);
     if (k < 1 || n < 1 || k > INT32_MAX / n)
         return qn_fail(QN_ERR_INVALID, "K = %" PRId64 " and N = %" PRId64 " do not give 1 to 2^31 - 1 weights", k, n);
     if (bits != 2 && bits != 4 && bits != 8) return qn_fail(QN_ERR_INVALID, "bits is 2, 4 or 8, not %" PRId64, bits);
@@ -53,8 +53,8 @@ static qn_grouped_codes weights_of_product(const qn_node *node) {
                               .scale = node->in[QN_NBITS_SCALE],
                               .zero = node->in[QN_NBITS_ZERO],
                               .length = qn_get_int(node, "K", 0),
-                              .group_size = qn_get_int(node, "block_size", 0),
-                              .bits = (int)qn_get_int(node, "bits", 4)};
+                              .group_size = qn_packed_group_size(node),
+                              .bits = (int)qn_packed_bits(node)};
 }
 
 static qn_status infer_product(qn_node *node) {
@@ -129,7 +129,7 @@ typedef struct table {
 /* Codes are either 4-bit elements, or are packed into uint8 along the last axis. */
 static qn_status describe_table(table *t, const qn_node *node) {
     qn_value *codes = node->in[QN_PACKED_TABLE_CODES];
-    const int64_t bits = qn_get_int(node, "bits", 4), size = qn_get_int(node, "block_size", 128);
+    const int64_t bits = qn_packed_bits(node), size = qn_packed_group_size(node);
     const bool is_packed = codes->type == QN_U8;
     *t = (table){.shape = codes->shape};
     if (!qn_type_is_4_bit(codes->type)) QN_TRY(qn_expect_type(codes, QN_U8));

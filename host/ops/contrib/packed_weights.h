@@ -20,6 +20,12 @@ static inline bool qn_reads_packed_weights(const qn_node *node) {
     return node->op == &qn_op_matmul_nbits || node->op == &qn_op_gather_block_quantized;
 }
 
+/* The width of the codes that such a node reads, and the size of their groups. */
+static inline int64_t qn_packed_bits(const qn_node *node) { return qn_get_int(node, "bits", 4); }
+static inline int64_t qn_packed_group_size(const qn_node *node) {
+    return qn_get_int(node, "block_size", node->op == &qn_op_matmul_nbits ? 0 : 128);
+}
+
 bool qn_has_packed_weights(const qn_graph *graph);
 
 #endif

@@ -1,6 +1,7 @@
 /* The passes between a model and its plan, in order. */
 #include "passes/canonicalize/spelling.h"
 #include "passes/compile/dense_gradients.h"
+#include "passes/compile/grouped_weights.h"
 #include "passes/compile/planar_windows.h"
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/color_input.h"
@@ -77,6 +78,7 @@ qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     QN_TRY(qn_expand_batch_norm(graph));
     QN_TRY(qn_import_qdq(graph));
     QN_TRY(qn_split_fake_quant(graph));
+    QN_TRY(qn_compile_grouped_weights(graph, config.simulated));
     QN_TRY(resolve_shapes(graph));
     if (!config.simulated && target->before_fusion) {
         QN_TRY(target->before_fusion(graph));

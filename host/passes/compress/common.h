@@ -2,6 +2,8 @@
 #ifndef QN_PASSES_COMPRESS_COMMON_H
 #define QN_PASSES_COMPRESS_COMMON_H
 
+#include <math.h>
+
 #include "graph/patterns.h"
 #include "ops/rules.h"
 #include "passes/compress/compress.h"
@@ -20,6 +22,20 @@ bool qn_widens_half_constant(const qn_node *node);
 qn_status qn_holds_everywhere(bool *holds, const qn_tensor *const *operands, int count, qn_element_rule *rule,
                               const void *context);
 void qn_outcomes_add(qn_outcomes *outcomes, qn_graph *graph, qn_outcome outcome);
+
+/* Sums of squares: of the weights, and of their changes. */
+typedef struct qn_weight_error {
+    double signal, noise;
+} qn_weight_error;
+
+static inline void qn_weight_error_add(qn_weight_error *error, double exact, double rounded) {
+    error->signal += exact * exact;
+    error->noise += (rounded - exact) * (rounded - exact);
+}
+
+static inline double qn_relative_error(qn_weight_error error) {
+    return error.signal > 0 ? sqrt(error.noise / error.signal) : 0;
+}
 
 /* Whether a pattern of the option "skip" matches the node. */
 static inline bool qn_compression_skips(const qn_node *node, const qn_options *options) {

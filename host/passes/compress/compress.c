@@ -3,7 +3,18 @@
 
 #include <inttypes.h>
 
+#include "passes/compress/common.h"
+#include "quant/groups.h"
 #include "quant/target.h"
+
+static qn_status compress_floats(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options) {
+    const qn_target *target = NULL;
+    QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
+    if (target->features & QN_FEATURE_WEIGHT_ONLY && qn_is_packed_group_size(qn_option_int(options, "group-size")) &&
+        qn_model_type(options, QN_F32) == QN_F32)
+        QN_TRY(qn_compress_to_packed(outcomes, graph, options));
+    return qn_compress_float_weights(outcomes, graph, options);
+}
 
 qn_status qn_compress(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options) {
     const int64_t bits = qn_option_int_or(options, "weight-bits", 0);
@@ -15,7 +26,7 @@ qn_status qn_compress(qn_outcomes *outcomes, qn_graph *graph, const qn_options *
     for (int i = 0; (target = qn_target_at(i)); i++)
         if (target->compress_quantizers) QN_TRY(target->compress_quantizers(outcomes, graph, options));
     QN_TRY(qn_fold_uncompressed(graph));
-    if (bits) QN_TRY(qn_compress_float_weights(outcomes, graph, options));
+    if (bits) QN_TRY(compress_floats(outcomes, graph, options));
     for (int i = 0; (target = qn_target_at(i)); i++)
         if (target->finish_compression) QN_TRY(target->finish_compression(graph));
     QN_TRY(qn_fold_uncompressed(graph));

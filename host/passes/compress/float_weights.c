@@ -42,6 +42,18 @@ static qn_status find_ranges(qn_tensor *low, qn_tensor *high, const qn_tensor *w
     return QN_OK;
 }
 
+static double rounding_error(const qn_tensor *w, const grouping *g, const qn_tensor *codes, const qn_code_grid *grid) {
+    const double first = qn_first_code(grid->levels, true);
+    qn_weight_error error = {0};
+    for (int64_t i = 0, count = qn_tensor_count(w); i < count; i++) {
+        const int64_t group = i / (g->length * g->columns) * g->columns + i % g->columns;
+        const double low = qn_tensor_get(grid->low, group), width = qn_tensor_get(grid->high, group) - low;
+        qn_weight_error_add(&error, qn_tensor_get(w, i),
+                            low + (qn_tensor_get(codes, i) - first) * width / (double)(grid->levels - 1));
+    }
+    return qn_relative_error(error);
+}
+
 /* Makes new nodes compute the layer's weights from their codes, so that the weights keep their name. */
 static qn_status replace_by_codes(qn_node *layer, const grouping *g, const qn_tensor *codes, const qn_code_grid *grid) {
     qn_graph *graph = layer->graph;
@@ -93,6 +105,7 @@ static qn_status compress_weights(qn_outcome *outcome, qn_node *layer, const qn_
     const qn_tensor grouped = {.type = w->type, .shape = g.codes, .values = w->data->values};
     qn_tensor *codes = NULL;
     QN_TRY(qn_find_codes(&codes, &grouped, &grid, true));
+    outcome->error = rounding_error(w->data, &g, codes, &grid);
     const qn_status status = replace_by_codes(layer, &g, codes, &grid);
     qn_tensor_destroy(codes);
     return status;

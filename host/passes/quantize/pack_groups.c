@@ -2,6 +2,7 @@
 
 #include "ops/contrib/packed_weights.h"
 #include "ops/sequence.h"
+#include "passes/canonicalize/rows.h"
 #include "passes/layer.h"
 #include "quant/groups.h"
 
@@ -70,34 +71,20 @@ static void take_over(qn_node *packed_reader, qn_node *reader, const packed *p) 
     qn_set_int(packed_reader, "block_size", p->group_size);
 }
 
-/* The Reshape after the layer, if it gives back the leading axes that the one before the layer has merged. */
-static qn_node *restoring_reshape(const qn_node *layer, const packed *p) {
-    const qn_node *merging = qn_value_made_by(layer->in[QN_LAYER_X], &qn_op_reshape);
-    qn_node *restoring = qn_value_sole_reader(layer->out[0]);
-    if (!merging || !restoring || restoring->op != &qn_op_reshape) return NULL;
-    const qn_shape *x = &merging->in[0]->shape;
-    const qn_node *sum = qn_value_made_by(restoring->in[1], &qn_op_add);
-    const qn_node *shape = sum ? qn_value_made_by(sum->in[0], &qn_op_shape) : NULL;
-    if (!shape || shape->in[0] != merging->in[0] || shape->attributes || !qn_value_is_initializer(sum->in[1]))
-        return NULL;
-    if (x->rank < 1 || x->dim[x->rank - 1] != p->length || qn_shape_count(&sum->in[1]->shape) != x->rank) return NULL;
-    for (int d = 0; d < x->rank; d++)
-        if (qn_tensor_get(sum->in[1]->data, d) != (double)(d == x->rank - 1 ? p->rows - p->length : 0)) return NULL;
-    return restoring;
-}
-
 static void pack_product(qn_node *layer, const packed *p) {
-    qn_node *restoring = restoring_reshape(layer, p);
-    qn_value *x = restoring ? layer->in[QN_LAYER_X]->producer->in[0] : layer->in[QN_LAYER_X];
+    qn_around_rows ends = qn_look_around_rows(layer->in[QN_LAYER_X], layer->out[0]);
+    if (ends.x->shape.rank == 0 || ends.x->shape.dim[ends.x->shape.rank - 1] != p->length)
+        ends = (qn_around_rows){layer->in[QN_LAYER_X], layer->out[0]};
+    qn_node *last = ends.y->producer;
     qn_value *y =
-        QN_EMIT(qn_before(layer), matmul_nbits, x, p->codes, p->scale, p->zero, NULL, layer->in[QN_LAYER_BIAS]);
+        QN_EMIT(qn_before(layer), matmul_nbits, ends.x, p->codes, p->scale, p->zero, NULL, layer->in[QN_LAYER_BIAS]);
     qn_node *product = y->producer;
     qn_set_int(product, "K", p->length);
     qn_set_int(product, "N", p->rows);
     qn_set_int(product, "accuracy_level", QN_ACCURACY_OF_INT8);
     take_over(product, layer, p);
-    qn_replace_node(restoring ? restoring : layer, y);
-    if (restoring) qn_node_remove(layer);
+    qn_replace_node(last, y);
+    if (last != layer) qn_node_remove(layer);
 }
 
 static qn_value *emit_padded(qn_cursor at, qn_value *matrix, int64_t columns) {

@@ -128,6 +128,9 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
     if (target->formula != &qn_onnx_formula)
         return qn_fail(QN_ERR_UNSUPPORTED, "an export for '%s' cannot be trained: use the prepared model",
                        target->name);
+    if (qn_activations_of(graph) == QN_ACTIVATIONS_FLOAT)
+        return qn_fail(QN_ERR_UNSUPPORTED,
+                       "packed weights cannot be trained or quantized again: use the prepared model");
     QN_TRY(qn_import_dynamic_layers(graph));
     QN_TRY(qn_gather_dequantized(graph));
     reopen_readers_of_codes(graph);

@@ -19,7 +19,7 @@ QN_TEST(Summaries, PutAResultIntoWordsAndIntoAPage) {
 
     CHECK_OK(qn_render_report(&page, "quantize", result, "folder/net.onnx"));
     CHECK_CONTAINS(qn_result_text(qn_test_own_result(page), "html"), "<h1>net.onnx</h1>");
-    CHECK_CONTAINS(qn_result_text(page, "html"), "Float against int8");
+    CHECK_CONTAINS(qn_result_text(page, "html"), "Float against quantized");
     CHECK_EQ(qn_render_report(&page, "eval", result, NULL), QN_ERR_INVALID);
     CHECK_EQ(qn_summarize(&page, "quantise", result, NULL, NULL), QN_ERR_INVALID);
     CHECK(!page);

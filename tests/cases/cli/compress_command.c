@@ -84,6 +84,39 @@ QN_TEST(CompressCommand, ListsWhatBecameOfEachTensor) {
     CHECK_CONTAINS(qn_test_quench(0, "inspect @out.onnx").out, "Gemm");
 }
 
+QN_TEST(CompressCommand, PacksProductsAndTellsEachTensorsError) {
+    const qn_model *model =
+        qn_test_model("input x[?,2,40]; a = MatMul x shared[40,40]; b = MatMul a shared; f = Flatten b;"
+                      "c = Gemm f rows[32,80] bias[32] transB=1; y = Gemm c scaled[32,3] alpha=2");
+    CHECK_OK(qn_model_save(model, qn_test_temp_path("in.onnx")));
+    const char *line = "compress @in.onnx -o @out.onnx --weight-bits 4 --group-size 16";
+    const qn_result *result = qn_test_quench_json(0, line);
+    const qn_model *compressed = qn_test_load(qn_test_temp_path("out.onnx"));
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *inputs = qn_test_data("x[3,2,40]");
+    CHECK_NUMBER(result, "compressed", 3);
+    CHECK_TEXT(result, "weights.0.name", "shared");
+    CHECK_NUMBER(result, "weights.1.packed", 1);
+    CHECK_NUMBER(result, "weights.2.packed", 0);
+    CHECK_EQ(qn_test_count_nodes(compressed, "MatMulNBits"), 3);
+    CHECK(qn_test_node(compressed, "/a")->in[1] == qn_test_node(compressed, "/b")->in[1]);
+    CHECK(qn_test_relative_gap(qn_test_read(context, compressed, inputs, "y"),
+                               qn_test_read(context, model, inputs, "y")) < 0.2);
+    const qn_model *prepared = qn_test_apply(model, "prepare", "activations=float weight-bits=4 group-size=16");
+    const double errors[] = {qn_test_relative_gap(qn_test_read(context, prepared, inputs, "rows.quantized"),
+                                                  qn_test_initializer(model, "rows")),
+                             qn_test_relative_gap(qn_test_read(context, compressed, inputs, "scaled"),
+                                                  qn_test_initializer(model, "scaled"))};
+    CHECK(errors[0] > 0.03 && fabs(qn_result_number(result, "weights.1.error") - errors[0]) < 1e-6);
+    CHECK(errors[1] > 0.03 && fabs(qn_result_number(result, "weights.2.error") - errors[1]) < 1e-6);
+    CHECK_CONTAINS(qn_test_quench(0, line).out,
+                   qn_test_format("rows, in groups of 16, packed, error %.2f%%", 100 * errors[0]));
+    const qn_model *trained = qn_test_trained(NULL, context, compressed, qn_test_classes("x[4,2,40]", 3), "steps=1");
+    CHECK(!qn_tensor_equal(qn_test_initializer(trained, "bias"), qn_test_initializer(model, "bias")));
+    CHECK(qn_tensor_equal(qn_test_initializer(trained, "rows.scale"), qn_test_initializer(compressed, "rows.scale")));
+    CHECK_NUMBER(qn_test_quench_json(0, qn_test_format("%s --target openvino", line)), "weights.0.packed", 0);
+}
+
 QN_TEST(CompressCommand, SaysWhatIsWrong) {
     qn_test_write_small_job(4);
     CHECK_CONTAINS(qn_test_quench(0, "compress @net.onnx -o @out.onnx").out, "that --weight-bits asks for");

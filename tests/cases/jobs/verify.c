@@ -1,6 +1,7 @@
 /* Verification passes what is right, and each of its checks fails, at the right layer, for what is wrong. */
 #include "base/random.h"
 #include "cases/gpu/gpu_support.h"
+#include "harness/faulty_device.h"
 #include "harness/program.h"
 #include "ops/ops.h"
 
@@ -138,9 +139,6 @@ CUDA_TEST(Verify, NamesTheLayerOfAWrongCudaKernel) {
     CHECK(qn_result_number(result, "kernels.mismatches") >= 8);
 }
 
-/* A cpu device on which a fault strikes after each launch. */
-static const qn_device_ops *sound_ops;
-static void (*fault)(const qn_call *call);
 static float code_step; /* of the depthwise layer's result */
 
 static float step_after(const qn_node *node) {
@@ -148,23 +146,11 @@ static float step_after(const qn_node *node) {
     return (float)qn_tensor_get(node->in[QN_IN_SCALE]->data, 0);
 }
 
-static qn_status launch_with_fault(qn_device *device, const qn_call *call, qn_mem workspace) {
-    QN_TRY(sound_ops->launch(device, call, workspace));
-    fault(call);
-    return QN_OK;
-}
-
 static qn_result *verify_subject_with_fault(subject s, void (*chosen)(const qn_call *), const char *options) {
-    static qn_device_ops faulty_ops;
     s.prepared = qn_test_trained(NULL, s.context, s.prepared, s.data, qn_test_format("steps=0 %s", options));
     CHECK_NUMBER(qn_test_verify(s.context, s.prepared, s.int8, s.data, options), "ok", 1);
-    sound_ops = s.context->device->ops;
-    faulty_ops = *sound_ops;
-    faulty_ops.launch = launch_with_fault;
-    faulty_ops.record = NULL; /* a replay would pass the fault by */
-    fault = chosen;
     code_step = step_after(qn_test_node(s.int8, "/depthwise"));
-    s.context->device->ops = &faulty_ops;
+    qn_test_add_fault(s.context->device, chosen);
     return qn_test_verify(s.context, s.prepared, s.int8, s.data, options);
 }
 

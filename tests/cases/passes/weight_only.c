@@ -73,5 +73,6 @@ QN_DEVICE_TEST(WeightOnly, ExportComputesWhatWasTrained) {
     CHECK(qn_stage_of(exported->graph) == QN_STAGE_QDQ);
     const qn_data *inputs = qn_test_data("x[5,3,20]");
     const qn_tensor *y = qn_test_read(context, trained, inputs, "y");
+    CHECK(qn_tensor_equal(qn_test_read(context, exported, inputs, "y"), y));
     CHECK(qn_tensor_equal(qn_test_read(context, qn_test_apply(trained, "freeze", ""), inputs, "y"), y));
 }

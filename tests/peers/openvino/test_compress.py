@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from openvino._offline_transformations import compress_quantize_weights_transformation
 
 from locations import SAMPLE_MODELS
-from nets import save
+from nets import Net, save
 from openvino_runtime import CORE, in_onnx_runtime, in_openvino, in_openvino_reference
 from program import quench, run_model
 
@@ -173,7 +173,7 @@ def test_compressed_samples_give_the_outputs_of_the_original(name, levels, sampl
     [
         {"weight_bits": 8},
         {"weight_bits": 4},
-        {"weight_bits": 4, "group_size": 16},
+        {"weight_bits": 4, "group_size": 16, "target": "openvino"},
         {"weight_bits": 8, "model_type": "float16"},
     ],
     ids=str,
@@ -187,6 +187,21 @@ def test_float_samples_compress_to_files_that_all_agree_on(name, flags, sample, 
     tolerance = 2**-8 if "model_type" in flags else 1e-5
     assert_close(in_openvino(compressed, inputs), ours, tolerance)
     assert_close(in_onnx_runtime(compressed, inputs), ours, tolerance)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_openvino_runs_packed_products_without_rounding_their_inputs(bits, tmp_path):
+    net = Net()
+    hidden = net.op("MatMul", net.input(3, 50), net.normal(50, 21))
+    source, packed = save(net.model(net.head(hidden)), tmp_path / "float.onnx"), tmp_path / "packed.onnx"
+    quench("compress", source, output=packed, weight_bits=bits, group_size=32)
+    model, inputs = onnx.load(packed), net.random_inputs(4)
+    levels = [each for node in model.graph.node for each in node.attribute if each.name == "accuracy_level"]
+    assert [level.i for level in levels] == [4, 4]
+    for level in levels:
+        level.i = 0
+    (unrounded,) = run_model(save(model, tmp_path / "unrounded.onnx"), inputs).values()
+    assert_close(in_openvino(packed, inputs), unrounded, 1e-5)
 
 
 def test_convnet_shrinks_three_and_a_half_times_and_keeps_its_answers(sample, fashion, tmp_path):

@@ -73,7 +73,7 @@ def test_the_runtime_check_finds_onnxruntime():
 
 def test_a_notebook_gets_the_report():
     brief, whole = (quantize("data.npz", limit=64, report=path)._repr_html_() for path in (None, "report.html"))
-    assert "Float against int8" in brief
+    assert "Float against quantized" in brief
     assert "Sensitivity of each layer" not in brief
     assert "Sensitivity of each layer" in whole
     assert "Accumulator headroom" in quench.verify("int8.onnx", "data.npz", limit=8, **ON_CPU)._repr_html_()
