@@ -14,6 +14,9 @@ qn_status qn_check_calibration(const qn_graph *model, const qn_options *options)
         !qn_option_is(options, "calibrator", "percentile"))
         return qn_fail(QN_ERR_INVALID, "percentile needs the calibrator of that name");
     if (qn_activations_of(model) != QN_ACTIVATIONS_STATIC) QN_TRY(qn_refuse_static_options(options));
+    if (qn_activations_of(model) == QN_ACTIVATIONS_FLOAT &&
+        (qn_option_is(options, "equalize", "true") || qn_option_is(options, "bias-correction", "true")))
+        return qn_fail(QN_ERR_INVALID, "equalize and bias-correction do not go with float activations");
     if (qn_option_is(options, "equalize", "true") && !qn_has_no_ranges(model))
         return qn_fail(QN_ERR_INVALID, "equalize needs a prepared model that has no ranges yet");
     return qn_check_options_suit(qn_target_for(model)->features, qn_target_for(model)->name, options);

@@ -33,7 +33,7 @@ static const char *why_float(const qn_node *node, const qn_target *target) {
     if (qn_grouped_operand(node))
         return "its weights are quantized, but its accuracy_level or their form makes it multiply floats";
     if (qn_activations_of(node->graph) == QN_ACTIVATIONS_FLOAT && node->op->kind != QN_KIND_DENSE)
-        return "with float activations, only tables and the weights of MatMul and Gemm are quantized";
+        return qn_has_weights(node) ? "only MatMul and Gemm can have weights in groups" : "activations stay in float";
     if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
     if (qn_target_role(target, qn_kind_of(node)) == QN_ROLE_FLOAT || qn_property_get(node->metadata, QN_KEY_PART_OF))
         return "the target has no integer form of it";

@@ -35,7 +35,9 @@ static bool is_mostly_convolutions(const qn_graph *graph) {
 }
 
 qn_activations qn_usual_activations(const qn_graph *graph, const qn_target *target, const qn_options *options) {
-    static const char *const other_recipes[] = {"op-types", "reconstruct", "group-size", NULL};
+    static const char *const other_recipes[] = {"op-types", "reconstruct", NULL};
+    if (qn_option_given(options, "group-size") && target->features & QN_FEATURE_WEIGHT_ONLY)
+        return QN_ACTIVATIONS_FLOAT;
     const bool is_allowed = target->features & QN_FEATURE_DYNAMIC && !first_given(options, static_options) &&
                             !first_given(options, other_recipes);
     return is_allowed && qn_token_input(graph, QN_TOKEN_IDS) && !is_mostly_convolutions(graph) ? QN_ACTIVATIONS_DYNAMIC

@@ -16,8 +16,8 @@
 /* A layer that stands between Reshapes names its own result after theirs, with this. */
 #define QN_PRODUCT_SUFFIX ".product"
 
-/* The mode for a float model whose user has named none: dynamic for a text model, if the target and the options allow
- * that, and else static. */
+/* The mode for a float model whose user has named none: float with a group size, dynamic for a text model, if the
+ * target and the options allow that, and else static. */
 qn_activations qn_usual_activations(const qn_graph *graph, const qn_target *target, const qn_options *options);
 /* Refuses the options that are about static ranges. */
 qn_status qn_refuse_static_options(const qn_options *options);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "passes/layer.h"
+#include "passes/quantize/dynamic.h"
 #include "passes/quantize/op_types.h"
 #include "passes/quantize/placement.h"
 #include "quant/groups.h"
@@ -89,10 +90,7 @@ static void place(void *state, qn_node *node) {
 }
 
 static qn_status check_options(const qn_options *options, int64_t group_size) {
-    static const char *const of_activations[] = {"act-bits", "layer-act-bits", "act-range"};
-    for (int i = 0; i < QN_COUNTOF(of_activations); i++)
-        if (qn_option_given(options, of_activations[i]))
-            return qn_fail(QN_ERR_INVALID, "%s does not go with float activations", of_activations[i]);
+    QN_TRY(qn_refuse_static_options(options));
     if (qn_option_is(options, "reduce-range", "true"))
         return qn_fail(QN_ERR_INVALID, "reduce-range does not go with float activations, where no sum saturates");
     if (qn_is_packed_group_size(group_size)) return QN_OK;

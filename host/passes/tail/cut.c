@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "graph/patterns.h"
+#include "ops/contrib/packed_weights.h"
 #include "ops/if.h"
 #include "ops/math.h"
 #include "passes/canonicalize/canonicalize.h"
@@ -38,7 +39,7 @@ typedef struct cutting {
 bool qn_is_product(const qn_node *node) {
     const qn_op_kind kind = qn_kind_of(node);
     return qn_is_layer(node) || kind == QN_KIND_TRANSPOSED_CONVOLUTION || kind == QN_KIND_PRODUCT ||
-           kind == QN_KIND_TRANSPOSED_PRODUCT;
+           kind == QN_KIND_TRANSPOSED_PRODUCT || node->op == &qn_op_matmul_nbits;
 }
 
 qn_short_text qn_tail_key(size_t output) {

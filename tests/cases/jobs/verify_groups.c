@@ -114,6 +114,15 @@ QN_TEST(VerifyGroups, TheProgramSaysWhatItMade) {
                    "use the prepared model");
 }
 
+QN_TEST(VerifyGroups, AModelKeepsItsTail) {
+    CHECK_OK(qn_model_save(qn_test_model(NET "; n = NonZero y; output y; output n"), qn_test_temp_path("net.onnx")));
+    CHECK_OK(qn_data_save(qn_test_data("x[8,3,20]"), qn_test_temp_path("data.npz")));
+    const qn_result *result =
+        qn_test_quench_json(0, "quantize @net.onnx -o @out.onnx --data @data.npz --device cpu --group-size 16");
+    CHECK_NUMBER(result, "verify.layers.grouped", 2);
+    CHECK_NUMBER(result, "tail.nodes", 1);
+}
+
 QN_TEST(VerifyGroups, AFailedGateOfNarrowWeightsPointsToGroups) {
     CHECK_OK(qn_model_save(qn_test_model(NET), qn_test_temp_path("net.onnx")));
     CHECK_OK(qn_data_save(qn_test_data("x[8,3,20]"), qn_test_temp_path("data.npz")));

@@ -47,7 +47,7 @@ QN_TEST(WeightOnly, RefusesWhatItCannotExport) {
         {"activations=float weight-bits=3", "4 or 8 bits, not 3"},
         {"activations=float layer-weight-bits=/y=6", "4 or 8 bits, not 6"},
         {"activations=float group-size=48", "a power of two from 16 to 256"},
-        {"activations=float act-bits=4", "act-bits does not go with float activations"},
+        {"activations=float act-bits=4", "act-bits needs static activations"},
         {"activations=float skip=/", "nothing to quantize"},
         {"activations=float target=openvino", "weight-only quantization needs the target 'ort'"},
         {"group-size=32", "group-size needs float activations"},
