@@ -8,11 +8,15 @@ bool qn_gathers_rows(const qn_node *node, const qn_value *matrix) {
     return axis == 0 || axis == -2;
 }
 
+/* A Cast of a stored table has contents only where a pass has worked them out. */
+static bool is_stored(const qn_value *value) {
+    return value->data && (qn_value_is_literal(value) || qn_value_made_by(value, &qn_op_cast));
+}
+
 qn_value *qn_embedding_table(const qn_node *node) {
     if (node->op != &qn_op_gather || qn_value_is_literal(node->in[QN_IN_INDICES])) return NULL;
     qn_value *table = qn_layer_parameter(node, QN_IN_TABLE);
-    return qn_value_is_initializer(table) && qn_type_is_float(table->type) && qn_gathers_rows(node, table) ? table
-                                                                                                           : NULL;
+    return is_stored(table) && qn_type_is_float(table->type) && qn_gathers_rows(node, table) ? table : NULL;
 }
 
 static bool is_looked_up(const qn_value *value, const qn_value *table) {
@@ -24,9 +28,7 @@ static bool is_looked_up(const qn_value *value, const qn_value *table) {
     return false;
 }
 
-bool qn_is_embedding_table(const qn_value *value) {
-    return value && qn_value_is_initializer(value) && is_looked_up(value, value);
-}
+bool qn_is_embedding_table(const qn_value *value) { return value && is_stored(value) && is_looked_up(value, value); }
 
 qn_value *qn_transposed_table(const qn_value *value) {
     const qn_node *node = qn_value_made_by(value, &qn_op_transpose);

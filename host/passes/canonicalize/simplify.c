@@ -9,11 +9,13 @@ void qn_name_nodes(qn_graph *graph) {
 }
 
 /* Some exporters write weights as Constant nodes. */
+static void adopt_constant(const qn_value *value) {
+    qn_node *constant = qn_value_made_by(value, &qn_op_constant);
+    if (constant && !value->is_output) qn_node_remove(constant);
+}
+
 static void adopt_constant_parameters(const qn_node *node) {
-    for (int i = 1; i < node->input_count; i++) {
-        qn_node *constant = qn_value_made_by(node->in[i], &qn_op_constant);
-        if (constant && !node->in[i]->is_output) qn_node_remove(constant);
-    }
+    for (int i = 1; i < node->input_count; i++) adopt_constant(node->in[i]);
 }
 
 /* Exporters merge initializers that happen to be equal, but each batch norm updates its own. */
@@ -46,6 +48,7 @@ qn_status qn_simplify(qn_graph *graph) {
         const bool has_parameters =
             qn_is_layer(node) || qn_kind_of(node) == QN_KIND_TRANSPOSED_CONVOLUTION || node->op == &qn_op_batch_norm;
         if (has_parameters || node->op->lower == qn_op_matmul.lower) adopt_constant_parameters(node);
+        if (qn_transposed_table(node->out[0])) adopt_constant(node->in[0]);
         if (node->op == &qn_op_batch_norm) untie_parameters(node);
         if (node->op == &qn_op_cast && !qn_is_dormant(node) && node->in[0]->type == node->out[0]->type) {
             qn_node_set_op(node, &qn_op_identity);

@@ -65,7 +65,8 @@ qn_status qn_tie_tables(qn_graph *graph) {
     QN_EACH_NODE (node, graph)
         if (node->op == &qn_op_gather) skip_identities(node);
     QN_EACH_VALUE (value, graph)
-        if (qn_is_embedding_table(value) && !is_uniform(value->data)) tie_to(graph, value);
+        if (qn_value_is_initializer(value) && qn_is_embedding_table(value) && !is_uniform(value->data))
+            tie_to(graph, value);
     return graph->status;
 }
 

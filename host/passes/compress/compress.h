@@ -30,7 +30,8 @@ qn_status qn_compress(qn_outcomes *outcomes, qn_graph *graph, const qn_options *
 qn_status qn_compression_check_skip(const qn_graph *graph, const qn_options *options);
 /* Makes MatMulNBits of each product whose float32 weights allow it. The group size must be one for packed weights. */
 qn_status qn_compress_to_packed(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options);
-/* Compresses the layers' float weights, each channel or group between its own least and greatest value. */
+/* Compresses the float weights of layers and embeddings, each channel or group between its own least and greatest
+ * value. */
 qn_status qn_compress_float_weights(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options);
 /* Folds constants, apart from quantizers, compressed weights and casts from float16 to float32. */
 qn_status qn_fold_uncompressed(qn_graph *graph);

@@ -3,6 +3,7 @@
 
 #include "passes/compress/codes.h"
 #include "passes/compress/common.h"
+#include "passes/compress/tables.h"
 #include "passes/layer.h"
 
 /* Weights seen as [rows, length, columns], with one range along each run of the middle axis. */
@@ -12,10 +13,15 @@ typedef struct grouping {
     qn_shape codes, limits; /* as they are stored */
 } grouping;
 
-/* Groups run along the axes that the layer sums over. */
+/* A Gather counts as a layer here, whose table is its weights. */
+static qn_value *weights_of(const qn_node *layer) {
+    return layer->in[layer->op == &qn_op_gather ? QN_IN_TABLE : QN_LAYER_WEIGHTS];
+}
+
+/* Groups run along the axes that the layer sums over, or along a table's rows. */
 static grouping group_weights(const qn_node *layer, int64_t group_size) {
-    const qn_shape *w = &layer->in[QN_LAYER_WEIGHTS]->shape;
-    const bool outputs_first = layer->op == &qn_op_conv || qn_get_int(layer, "transB", 0);
+    const qn_shape *w = &weights_of(layer)->shape;
+    const bool outputs_first = layer->op == &qn_op_conv || layer->op == &qn_op_gather || qn_get_int(layer, "transB", 0);
     const int first = outputs_first ? 1 : w->rank - 2, last = outputs_first ? w->rank : w->rank - 1;
     grouping g = {
         qn_shape_span(w, 0, first), qn_shape_span(w, first, last), qn_shape_span(w, last, w->rank), false, *w, *w};
@@ -57,7 +63,7 @@ static double rounding_error(const qn_tensor *w, const grouping *g, const qn_ten
 /* Makes new nodes compute the layer's weights from their codes, so that the weights keep their name. */
 static qn_status replace_by_codes(qn_node *layer, const grouping *g, const qn_tensor *codes, const qn_code_grid *grid) {
     qn_graph *graph = layer->graph;
-    qn_value *w = layer->in[QN_LAYER_WEIGHTS], *values = NULL;
+    qn_value *w = weights_of(layer), *values = NULL;
     qn_value *y = g->is_split ? qn_graph_add_value(graph, w->name, ".groups") : w;
     qn_node *former = w->producer;
     qn_cursor at = {graph, w->use_count == 1 ? layer : graph->first, w->name};
@@ -75,14 +81,13 @@ static qn_status replace_by_codes(qn_node *layer, const grouping *g, const qn_te
     return graph->status;
 }
 
-static qn_status compress_weights(qn_outcome *outcome, qn_node *layer, const qn_options *options) {
+static qn_status compress_weights(qn_outcome *outcome, qn_node *layer, int bits, const qn_options *options) {
     qn_graph *graph = layer->graph;
-    const qn_value *w = layer->in[QN_LAYER_WEIGHTS];
+    const qn_value *w = weights_of(layer);
     const grouping g = group_weights(layer, qn_option_int(options, "group-size"));
     const qn_type dequantized = qn_value_is_literal(w) ? qn_model_type(options, w->type) : w->type;
     const qn_type stored = qn_value_is_literal(w) ? w->type : w->producer->in[0]->type;
-    const int64_t saved_bits =
-        g.length * (8 * (int64_t)qn_type_size(stored) - qn_option_int_or(options, "weight-bits", 0));
+    const int64_t saved_bits = g.length * (8 * (int64_t)qn_type_size(stored) - bits);
     if (!qn_tensor_is_finite(w->data)) return qn_fail(QN_ERR_INVALID, "'%s' holds NaN or infinity", w->name);
     if (saved_bits <= 2 * 8 * (int64_t)qn_type_size(dequantized)) {
         outcome->reason = "its scales and zero points would take more than its codes save";
@@ -134,25 +139,20 @@ static bool list_once(listed_weights listed, const qn_value *w) {
     return is_new;
 }
 
-static bool has_skipped_reader(const qn_value *w, const qn_options *options) {
-    QN_EACH_USE (use, w)
-        if (qn_compression_skips(use->node, options)) return true;
-    return false;
-}
-
 qn_status qn_compress_float_weights(qn_outcomes *outcomes, qn_graph *graph, const qn_options *options) {
-    const int64_t bits = qn_option_int_or(options, "weight-bits", 0);
+    qn_compressed_widths widths;
     QN_TRY(qn_compression_begin(graph));
+    QN_TRY(qn_choose_compressed_widths(&widths, graph, options));
     const listed_weights listed = find_listed(outcomes, graph);
     QN_TRY(graph->status);
     QN_EACH_NODE (layer, graph) {
-        if (!qn_is_layer(layer) && layer->op != &qn_op_matmul) continue;
-        qn_value *w = layer->in[QN_LAYER_WEIGHTS];
+        if (!qn_is_layer(layer) && layer->op != &qn_op_matmul && !qn_embedding_table(layer)) continue;
+        qn_value *w = weights_of(layer);
         QN_TRY(qn_see_through_cast(w));
         if (!w->data || !qn_type_is_float(w->type) || w->shape.rank < 2 || !list_once(listed, w)) continue;
-        qn_outcome outcome = {.name = w->name, .levels = (int64_t)1 << bits};
-        if (has_skipped_reader(w, options)) outcome.reason = "it is skipped";
-        const qn_status status = outcome.reason ? QN_OK : compress_weights(&outcome, layer, options);
+        const int bits = qn_compressed_bits(&widths, w);
+        qn_outcome outcome = {.name = w->name, .levels = (int64_t)1 << bits, .reason = qn_why_left_alone(w, options)};
+        const qn_status status = outcome.reason ? QN_OK : compress_weights(&outcome, layer, bits, options);
         if (status != QN_OK) return qn_fail_at(status, layer);
         qn_outcomes_add(outcomes, graph, outcome);
     }

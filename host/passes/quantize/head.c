@@ -171,18 +171,22 @@ static void mask_input(qn_node *head, qn_value *x, const qn_outliers *outliers) 
     qn_node_set_input(reader, 0, is_dynamic ? qn_emit_dynamic_quantizer(at, masked) : masked);
 }
 
+static qn_status fold(qn_node *node) {
+    QN_TRY(node->graph->status);
+    QN_TRY(node->op->infer(node));
+    return qn_fold_node(node);
+}
+
 /* The outliers' weights, as the head's operator takes them. In a prepared model, a tied table's stay a part of it, so
  * that training moves them together. */
 static qn_status emit_outlier_weights(qn_value **out, qn_cursor at, const qn_node *head, qn_value *channels) {
     qn_value *w = qn_head_weights(head);
-    *out = qn_inferred(qn_emit_gather(at, w, channels, channel_axis(head)));
-    QN_TRY(at.graph->status);
+    *out = qn_emit_gather(at, w, channels, channel_axis(head));
     if (quantizer_of_head(head) && qn_is_embedding_table(w)) return QN_OK;
-    QN_TRY(qn_fold_node((*out)->producer));
+    QN_TRY(fold((*out)->producer));
     if (!qn_transposed_table(head->in[QN_LAYER_WEIGHTS])) return QN_OK;
-    *out = qn_inferred(QN_EMIT(at, transpose, *out));
-    QN_TRY(at.graph->status);
-    return qn_fold_node((*out)->producer);
+    *out = QN_EMIT(at, transpose, *out);
+    return fold((*out)->producer);
 }
 
 qn_status qn_split_outliers(qn_node *head, const qn_outliers *outliers) {

@@ -61,6 +61,18 @@ QN_TEST(Embeddings, VerificationFindsAWrongRowThatNoSampleReads) {
     }
 }
 
+QN_TEST(Embeddings, WithFloatActivationsOnlyTheLongestTableGetsFourBits) {
+    static const char *const passes[] = {"prepare freeze export", "compress"};
+    const qn_model *model = qn_test_model(IDS "input at:int64[?,4]; e = Gather words[512,32] ids; "
+                                              "p = Gather places[128,32] at; s = Add e p; y = MatMul s w[32,8]");
+    for (int i = 0; i < QN_COUNTOF(passes); i++) {
+        const qn_model *small = qn_test_apply(model, passes[i], "activations=float weight-bits=4 group-size=16");
+        CHECK(qn_test_count_nodes(small, "GatherBlockQuantized") == 2);
+        CHECK(qn_get_int(qn_test_node(small, "/e"), "bits", 0) == 4 &&
+              qn_get_int(qn_test_node(small, "/p"), "bits", 0) == 8);
+    }
+}
+
 QN_TEST(Embeddings, EachThatStaysInFloatSaysWhy) {
     static const struct {
         const char *model, *options, *reason;
@@ -115,6 +127,20 @@ QN_TEST(Ties, EachSpellingIsStoredOnce) {
                                                   qn_test_read(context, model, some_ids(), "y"));
         CHECK_THAT(error < 0.03, "%g in %s", error, ties[i]);
         CHECK_NUMBER(qn_test_verify(context, prepared, exported, some_ids(), "batch=4"), "ok", 1);
+    }
+}
+
+QN_TEST(Ties, CompressStoresTheTableOnce) {
+    qn_context *context = qn_test_context("cpu");
+    for (int i = 0; i < 2 * QN_COUNTOF(ties); i++) {
+        const qn_model *model = with_copy(ties[i / 2]);
+        const qn_model *small =
+            qn_test_apply(model, "compress", i % 2 ? "weight-bits=8 group-size=16" : "weight-bits=8");
+        CHECK_THAT(count_tables(small, QN_I8) + count_tables(small, QN_U8) == 1 && !count_tables(small, QN_F32), "%d",
+                   i);
+        const double error = qn_test_relative_gap(qn_test_read(context, small, some_ids(), "y"),
+                                                  qn_test_read(context, model, some_ids(), "y"));
+        CHECK_THAT(error < 0.02, "%g in %d", error, i);
     }
 }
 

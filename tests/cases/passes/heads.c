@@ -39,7 +39,7 @@ static qn_result *quantize(qn_model **file, const char *device_name, const char 
     CHECK_OK(qn_quantize(&result, qn_test_context(device_name), model_of(text), some_ids(samples), some_ids(4), path,
                          qn_test_options(qn_test_format("%s max-drop=1", options))));
     qn_test_own_result(result);
-    if (!strstr(options, "=float")) CHECK_NUMBER(result, "verify.ok", 1);
+    CHECK_NUMBER(result, "verify.ok", 1);
     if (file) *file = qn_test_load(qn_result_text(result, "output"));
     return result;
 }
@@ -123,5 +123,41 @@ QN_TEST(Heads, ATiedOneHasItsBiasCorrected) {
         CHECK_OK(qn_bypass_quantizers(twin->graph));
         CHECK(qn_test_relative_gap(qn_test_read(context, twin, some_ids(4), "logits"),
                                    qn_test_read(context, model, some_ids(4), "logits")) < 1e-6);
+    }
+}
+
+/* From the model's own input of the head, so that the rounding of the embedding does not count. */
+static double error_of_head(qn_context *context, const qn_model *model, const char *text) {
+    const qn_model *exact = model_of(text);
+    const bool is_tied = !qn_graph_find(exact->graph, "head");
+    const qn_tensor *w = qn_test_initializer(exact, is_tied ? "table" : "head");
+    const qn_tensor *h = qn_test_read(context, model, some_ids(1), "h");
+    const qn_tensor *logits = qn_test_read(context, model, some_ids(1), "logits");
+    double squares = 0;
+    for (int64_t i = 0; i < qn_tensor_count(logits); i++) {
+        double error = qn_tensor_get(logits, i);
+        for (int64_t c = 0, word = i % 128; c < 32; c++)
+            error -= qn_tensor_get(h, i / 128 * 32 + c) * qn_tensor_get(w, is_tied ? word * 32 + c : c * 128 + word);
+        squares += error * error;
+    }
+    return sqrt(squares);
+}
+
+QN_TEST(Heads, CompressProtectsThemAndStoresATableOnce) {
+    static const char *const models[] = {IDS BODY NORM TIED, IDS BODY SPELLED_NORM UNTIED};
+    qn_context *context = qn_test_context("cpu");
+    for (int i = 0; i < 2 * QN_COUNTOF(models); i++) {
+        const char *options = i / 2 ? "weight-bits=4 skip=/m" : "weight-bits=4 group-size=16 skip=/m";
+        qn_model *model = model_of(models[i % 2]);
+        const qn_model *plain =
+            qn_test_apply(model, "compress", qn_test_format("%s head-outliers=false wide-head=false", options));
+        qn_result *result = NULL;
+        CHECK_OK(qn_model_compress(&result, model, qn_test_options(options)));
+        qn_test_own_result(result);
+        CHECK_NUMBER(result, "compressed", i % 2 + 1);
+        CHECK_TEXT(result, "weights.0.name", "table");
+        CHECK_NUMBER(result, "weights.0.levels", i % 2 ? 16 : 256);
+        CHECK_CONTAINS(qn_result_json(result), "it has the head's outlier channels");
+        CHECK(error_of_head(context, model, models[i % 2]) < error_of_head(context, plain, models[i % 2]) / 10);
     }
 }
