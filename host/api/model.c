@@ -7,6 +7,7 @@
 #include "io/drawing.h"
 #include "io/model_format.h"
 #include "io/onnx/onnx.h"
+#include "jobs/stored_form.h"
 #include "passes/canonicalize/canonicalize.h"
 
 enum { OLDEST_OPSET_TO_BUILD = 13 };
@@ -54,7 +55,7 @@ static bool is_own_file(const qn_model *model, const char *path) {
 qn_status qn_model_save(const qn_model *model, const char *path) {
     if (!is_own_file(model, path))
         QN_TRY(qn_check_paths(path, NULL, (const qn_model *[]){model, NULL}, NULL, NULL, NULL));
-    return qn_write_model_file(model->graph, path);
+    return qn_write_with_tail(model->graph, path);
 }
 
 void qn_model_destroy(qn_model *model) {

@@ -69,6 +69,9 @@ static const qn_option table[] = {
 
     /* Placing quantizers. */
     {"target", QN_OPTION_CHOICE, PREPARES "|export|compress", .help = "the runtime that is to run the model"},
+    {"number-format", QN_OPTION_CHOICE, PREPARES,
+     .help = "of weights and activations: integers, or 8-bit floats (e4m3) if the target has them",
+     .choices = "int8|fp8", .default_value = "int8"},
     {"activations", QN_OPTION_CHOICE, PREPARES,
      .help = "quantize them by calibrated ranges or by each run's own, or quantize only the weights",
      .choices = "static", .default_value = "static",

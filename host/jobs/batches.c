@@ -5,6 +5,7 @@
 #include "jobs/inference.h"
 #include "ops/contrib/packed_weights.h"
 #include "ops/groups.h"
+#include "passes/compile/import_fp8.h"
 
 /* Training keeps many tensors of a batch, and verification all of them if it is to dump a mismatch. */
 #define MOST_ACTIVATION_BYTES 0x1p31
@@ -112,7 +113,9 @@ qn_status qn_job_integer_share(double *share, const qn_job *job, const qn_graph 
     if (status == QN_OK) status = qn_compile(copy, (qn_compile_config){0});
     for (const qn_node *node = status == QN_OK ? copy->first : NULL; node; node = node->next) {
         all += qn_node_multiplies(node);
-        on_integers += node->op->flags & QN_OP_EXACT || qn_multiplies_groups(node) ? qn_node_multiplies(node) : 0;
+        const bool is_quantized =
+            node->op->flags & QN_OP_EXACT || qn_multiplies_groups(node) || qn_multiplies_fp8(node);
+        on_integers += is_quantized ? qn_node_multiplies(node) : 0;
     }
     *share = all > 0 ? on_integers / all : NAN;
     qn_graph_destroy(copy);

@@ -78,7 +78,7 @@ static qn_status check_and_prepare(quantization *q) {
     const qn_options *options = q->training.options;
     int batch = qn_job_batch(&q->training);
     const qn_target *target = NULL;
-    QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
+    QN_TRY(qn_target_choose(&target, options));
     QN_TRY(check_search(q, target));
     QN_TRY(check_data(q));
     QN_TRY(qn_check_duration(options));

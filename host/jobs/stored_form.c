@@ -3,12 +3,16 @@
 #include "base/path.h"
 #include "base/scratch.h"
 #include "io/model_format.h"
+#include "passes/canonicalize/spelling.h"
+#include "passes/halves/halves.h"
 #include "passes/tail/tail.h"
+#include "quant/stage.h"
 
 qn_status qn_write_with_tail(const qn_graph *graph, const char *path) {
     qn_graph *whole = NULL;
     QN_TRY(qn_clone_whole(&whole, graph));
-    const qn_status status = qn_write_model_file(whole, path);
+    qn_status status = qn_narrow_halves(whole);
+    if (status == QN_OK) status = qn_write_model_file(whole, path);
     qn_graph_destroy(whole);
     return status;
 }
@@ -16,6 +20,8 @@ qn_status qn_write_with_tail(const qn_graph *graph, const char *path) {
 /* Not every format keeps the names of intermediate values. */
 qn_status qn_read_back(qn_graph **out, const char *path, const qn_graph *written) {
     QN_TRY(qn_read_model_file(out, path));
+    QN_TRY(qn_unpack_stored_halves(*out));
+    if (qn_keeps_halves(*out) && qn_stage_of(*out) == QN_STAGE_QDQ) QN_TRY(qn_widen_halves(*out));
     for (size_t i = 0; written->tail && i < written->outputs.count; i++)
         if (!qn_graph_find(*out, written->outputs.port[i].value->name)) return qn_cut_tail(*out, NULL);
     return qn_cut_tail_like(*out, written);

@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-/* Writes a job's graph with its tail. */
+/* Writes a job's graph with its tail, and in the types that its file is to have. */
 qn_status qn_write_with_tail(const qn_graph *graph, const char *path);
 /* Reads what that wrote, and cuts the tail off again. The caller destroys *out whatever happens. */
 qn_status qn_read_back(qn_graph **out, const char *path, const qn_graph *written);

@@ -78,7 +78,8 @@ static qn_value *emit_codes(qn_node *node, qn_value *scale, qn_value *zero) {
     const qn_type type = code_type_of(node);
     qn_value *steps = QN_EMIT(at, div, node->in[QN_IN_X], scale);
     if (!qn_type_is_float(type)) steps = QN_EMIT(at, round, steps);
-    if (zero) steps = QN_EMIT(at, add, steps, zero);
+    /* That of an 8-bit float is unused, and adding it would take the sign from a zero. */
+    if (zero && !qn_type_is_8_bit_float(type)) steps = QN_EMIT(at, add, steps, zero);
     qn_value *codes = qn_emit_cast(at, qn_type_is_float(type) ? steps : emit_saturated(at, steps, type), type);
     qn_set_int(codes->producer, "saturate", qn_get_int(node, "saturate", 1));
     return codes;

@@ -2,6 +2,8 @@
 #include "ops/groups.h"
 #include "ops/quantizer_rules.h"
 
+#define LAST_E4M3_STEP 32.0F
+
 void qn_infer_stage(qn_node *node, qn_type type, qn_shape shape) {
     qn_infer_set(node->out[QN_OUT_Y], type, shape);
     qn_infer_set(node->out[QN_OUT_MASK], QN_U8, shape);
@@ -15,8 +17,10 @@ static qn_status check_observation(const qn_node *node, const qn_quantizer *quan
     QN_TRY(qn_expect(node->in[QN_IN_RANGE], QN_F32, (qn_shape){1, {2}}));
     if (observes && (quantizer->axis != QN_PER_TENSOR || !node->in[QN_IN_ZERO]))
         return qn_fail(QN_ERR_INVALID, "an observed range needs one scale and one zero point");
-    if (quantizer->formula->has_float_codes && (observes || node->out[QN_OUT_MASK]))
+    if (observes && !qn_formula_is_calibrated(quantizer->formula))
         return qn_fail(QN_ERR_INVALID, "the formula '%s' has no range and only one output", quantizer->formula->name);
+    if (quantizer->formula->has_float_codes && (node->out[QN_OUT_SEEN] || node->out[QN_OUT_MASK]))
+        return qn_fail(QN_ERR_INVALID, "the formula '%s' has only one output", quantizer->formula->name);
     return QN_OK;
 }
 
@@ -38,6 +42,18 @@ qn_status qn_infer_quantizer(qn_node *node) {
     return QN_OK;
 }
 
+/* Codes in floats come without a mask, so x tells where they saturate: from half a step beyond the greatest code. */
+static qn_value *emit_unless_saturated(qn_cursor at, const qn_node *node, const qn_quantizer *quantizer, qn_value *dy) {
+    const float limit = quantizer->bounds.qmax + LAST_E4M3_STEP / 2;
+    qn_value *scale = node->in[QN_IN_SCALE];
+    if (quantizer->axis != QN_PER_TENSOR)
+        scale = qn_emit_along_axis(at, scale, quantizer->axis, node->in[QN_IN_X]->shape.rank);
+    qn_value *dx = QN_EMIT(at, clip_grad, dy, QN_EMIT(at, div, node->in[QN_IN_X], scale));
+    qn_set_float(dx->producer, "alpha", -limit);
+    qn_set_float(dx->producer, "beta", limit);
+    return dx;
+}
+
 /* The straight-through estimator: rounding counts as the identity. A Quantize and its Dequantize each pass the gradient
  * on unscaled, which is right for the pair. Between limits, the slope is the ratio of the two intervals' widths, and
  * outside them 0; the limits themselves are not trained. */
@@ -50,7 +66,9 @@ void qn_quantizer_gradient(qn_gradients *gradients, qn_node *node, qn_value *dy)
         qn_value *width = QN_EMIT(at, sub, in[QN_FQ_OUTPUT_HIGH], in[QN_FQ_OUTPUT_LOW]);
         dy = QN_EMIT(at, mul, dy, QN_EMIT(at, mul, slope, width));
     } else if (quantizer.masked && node->op->variant & QN_TO_CODES) {
-        dy = QN_EMIT(at, mask, qn_node_need_output(node, QN_OUT_MASK, ".pass"), dy);
+        dy = quantizer.formula->has_float_codes
+                 ? emit_unless_saturated(at, node, &quantizer, dy)
+                 : QN_EMIT(at, mask, qn_node_need_output(node, QN_OUT_MASK, ".pass"), dy);
     }
     qn_gradient_add(gradients, node->in[QN_IN_X], dy);
 }

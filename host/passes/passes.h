@@ -25,6 +25,10 @@ qn_status qn_fold_typed_constants(qn_graph *graph);
 qn_status qn_fold_constants(qn_graph *graph, bool quantizers);
 /* Brings a model of an older operator set up to the first with per-channel QDQ. */
 qn_status qn_upgrade_opset(qn_graph *graph);
+/* Its quantizers also take scales in float16. */
+enum { QN_FIRST_OPSET_WITH_FP8 = 19 };
+/* Brings a model, with its tail, up to at least that operator set. */
+qn_status qn_raise_opset(qn_graph *graph, int least);
 /* Brings a float model up to the first operator set with 4-bit integers. */
 qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph);
 

@@ -2,6 +2,7 @@
 #include "quant/calibrator.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SIDE = QN_HISTOGRAM_SIDE, MSE_TRIES = 128, MSE_ROUNDS = 2, EMD_TRIES = 50, EMD_FIRST_TRY = 15 };
@@ -39,19 +40,34 @@ static span within(const survey *s, double threshold) {
     return (span){fmax(s->whole.low, -threshold), fmin(s->whole.high, threshold)};
 }
 
+enum { LAST_FP8_CODE = 0x7E };
+
 /* Codes from `first` to `last`, counted from the zero point. */
 typedef struct grid {
     double step;
     int first, last;
+    bool is_fp8; /* a code is then the sign and the other seven bits of a float, in units of `step` */
 } grid;
+
+static double value_of(const grid *codes, int code) {
+    const uint8_t bits = (uint8_t)abs(code);
+    return codes->step * (codes->is_fp8 ? copysign(qn_element_get(QN_F8E4M3, &bits, 0), code) : code);
+}
+
+static double round_to(const grid *codes, double x) {
+    if (codes->is_fp8) return codes->step * qn_type_round(QN_F8E4M3, qn_type_saturate(QN_F8E4M3, x / codes->step));
+    return fmin(fmax(rint(x / codes->step), codes->first), codes->last) * codes->step;
+}
 
 static grid grid_of(const survey *s, span range) {
     const qn_bounds *bounds = &s->quantizer->bounds;
     const int steps = (int)(bounds->qmax - bounds->qmin), last = steps / 2;
-    if (s->quantizer->is_signed) return (grid){fmax(-range.low, range.high) / last, last - steps, last};
+    if (s->quantizer->formula == &qn_fp8_formula)
+        return (grid){fmax(-range.low, range.high) / bounds->qmax, -LAST_FP8_CODE, LAST_FP8_CODE, true};
+    if (s->quantizer->is_signed) return (grid){fmax(-range.low, range.high) / last, last - steps, last, false};
     const double step = (range.high - range.low) / steps;
     const int first = (int)rint(range.low / step);
-    return (grid){step, first, first + steps};
+    return (grid){step, first, first + steps, false};
 }
 
 static span choose_average(const survey *s) { return within(s, s->seen->mean_peak / qn_bin_width(s->seen)); }
@@ -106,8 +122,9 @@ static double squared_error(const survey *s, span range) {
     moments from = {0, 0, 0};
     double error = 0;
     for (int code = codes.first; code <= codes.last; code++) {
-        const double value = code * codes.step;
-        const moments to = moments_below(s, code == codes.last ? SIDE : value + codes.step / 2);
+        const double value = value_of(&codes, code);
+        const double gap = codes.is_fp8 ? value_of(&codes, QN_MIN(code + 1, codes.last)) - value : codes.step;
+        const moments to = moments_below(s, code == codes.last ? SIDE : value + gap / 2);
         error += to.squares - from.squares - 2 * value * (to.sum - from.sum) + value * value * (to.count - from.count);
         from = to;
     }
@@ -123,7 +140,7 @@ static span choose_mse(const survey *s) {
             const double clip_ratio = (double)n / MSE_TRIES;
             const span ends =
                 turn % 2 ? (span){s->whole.low * clip_ratio, best.high} : (span){best.low, s->whole.high * clip_ratio};
-            const span tried = s->quantizer->is_signed ? within(s, SIDE * clip_ratio) : ends;
+            const span tried = qn_quantizer_is_symmetric(s->quantizer) ? within(s, SIDE * clip_ratio) : ends;
             const double error = squared_error(s, tried);
             if (error < least) best = tried;
             least = fmin(least, error);
@@ -137,7 +154,7 @@ static span mean_and_deviation(const survey *s, const grid *codes) {
     moments m = {0, 0, 0};
     for (int bin = 0; bin < QN_HISTOGRAM_BINS; bin++) {
         const double count = (double)s->seen->counts[bin], x = centre_of(bin);
-        const double y = codes ? fmin(fmax(rint(x / codes->step), codes->first), codes->last) * codes->step : x;
+        const double y = codes ? round_to(codes, x) : x;
         m = (moments){m.count + count, m.sum + count * y, m.squares + count * y * y};
     }
     const double mean = m.sum / m.count;

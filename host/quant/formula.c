@@ -13,6 +13,15 @@ QN_FORMULA(qn_onnx_formula) = {
     .has_zero_point = true,
 };
 
+QN_FORMULA(qn_fp8_formula) = {
+    .name = "onnx_e4m3",
+    .element = QN_FORMAT_E4M3,
+    .granularity = QN_GRANULARITY_AXIS,
+    .scaling = QN_SCALING_STEP,
+    .has_float_codes = true,
+    .linear_type = QN_F8E4M3,
+};
+
 static bool has_name(const void *row, const void *name) {
     const qn_formula *formula = row;
     return formula->name && strcmp(formula->name, name) == 0;

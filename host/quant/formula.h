@@ -59,6 +59,8 @@ struct qn_formula {
      * Otherwise they are held in an integer type, and only ONNX's formula, for a tensor, an axis or groups, can do
      * without kernels of its own. */
     bool has_float_codes;
+    /* If ONNX's QuantizeLinear computes those float codes, the type that it gives them. */
+    qn_type linear_type;
     const qn_own_kernels *kernels;
     /* If set, gives the hardware's form to the float operators that fusion has left next to its quantizers. */
     qn_status (*after_fusion)(qn_graph *graph);
@@ -72,6 +74,13 @@ struct qn_formula {
 
 /* That of QuantizeLinear and DequantizeLinear. */
 extern const qn_formula qn_onnx_formula;
+/* Theirs for float8e4m3fn codes, which saturate. */
+extern const qn_formula qn_fp8_formula;
+
+/* Whether its ranges are found from the float model. Other codes in floats have thresholds that follow each run. */
+static inline bool qn_formula_is_calibrated(const qn_formula *formula) {
+    return !formula->has_float_codes || formula->linear_type != QN_TYPE_NONE;
+}
 
 /* The formula that a node's attribute or operator names, and without either ONNX's. NULL for an unknown name. */
 const qn_formula *qn_formula_of(const qn_node *node);
@@ -80,6 +89,7 @@ const qn_formula *qn_formula_at(int index);
 
 /* Whether the node computes by ONNX's formula, which the common integer kernels assume. */
 static inline bool qn_has_onnx_formula(const qn_node *node) { return qn_formula_of(node) == &qn_onnx_formula; }
+static inline bool qn_has_fp8_formula(const qn_node *node) { return qn_formula_of(node) == &qn_fp8_formula; }
 /* NULL unless the node's formula has its own way from a layer's int32 sums to codes. */
 qn_layer_fusion *qn_own_layer_fusion(const qn_node *quantize);
 

@@ -120,6 +120,8 @@ static qn_status check_settings(const qn_node *node, const qn_quantizer *quantiz
     const bool clips = isfinite(quantizer->bounds.clip_min) || isfinite(quantizer->bounds.clip_max);
     if (quantizer->eager && formula->element == QN_FORMAT_INTEGER)
         return qn_fail(QN_ERR_UNSUPPORTED, "only the 8-bit floats have an eager form");
+    if (quantizer->eager && formula->scaling != QN_SCALING_THRESHOLD)
+        return qn_fail(QN_ERR_UNSUPPORTED, "the formula '%s' has no eager form", formula->name);
     const bool has_groups = formula->granularity == QN_GRANULARITY_GROUP;
     if (has_groups && (quantizer->axis != 1 || quantizer->bounds.qmin != 0 || clips || !node->in[ZERO_POINT_INPUT]))
         return qn_fail(QN_ERR_INVALID, "groups need the axis 1, zero points, a qmin of 0 and no clip limits");
@@ -132,7 +134,7 @@ static qn_status check_settings(const qn_node *node, const qn_quantizer *quantiz
         return qn_fail(QN_ERR_INVALID, "the formula '%s' needs one scale and one zero point", formula->name);
     if (quantizer->only_observer && !formula->has_float_codes)
         return qn_fail(QN_ERR_UNSUPPORTED, "the formula '%s' cannot just observe", formula->name);
-    if ((quantizer->masked || clips) && formula->has_float_codes)
+    if ((quantizer->masked && !qn_formula_is_calibrated(formula)) || (clips && formula->has_float_codes))
         return qn_fail(QN_ERR_UNSUPPORTED, "the formula '%s' takes no clip limits and no masked gradient",
                        formula->name);
     return QN_OK;

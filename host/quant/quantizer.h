@@ -14,8 +14,8 @@
 /* Of a FakeQuant whose channels were equalized: what stands for clip_max, for each of them, in a run without rounding.
  */
 #define QN_CEILINGS "ceilings"
-/* Of a bias's FakeQuant: what bias correction has taken from the layer's result, and a run without rounding puts back.
- */
+/* Of a bias's FakeQuant, or without one of the weights': what bias correction has taken from the layer's result, and a
+ * run without rounding puts back. */
 #define QN_CORRECTION "correction"
 
 enum { QN_PER_TENSOR = -1, QN_SIGNED_OFFSET = 128 };
@@ -63,6 +63,10 @@ qn_interval qn_quantizer_reach(const qn_node *node);
 /* Drops the limits, the ceilings and the correction, none of which changes a code. */
 void qn_quantizer_drop_notes(qn_node *node);
 
+/* Whether a range that it finds has 0 in its middle. */
+static inline bool qn_quantizer_is_symmetric(const qn_quantizer *quantizer) {
+    return quantizer->is_signed || !quantizer->formula->has_zero_point;
+}
 /* Whether it clamps to less than its type can hold. */
 bool qn_quantizer_is_narrowed(const qn_quantizer *quantizer);
 /* The width that its codes need. */

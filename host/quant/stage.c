@@ -73,7 +73,14 @@ void qn_activations_set(qn_graph *graph, qn_activations mode) {
 }
 
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph) {
-    return qn_target_find(out, qn_property_get(graph->header.metadata, QN_KEY_TARGET));
+    QN_TRY(qn_target_find(out, qn_property_get(graph->header.metadata, QN_KEY_TARGET)));
+    return qn_target_in_format(out, qn_property_get(graph->header.metadata, QN_KEY_NUMBER_FORMAT));
+}
+
+void qn_target_set(qn_graph *graph, const qn_target *target) {
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_TARGET, target->name);
+    qn_property_set(graph, &graph->header.metadata, QN_KEY_NUMBER_FORMAT,
+                    target->formula == &qn_fp8_formula ? qn_number_format(target) : NULL);
 }
 
 const qn_target *qn_target_for(const qn_graph *graph) {
@@ -95,6 +102,10 @@ bool qn_has_float_results(const qn_graph *graph) {
 qn_status qn_require_training_state(const qn_graph *graph, const char *action) {
     if (!qn_property_get(graph->header.metadata, QN_KEY_FOR_TEST)) return QN_OK;
     return qn_fail(QN_ERR_INVALID, "cannot %s a test graph: let it share the parameters of a training graph", action);
+}
+
+const char *qn_deployed_arithmetic(const qn_graph *graph) {
+    return qn_target_for(graph)->formula == &qn_fp8_formula ? "fp8" : "integer";
 }
 
 bool qn_is_simulated(const qn_graph *graph) {

@@ -7,6 +7,7 @@
 #define QN_KEY_STAGE "quench.stage"
 #define QN_KEY_TARGET "quench.target"
 #define QN_KEY_ACTIVATIONS "quench.activations"
+#define QN_KEY_NUMBER_FORMAT "quench.number_format" /* absent for int8 */
 #define QN_KEY_ARITHMETIC "quench.arithmetic"
 #define QN_KEY_FOR_TEST "quench.for_test"
 #define QN_KEY_BIAS_CORRECTION "quench.bias_correction"
@@ -56,12 +57,15 @@ void qn_activations_set(qn_graph *graph, qn_activations mode);
 qn_status qn_target_of(const qn_target **out, const qn_graph *graph);
 /* The same, but the default target for a name that is not known. */
 const qn_target *qn_target_for(const qn_graph *graph);
+void qn_target_set(qn_graph *graph, const qn_target *target);
 /* Whether the model's target quantizes each operator's operands, and not tensors for all their readers. */
 bool qn_quantizes_operands(const qn_graph *graph);
 /* Whether the model's target ends its layers in float. */
 bool qn_has_float_results(const qn_graph *graph);
 /* Fails for a test graph, which has no state to find its ranges with. */
 qn_status qn_require_training_state(const qn_graph *graph, const char *action);
+/* What results call the arithmetic of its layers: "integer" or "fp8". */
+const char *qn_deployed_arithmetic(const qn_graph *graph);
 /* Whether a prepared model was last trained with simulated arithmetic, which its evaluation then uses too. */
 bool qn_is_simulated(const qn_graph *graph);
 

@@ -26,6 +26,13 @@ typedef enum qn_role {
 /* Whose int8 kernels the runtime has, if they add products in pairs that can saturate: see quant/pairs.h. */
 typedef enum qn_pairing { QN_PAIRING_NONE, QN_PAIRING_MLAS, QN_PAIRING_ONEDNN } qn_pairing;
 
+/* What becomes of a float16 model's floats in an export: see passes/halves/halves.h. */
+typedef enum qn_halves_form {
+    QN_HALVES_WIDENED, /* they are float32 */
+    QN_HALVES_STORED,  /* they are computed in float32, but constants stay float16 in the file */
+    QN_HALVES_KEPT     /* they stay float16 */
+} qn_halves_form;
+
 /* A pass that callers apply by name. It has one of the two functions. */
 typedef struct qn_named_pass {
     const char *name;
@@ -38,6 +45,7 @@ struct qn_outcomes;
 
 typedef struct qn_target {
     const char *name;
+    const struct qn_target *in_fp8; /* the same runtime, with the same name, for the option "number-format" */
 
     /* ---- Its quantizers ---- */
     const qn_formula *formula;    /* of activations */
@@ -59,6 +67,7 @@ typedef struct qn_target {
     bool has_wide_codes;       /* codes may have more than the 8 bits that the integer kernels take */
     bool has_exact_qdq;        /* standard QDQ states its arithmetic */
     bool gathers_codes;        /* the runtime looks up rows of 8-bit codes, so embedding tables are quantized */
+    qn_halves_form halves;
     qn_pairing pairing;
     int allowance;      /* by how many codes an integer layer may differ from its simulation in float */
     float loss_of_zero; /* the cross-entropy of a probability of 0; with 0 it is infinite */
@@ -99,6 +108,16 @@ typedef struct qn_target {
 
 /* A NULL name gives the default. */
 qn_status qn_target_find(const qn_target **out, const char *name);
+/* The one that the options "target" and "number-format" name. */
+qn_status qn_target_choose(const qn_target **out, const qn_options *options);
+/* Replaces a target by its form for that number format, which may be NULL. */
+qn_status qn_target_in_format(const qn_target **target, const char *number_format);
+/* Refuses the first option that needs a feature which the target lacks. */
+qn_status qn_check_target_features(const qn_target *target, const qn_options *options);
+/* "int8" or "fp8". */
+const char *qn_number_format(const qn_target *target);
+/* The first target that takes fp8, in that form. */
+const qn_target *qn_target_for_fp8(void);
 /* The target of that number, or NULL past the last. The first is the default. */
 const qn_target *qn_target_at(int index);
 qn_role qn_target_role(const qn_target *target, qn_op_kind kind);

@@ -99,6 +99,7 @@ static float apply(const qn_map_params *p, float a, float b, float c) {
     case QN_MAP_ROUND_AWAY: return clamp(roundf(a), p->alpha, p->beta);
     case QN_MAP_ROUND_E4M3: return clamp(round_to_significant_bits(a, 4, -9), p->alpha, p->beta);
     case QN_MAP_ROUND_E5M2: return clamp(round_to_significant_bits(a, 3, -16), p->alpha, p->beta);
+    case QN_MAP_ROUND_HALF: return clamp(round_to_significant_bits(a, 11, -24), p->alpha, p->beta);
     case QN_MAP_TO_LEVEL: return to_level(a, b, c, p->alpha);
     case QN_MAP_FROM_LEVEL: return a == INFINITY ? c : a / p->alpha * (c - b) + b;
     case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);

@@ -26,7 +26,7 @@ INLINE vfloat round_half_away(vfloat x) {
 }
 
 /* In steps of `precision` times the power of two at or below |x|. The cap keeps the step of infinity finite. */
-INLINE vfloat round_to_float8(vfloat x, float precision, float least_step) {
+INLINE vfloat round_to_precision(vfloat x, float precision, float least_step) {
     const vfloat step = clamp((vfloat)((vint)x & 0x7F800000) * precision, v_splat(least_step), v_splat(0x1p127F));
     return v_round_half_even(x / step) * step;
 }
@@ -66,8 +66,9 @@ INLINE vfloat map_vector(int op, vfloat a, vfloat b, vfloat c, vfloat alpha, vfl
     case QN_MAP_LEVELS_CLIPPED: return alpha * inverse_threshold(b) * clamp(a, -b, b);
     case QN_MAP_ROUND_EVEN: return clamp(v_round_half_even(a), alpha, beta);
     case QN_MAP_ROUND_AWAY: return clamp(round_half_away(a), alpha, beta);
-    case QN_MAP_ROUND_E4M3: return clamp(round_to_float8(a, 0x1p-3F, 0x1p-9F), alpha, beta);
-    case QN_MAP_ROUND_E5M2: return clamp(round_to_float8(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_E4M3: return clamp(round_to_precision(a, 0x1p-3F, 0x1p-9F), alpha, beta);
+    case QN_MAP_ROUND_E5M2: return clamp(round_to_precision(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_HALF: return clamp(round_to_precision(a, 0x1p-10F, 0x1p-24F), alpha, beta);
     case QN_MAP_TO_LEVEL: return to_level(a, b, c, alpha);
     case QN_MAP_FROM_LEVEL: return v_select(a == INFINITY, c, a / alpha * (c - b) + b);
     case QN_MAP_LEVEL_SLOPE: return level_slope(a, b, c);
@@ -128,6 +129,7 @@ static void map_whole_vectors(float *y, const qn_cpu_operand operand[3], int cou
         MAP_CASE(ROUND_AWAY);
         MAP_CASE(ROUND_E4M3);
         MAP_CASE(ROUND_E5M2);
+        MAP_CASE(ROUND_HALF);
         MAP_CASE(TO_LEVEL);
         MAP_CASE(FROM_LEVEL);
         MAP_CASE(LEVEL_SLOPE);
@@ -150,7 +152,7 @@ static void map_whole_vectors(float *y, const qn_cpu_operand operand[3], int cou
     default: break;
     }
 #undef MAP_CASE
-    _Static_assert(QN_MAP_COUNT == 42, "each operation needs a case here and in map_vector");
+    _Static_assert(QN_MAP_COUNT == 43, "each operation needs a case here and in map_vector");
 }
 
 static void map(float *y, const qn_cpu_operand operand[3], int count, const qn_map_params *params) {

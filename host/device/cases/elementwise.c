@@ -37,7 +37,7 @@ static int operand_count(int op) {
     return (op >= QN_MAP_ADD && op < QN_MAP_MUL_ADD) || op == QN_MAP_LEVELS || op == QN_MAP_LEVELS_CLIPPED ? 2 : 1;
 }
 
-static bool rounds(int op) { return op >= QN_MAP_ROUND_EVEN && op <= QN_MAP_ROUND_E5M2; }
+static bool rounds(int op) { return op >= QN_MAP_ROUND_EVEN && op <= QN_MAP_ROUND_HALF; }
 
 static qn_case map_case(int op, qn_walk walk, qn_fill values) {
     qn_case c = {.params.map = {walk, op, 1.0F / 6, 0.5F}};

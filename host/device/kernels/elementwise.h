@@ -42,6 +42,7 @@ enum {
     QN_MAP_ROUND_AWAY,        /* the same with ties away from zero, decided on a itself and not on a + 0.5 */
     QN_MAP_ROUND_E4M3,        /* the same to 4 significant bits, ties to even, in steps of at least 2^-9 */
     QN_MAP_ROUND_E5M2,        /* the same to 3 significant bits, ties to even, in steps of at least 2^-16 */
+    QN_MAP_ROUND_HALF,        /* the same to 11 significant bits, ties to even, in steps of at least 2^-24 */
     QN_MAP_TO_LEVEL,          /* a <= b, c ? 0 : a > b, c ? infinity : (a - b) / (c - b) * alpha, with ties to even */
     QN_MAP_FROM_LEVEL,        /* a is infinity ? c : a / alpha * (c - b) + b */
     QN_MAP_LEVEL_SLOPE,       /* 1 / (c - b) where b and c differ and a is from one to the other, else 0 */

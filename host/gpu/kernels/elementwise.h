@@ -87,6 +87,7 @@ QN_FUNCTION float qn_apply(int op, float alpha, float beta, float a, float b, fl
     case QN_MAP_ROUND_AWAY: return qn_clamp(qn_round_half_away(a), alpha, beta);
     case QN_MAP_ROUND_E4M3: return qn_clamp(qn_round_to_precision(a, 0x1p-3F, 0x1p-9F), alpha, beta);
     case QN_MAP_ROUND_E5M2: return qn_clamp(qn_round_to_precision(a, 0x1p-2F, 0x1p-16F), alpha, beta);
+    case QN_MAP_ROUND_HALF: return qn_clamp(qn_round_to_precision(a, 0x1p-10F, 0x1p-24F), alpha, beta);
     case QN_MAP_TO_LEVEL: return qn_to_level(a, b, c, alpha);
     case QN_MAP_FROM_LEVEL: return a == QN_INFINITY ? c : qn_divide(a, alpha) * (c - b) + b;
     case QN_MAP_LEVEL_SLOPE: return qn_level_slope(a, b, c);

@@ -88,7 +88,7 @@ void qn_report_search(qn_page *page, const json_t *findings) {
                 qn_true_in(search, "ok") ? "" : "<strong>Nothing that it tried met the limit.</strong> ");
     qn_page_text(page, "It chose: <b>", qn_text_in(search, "chosen"), "</b>. ");
     if (isfinite(qn_number_in(findings, "integer_share")))
-        qn_page_add(page, "%s of the multiplications run on integers. ",
+        qn_page_add(page, "%s of the multiplications are quantized. ",
                     qn_figure_fixed(100 * qn_number_in(findings, "integer_share"), 1, "%").text);
     if (qn_true_in(search, "out_of_time")) qn_page_add(page, "It ran out of time. ");
     qn_page_text(page, "The configuration file <code>", qn_text_in(search, "config"), "</code> repeats the result.");

@@ -71,7 +71,7 @@ void qn_report_float_layers(qn_page *page, const json_t *findings) {
     const json_t *layers = json_object_get(json_object_get(findings, "verify"), "float");
     const qn_long_list list = {"<table class=\"rows\"><thead><tr><th>Layer<th class=\"wide\">Why</thead>", "</table>",
                                "layer", json_array_size(layers)};
-    if (json_is_array(layers) && list.count == 0) qn_page_add(page, "<p>Nothing: every layer runs on integers.</p>\n");
+    if (json_is_array(layers) && list.count == 0) qn_page_add(page, "<p>Nothing: every layer is quantized.</p>\n");
     for (size_t i = 0; i < list.count; i++) {
         const json_t *layer = json_array_get(layers, i);
         qn_long_list_item(page, &list, i);

@@ -94,8 +94,18 @@ static void describe_layers(qn_page *page, const json_t *check) {
                     qn_figure_count(qn_number_in(check, "grouped"), "layer").text);
         return;
     }
+    if (isnan(qn_number_in(check, "headroom_bits"))) {
+        qn_page_add(page, "No weight is NaN, and each activation has one scale, in %s.",
+                    qn_figure_count(qn_number_in(check, "count"), "fp8 layer").text);
+        return;
+    }
     qn_page_add(page, "Bias scales are right, no pair saturates, and sums fit int32, in %s.",
                 qn_figure_count(qn_number_in(check, "count"), "integer layer").text);
+}
+
+static void describe_float16(qn_page *page, const json_t *check) {
+    qn_page_add(page, "With every result rounded, no overflow reaches the outputs, and they pass the gate. ");
+    describe_gate(page, json_object_get(check, "gate"));
 }
 
 static void describe_runtime(qn_page *page, const json_t *check) {
@@ -117,6 +127,7 @@ static const struct {
     {"kernels", "Kernels", "The device is the reference itself.", describe_kernels},
     {"simulation", "Simulation", "", describe_simulation},
     {"layers", "Layers", "", describe_layers},
+    {"float16", "Float16", NULL, describe_float16},
     {"runtime", "Runtime", "The file was not tried in its runtime.", describe_runtime},
 };
 
@@ -124,6 +135,7 @@ static void add_checks(qn_page *page, const json_t *verify) {
     for (int i = 0; i < QN_COUNTOF(checks); i++) {
         const json_t *check = json_object_get(verify, checks[i].key);
         const outcome result = outcome_of(check);
+        if (result == NOT_RUN && !checks[i].why_not_run) continue;
         open_row(page, checks[i].name, result);
         if (result == PASSED) checks[i].describe_pass(page, check);
         if (result == NOT_RUN) qn_page_add(page, "%s", checks[i].why_not_run);

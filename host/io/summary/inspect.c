@@ -37,8 +37,9 @@ static void print(FILE *out, const qn_summary *s) {
     const qn_result *result = s->result;
     const char *stage = qn_result_text(result, "stage");
     const char *outlook = qn_result_number(result, "once_quantized") == 1 ? ", once quantized" : "";
-    fprintf(out, "%s: %s model, operator set %.0f, target %s, %.0f bytes of initializers\n", s->input, stage,
+    fprintf(out, "%s: %s model, operator set %.0f, target %s%s, %.0f bytes of initializers\n", s->input, stage,
             qn_result_number(result, "opset"), qn_result_text(result, "target"),
+            qn_result_number(result, "keeps_float16") == 1 ? ", float parts in float16" : "",
             qn_result_number(result, "initializer_bytes"));
     print_ports(out, result, "inputs", "input");
     print_ports(out, result, "outputs", "output");

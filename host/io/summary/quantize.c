@@ -21,7 +21,8 @@ static void print_search(FILE *out, const qn_result *result) {
             qn_result_text(result, "search.chosen"));
     for (int i = 0; i < qn_result_number(result, "search.float_layers"); i++)
         fprintf(out, "  left in float: %s\n", qn_text_at(result, "search.float_layers.%d", i));
-    fprintf(out, "  %.1f%% of the multiplications run on integers\n", 100 * qn_result_number(result, "integer_share"));
+    fprintf(out, "  %.1f%% of the multiplications run %s\n", 100 * qn_result_number(result, "integer_share"),
+            strcmp(qn_result_text(result, "verify.number_format"), "fp8") == 0 ? "in fp8" : "on integers");
     fprintf(out, "  --config %s repeats it\n", qn_result_text(result, "search.config"));
 }
 
@@ -37,7 +38,7 @@ static void print(FILE *out, const qn_summary *s) {
     if (qn_result_text(result, "train.optimizer")) qn_print_training(out, result, "train.");
     fprintf(out, "float  ");
     qn_print_evaluation(out, result, "float.");
-    fputs(is_weight_only ? "groups " : "int8   ", out);
+    fprintf(out, "%-7s", is_weight_only ? "groups" : qn_result_text(result, "verify.number_format"));
     qn_print_evaluation(out, result, "int8.");
     print_closeness(out, result);
     if (qn_result_number(result, "held_out") == 0)

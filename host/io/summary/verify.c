@@ -1,4 +1,5 @@
 #include <math.h>
+#include <string.h>
 
 #include "io/summary/summary.h"
 
@@ -49,10 +50,12 @@ static void print_runtime(FILE *out, const qn_result *result, const char *path) 
     if (speedup > 0) fprintf(out, "  %-11s the file is %.2f times as fast there as float\n", "", speedup);
 }
 
-static void print_layers(FILE *out, const qn_result *result, const char *path) {
+static void print_layers(FILE *out, const qn_result *result, const char *path, bool is_fp8) {
     const double count = qn_number_at(result, "%slayers.count", path),
                  grouped = qn_number_at(result, "%slayers.grouped", path);
-    if (grouped > 0 && qn_number_at(result, "%slayers.headroom", path) == 0)
+    if (is_fp8)
+        fprintf(out, "%.0f in fp8, no weight is NaN, one scale for each activation\n", count);
+    else if (grouped > 0 && qn_number_at(result, "%slayers.headroom", path) == 0)
         fprintf(out, "%.0f with weights in groups, %.0f of them on integers; scales and zero points finite\n", grouped,
                 count);
     else
@@ -60,7 +63,18 @@ static void print_layers(FILE *out, const qn_result *result, const char *path) {
                 count, qn_number_at(result, "%slayers.headroom_bits", path));
 }
 
+static void print_float16(FILE *out, const qn_result *result, const char *path) {
+    char gate[PATH_SIZE];
+    if (isnan(qn_number_at(result, "%sfloat16.ok", path)) || !passed(out, result, path, "float16")) return;
+    snprintf(gate, sizeof gate, "%sfloat16.gate.", path);
+    fprintf(out, "with every result rounded, no overflow reaches the outputs");
+    end_with_gap(out, result, path, "float16");
+    fprintf(out, "  %-11s there, ", "");
+    qn_print_drop(out, result, gate);
+}
+
 static void print_checks(FILE *out, const qn_result *result, const char *path) {
+    const bool is_fp8 = strcmp(qn_text_at(result, "%snumber_format", path), "fp8") == 0;
     if (isnan(qn_number_at(result, "%sfreeze.ok", path))) {
         fputs("  freeze      not checked: one file can be shown consistent, but not to be what was trained\n", out);
     } else if (passed(out, result, path, "freeze")) {
@@ -83,10 +97,12 @@ static void print_checks(FILE *out, const qn_result *result, const char *path) {
                 qn_number_at(result, "%skernels.values", path), qn_number_at(result, "%skernels.samples", path));
     if (passed(out, result, path, "simulation")) {
         const double gap = qn_number_at(result, "%ssimulation.largest_code_gap", path);
-        fprintf(out, "each layer within %.0f %s of its float form", gap, gap == 1 ? "code" : "codes");
+        fprintf(out, "each layer within %.0f %s of %s", gap, gap == 1 ? "code" : "codes",
+                is_fp8 ? "ONNX's definition" : "its float form");
         end_with_gap(out, result, path, "simulation");
     }
-    if (passed(out, result, path, "layers")) print_layers(out, result, path);
+    if (passed(out, result, path, "layers")) print_layers(out, result, path, is_fp8);
+    print_float16(out, result, path);
     if (isnan(qn_number_at(result, "%sruntime.ok", path)))
         fprintf(out, "  runtime     not tried: %s\n", qn_text_at(result, "%sruntime_not_tried", path));
     else

@@ -19,7 +19,7 @@ qn_status qn_check_calibration(const qn_graph *model, const qn_options *options)
         return qn_fail(QN_ERR_INVALID, "equalize and bias-correction do not go with float activations");
     if (qn_option_is(options, "equalize", "true") && !qn_has_no_ranges(model))
         return qn_fail(QN_ERR_INVALID, "equalize needs a prepared model that has no ranges yet");
-    return qn_check_options_suit(qn_target_for(model)->features, qn_target_for(model)->name, options);
+    return qn_check_target_features(qn_target_for(model), options);
 }
 
 qn_job qn_calibration_job(const qn_job *job) {

@@ -1,4 +1,8 @@
 /* Empirical bias correction: the mean error that quantization adds to each channel of a layer leaves its bias. */
+#include "jobs/calibrate/correct_bias.h"
+
+#include <string.h>
+
 #include "jobs/calibrate/blocks.h"
 #include "jobs/calibrate/statistics.h"
 #include "passes/layer.h"
@@ -57,3 +61,26 @@ const qn_block_method qn_bias_correction = {.stage = "correcting biases",
                                             .update = subtract_from_bias,
                                             .key = QN_KEY_BIAS_CORRECTION,
                                             .value = "empirical"};
+
+static qn_status only_note(const qn_block *block, const double *mean_error) {
+    if (block->layer->in[QN_LAYER_BIAS]) note_correction(block, mean_error);
+    return block->layer->graph->status;
+}
+
+bool qn_lacks_its_corrections(const qn_graph *model) {
+    const char *kind = qn_property_get(model->header.metadata, QN_KEY_BIAS_CORRECTION);
+    QN_EACH_NODE (node, model)
+        if (qn_attribute_find(node, QN_CORRECTION)) return false;
+    return kind && strcmp(kind, qn_bias_correction.value) == 0;
+}
+
+qn_status qn_job_recover_corrections(const qn_job *job, qn_graph *model) {
+    enum { MOST_SAMPLES = 128 };
+    qn_block_method method = qn_bias_correction;
+    qn_job first = *job;
+    first.samples.count = QN_MIN(job->samples.count, MOST_SAMPLES);
+    method.stage = "recovering the teacher's biases";
+    method.prepare = NULL;
+    method.update = only_note;
+    return qn_job_run_block_method(&first, model, &method);
+}

@@ -1,6 +1,7 @@
 #include "jobs/reference.h"
 #include "ops/decomposition.h"
 #include "ops/groups.h"
+#include "passes/compile/import_fp8.h"
 #include "passes/layer.h"
 #include "passes/quantize/placement.h"
 #include "quant/stage.h"
@@ -9,8 +10,8 @@ void qn_note_float_layers(const qn_job *job, const qn_graph *model, const qn_gra
     if (qn_stage_of(model) == QN_STAGE_FLOAT || qn_is_simulated(model)) return;
     int count = 0;
     QN_EACH_NODE (node, compiled)
-        count += qn_is_layer(node) && !qn_multiplies_groups(node) && !qn_property_get(node->metadata, QN_KEY_PART_OF) &&
-                 !qn_property_get(node->metadata, QN_KEY_WHY_FLOAT);
+        count += qn_is_layer(node) && !qn_multiplies_groups(node) && !qn_multiplies_fp8(node) &&
+                 !qn_property_get(node->metadata, QN_KEY_PART_OF) && !qn_property_get(node->metadata, QN_KEY_WHY_FLOAT);
     if (count)
         qn_device_note(job->context->device, "%d Conv or Gemm layer(s) run in float; inspecting the model tells why",
                        count);

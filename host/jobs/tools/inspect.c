@@ -4,6 +4,7 @@
 #include "jobs/tail.h"
 #include "jobs/verify/saturation.h"
 #include "ops/contrib/packed_weights.h"
+#include "passes/halves/halves.h"
 #include "passes/quantize/dynamic.h"
 #include "quant/groups.h"
 #include "quant/stage.h"
@@ -11,7 +12,9 @@
 static json_t *describe_quantizer(const qn_node *node, bool has_ranges) {
     const qn_quantizer quantizer = qn_quantizer_get(node);
     const qn_value *scale = node->in[QN_IN_SCALE], *zero = node->in[QN_IN_ZERO];
-    const qn_type type = node->op == &qn_op_dequantize_linear ? node->in[QN_IN_X]->type : quantizer.type;
+    const qn_type type = node->op == &qn_op_dequantize_linear ? node->in[QN_IN_X]->type
+                         : quantizer.formula->linear_type     ? quantizer.formula->linear_type
+                                                              : quantizer.type;
     const bool is_known = has_ranges && scale->data && qn_shape_count(&scale->shape) == 1 && (!zero || zero->data);
     return json_pack("{s:o, s:s, s:i, s:I, s:o, s:o, s:b, s:o}", "tensor", qn_json_text(node->out[0]->name), "type",
                      qn_type_name(type), "bits", type == QN_I32 ? 32 : qn_quantizer_bits(&quantizer), "scales",
@@ -161,6 +164,8 @@ qn_status qn_job_inspect(json_t **out, qn_graph *model) {
                                        qn_stage_name(qn_stage_of(model)), "target", target->name, "opset",
                                        model->header.opset, "initializer_bytes", (json_int_t)bytes, "inputs", "outputs",
                                        "nodes", "unsupported", "layers", "quantizers", "warnings")));
+    QN_TRY(qn_json_set(*out, "number_format", json_string(qn_number_format(target))));
+    QN_TRY(qn_json_set(*out, "keeps_float16", json_boolean(qn_keeps_halves(model))));
     QN_TRY(qn_json_set(*out, "saturating", json_array()));
     QN_TRY(qn_describe_ports(*out, model));
     QN_TRY(list_nodes(json_object_get(*out, "nodes"), model));

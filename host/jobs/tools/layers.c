@@ -7,19 +7,25 @@
 #include "ops/dynamic_range.h"
 #include "ops/groups.h"
 #include "ops/volumes.h"
+#include "passes/compile/import_fp8.h"
+#include "passes/halves/halves.h"
 #include "passes/layer.h"
 #include "passes/match.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/placement.h"
 #include "quant/stage.h"
 
+static bool is_cast_of_halves(const qn_node *node) {
+    return node->op == &qn_op_cast && qn_keeps_halves(node->graph) && qn_property_get(node->metadata, QN_KEY_FLOAT16);
+}
+
 /* Such a node is no layer of the model: it converts or moves values between layers. */
 static bool is_plumbing(const qn_node *node) {
     const qn_op *op = node->op;
     return op == &qn_op_quantize || op == &qn_op_dequantize || op == &qn_op_relayout || op == &qn_op_abs_max ||
            op == &qn_op_requantize || (op == &qn_op_concat && node->input_count == 1) || op == &qn_op_unfold_depth ||
-           op == &qn_op_unfold_planes || op == &qn_op_dynamic_range || op == &qn_op_round_groups ||
-           op->lower == qn_op_reshape.lower || !node->out[0];
+           op == &qn_op_unfold_planes || is_cast_of_halves(node) || op == &qn_op_dynamic_range ||
+           op == &qn_op_round_groups || op->lower == qn_op_reshape.lower || !node->out[0];
 }
 
 static bool is_dequantized(qn_value *value) {
@@ -28,6 +34,7 @@ static bool is_dequantized(qn_value *value) {
 }
 
 static const char *why_float(const qn_node *node, const qn_target *target) {
+    const bool is_fp8 = target->formula == &qn_fp8_formula;
     if (qn_property_get(node->metadata, QN_KEY_SKIPPED)) return "it matches a skip pattern";
     if (qn_property_get(node->metadata, QN_KEY_WHY_FLOAT)) return qn_property_get(node->metadata, QN_KEY_WHY_FLOAT);
     if (qn_grouped_operand(node))
@@ -36,7 +43,8 @@ static const char *why_float(const qn_node *node, const qn_target *target) {
         return qn_has_weights(node) ? "only MatMul and Gemm can have weights in groups" : "activations stay in float";
     if (node->op == &qn_op_half_swish) return "its output is not quantized, so it runs in half precision";
     if (qn_target_role(target, qn_kind_of(node)) == QN_ROLE_FLOAT || qn_property_get(node->metadata, QN_KEY_PART_OF))
-        return "the target has no integer form of it";
+        return is_fp8 ? "the target has no fp8 form of it" : "the target has no integer form of it";
+    if (is_fp8) return "its operands are not both in fp8";
     if (qn_activations_of(node->graph) == QN_ACTIVATIONS_DYNAMIC && !qn_is_layer(node))
         return "dynamic quantization takes only layers with weights";
     if (target->quantizes_operands)
@@ -57,13 +65,14 @@ static const char *why_float(const qn_node *node, const qn_target *target) {
 
 static bool is_on_codes(const qn_node *node) {
     if (qn_grouped_operand(node)) return node->op != &qn_op_gemm || qn_multiplies_groups(node);
-    return node->op->flags & QN_OP_EXACT || node->out[0]->type == QN_U8 ||
+    return node->op->flags & QN_OP_EXACT || qn_multiplies_fp8(node) || node->out[0]->type == QN_U8 ||
            (node->op == &qn_op_gather && node->out[0]->type == QN_I8);
 }
 
 static const char *arithmetic_of(const qn_node *node) {
     const qn_node *weights = qn_grouped_operand(node);
     if (!is_on_codes(node)) return "float";
+    if (qn_multiplies_fp8(node)) return "fp8";
     return weights && qn_grouped_codes_of(weights).bits <= 4 ? "int4" : "int8";
 }
 

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "jobs/calibrate/correct_bias.h"
 #include "jobs/hold_out.h"
 #include "jobs/train/guard.h"
 #include "jobs/train/training.h"
@@ -16,7 +17,7 @@ enum { LEAST_TO_HOLD_OUT_FROM = 100 };
 
 static json_t *describe(const qn_trainer *trainer, const qn_device *device) {
     const qn_training_settings *s = &trainer->settings;
-    const char *arithmetic = s->simulated ? "simulated" : "integer";
+    const char *arithmetic = s->simulated ? "simulated" : qn_deployed_arithmetic(trainer->program.graph);
     return json_pack("{s:s, s:I, s:i, s:s, s:f, s:f, s:f, s:s, s:s, s:s, s:I, s:b, s:I, s:i, s:n, s:[]}", "device",
                      device->name, "steps", (json_int_t)s->steps, "batch", trainer->program.whole_batch, "optimizer",
                      s->optimizer.sgd ? "sgd" : "adam", "lr", s->learning_rate, "momentum", s->optimizer.momentum,
@@ -108,13 +109,27 @@ static qn_status describe_ranks(json_t *result, const qn_training *t) {
                        json_pack("{s:i, s:I, s:I}", "count", count, "calls_per_step", calls, "bytes_per_step", bytes));
 }
 
+static qn_status choose_teacher(qn_training *t, const qn_training_inputs *inputs) {
+    const qn_job *job = t->job;
+    qn_graph *model = t->model;
+    if (t->trainer.has_fixed_defaults) return QN_OK;
+    t->trainer.teacher = inputs->teacher;
+    if (!qn_lacks_its_corrections(model) || job->samples.data->is_one_pass) return QN_OK;
+    if (qn_stage_of(model) == QN_STAGE_QDQ) QN_TRY(qn_graph_blame(model, qn_reopen(model, NULL)));
+    if (qn_stage_of(model) != QN_STAGE_CALIBRATED || qn_property_get(model->header.metadata, QN_KEY_RECONSTRUCTION) ||
+        !qn_training_settings_of(job, model, 1, false).distills)
+        return QN_OK;
+    t->trainer.teacher = NULL; /* the model is its own */
+    return qn_job_recover_corrections(job, model);
+}
+
 static qn_status train(json_t **out, qn_training *t, const qn_training_inputs *inputs) {
     const qn_job *job = t->job;
     qn_graph *model = t->model;
     const uint32_t fingerprint = t->checkpoint_path ? qn_fingerprint_model(inputs->origin ? inputs->origin : model) : 0;
     QN_TRY(qn_check_duration(job->options));
     QN_TRY(qn_check_checkpoint(job));
-    t->trainer.teacher = t->trainer.has_fixed_defaults ? NULL : inputs->teacher;
+    QN_TRY(choose_teacher(t, inputs));
     QN_TRY(qn_trainer_build(&t->trainer, job, model));
     if (t->trainer.settings.steps > 0 && qn_can_guard(job, inputs, model)) QN_TRY(qn_graph_clone(&t->untrained, model));
     QN_TRY(qn_json_give(out, describe(&t->trainer, job->context->device)));

@@ -63,7 +63,7 @@ typedef struct qn_check {
 } qn_check;
 
 /* Each bias scale is the input's scale times the weights', no int32 sum can overflow, and no pair of weights can
- * saturate. */
+ * saturate. In fp8, each weight is a number, and each activation has one scale. */
 extern const qn_check qn_check_layers;
 /* The int8 model is the prepared one. */
 extern const qn_check qn_check_freeze;
@@ -71,6 +71,8 @@ extern const qn_check qn_check_freeze;
 extern const qn_check qn_check_kernels;
 /* The integer kernels compute what the file says. */
 extern const qn_check qn_check_simulation;
+/* Rounding each result of a file that keeps float16 does no harm. */
+extern const qn_check qn_check_float16;
 /* The target's runtime computes what quench does. */
 extern const qn_check qn_check_runtime;
 

@@ -6,6 +6,7 @@
 #include "jobs/verify/lockstep.h"
 #include "jobs/verify/same_plan.h"
 #include "ops/groups.h"
+#include "passes/compile/import_fp8.h"
 #include "passes/quantize/embeddings.h"
 #include "quant/stage.h"
 
@@ -75,7 +76,7 @@ static qn_status compare_constants(qn_finding *finding, qn_program *prepared, qn
         const qn_node *layer = qn_plan_node(prepared->plan, n);
         QN_TRY(compare_table(finding, prepared, deployed, layer));
         const bool is_of_groups = layer->op == &qn_op_dequantize_groups || layer->op == &qn_op_round_groups;
-        if (!(layer->op->flags & QN_OP_EXACT) || is_of_groups) continue;
+        if (!(layer->op->flags & QN_OP_EXACT || qn_multiplies_fp8(layer)) || is_of_groups) continue;
         const qn_value *result = qn_graph_find(deployed->graph, layer->out[0]->name);
         const qn_node *twin = qn_value_made_by(result, layer->op);
         if (!twin)
@@ -150,7 +151,8 @@ static qn_status finish(qn_checking *c) {
     /* On the deployed arithmetic, the lockstep run has already failed any output that differs. */
     QN_TRY(qn_drift_judge(&c->finding, details, &check->drift, check->inexact.plan ? v->tolerance : 0));
     QN_TRY(qn_json_set(details, "worst_batch_gap", qn_json_real(check->drift.worst_batch_gap)));
-    QN_TRY(qn_json_set(details, "arithmetic", json_string(qn_is_simulated(v->prepared) ? "simulated" : "integer")));
+    const char *arithmetic = qn_is_simulated(v->prepared) ? "simulated" : qn_deployed_arithmetic(v->prepared);
+    QN_TRY(qn_json_set(details, "arithmetic", json_string(arithmetic)));
     QN_TRY(qn_json_set(details, "same_plan", json_boolean(check->has_same_plan)));
     QN_TRY(qn_json_set(details, "run_samples", json_integer(check->run_samples)));
     QN_TRY(qn_json_set(details, "proved_samples", json_integer(check->proved_samples)));

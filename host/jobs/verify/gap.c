@@ -12,6 +12,14 @@ static inline double element(qn_type type, const void *values, int64_t i) {
     return type == QN_F32 ? ((const float *)values)[i] : qn_element_get(type, values, i);
 }
 
+/* The place of an e4m3 float among all of them, counted from 0. */
+static double rank_of_fp8(double code) {
+    enum { LEAST_EXPONENT = -6, FRACTION_BITS = 3 };
+    if (code == 0 || !isfinite(code)) return code;
+    const int exponent = QN_MAX(ilogb(code), LEAST_EXPONENT);
+    return copysign((exponent - LEAST_EXPONENT) << FRACTION_BITS, code) + ldexp(code, FRACTION_BITS - exponent);
+}
+
 static double allowed_gap(qn_closeness c, const void *values, int64_t length) {
     if (!c.is_close_enough) return c.holds_codes ? c.allowance : 0;
     double largest = 1e-2; /* a tensor of small values may still be the difference of larger ones */
@@ -19,7 +27,7 @@ static double allowed_gap(qn_closeness c, const void *values, int64_t length) {
         const double value = fabs(element(c.type, values, i));
         if (value > largest && isfinite(value)) largest = value;
     }
-    return FLOAT_TOLERANCE * largest;
+    return fmax(FLOAT_TOLERANCE * largest, c.sum_unit / 2);
 }
 
 /* Floats that are close may still round to neighbouring values of a half type, as a model's outputs may have. */
@@ -65,7 +73,8 @@ qn_gap qn_measure_gap(qn_closeness c, const void *values, const void *reference,
     const double allowed = allowed_gap(c, values, length);
     if (c.type == QN_U8 && gap.largest_code_gap <= allowed) return gap;
     for (int64_t i = 0; i < length; i++) {
-        const double a = element(c.type, values, i), b = element(c.type, reference, i);
+        double a = element(c.type, values, i), b = element(c.type, reference, i);
+        if (c.is_fp8 && a != b) a = rank_of_fp8(a), b = rank_of_fp8(b);
         if (c.holds_codes && fabs(a - b) > gap.largest_code_gap) gap.largest_code_gap = fabs(a - b);
         if (a == b || fabs(a - b) <= allowed || (isnan(a) && isnan(b))) continue;
         if (c.is_close_enough && fabs(a - b) <= allowed + unit_of(c.type, fmax(fabs(a), fabs(b)))) continue;

@@ -9,6 +9,8 @@ typedef struct qn_closeness {
     bool holds_codes;
     int allowance;        /* by how much codes may differ */
     bool is_close_enough; /* floats that need not be equal */
+    bool is_fp8;          /* the codes are e4m3 floats, so the gap counts the codes between them */
+    double sum_unit;      /* floats that stand for int32 sums are also close within half of this */
 } qn_closeness;
 
 #define QN_ALL_STRETCHES UINT64_MAX

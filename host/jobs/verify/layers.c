@@ -8,6 +8,7 @@
 #include "jobs/verify/saturation.h"
 #include "ops/contrib/packed_weights.h"
 #include "ops/dynamic_range.h"
+#include "passes/compile/import_fp8.h"
 #include "quant/stage.h"
 
 typedef struct layer_constants {
@@ -103,6 +104,20 @@ static qn_status bound_sums(qn_finding *finding, double *sum, qn_plan *plan, con
     return status;
 }
 
+/* fp8 has a code for NaN. A scale for each channel of an activation cannot be taken out of the sums. */
+static qn_status check_fp8_layer(qn_finding *finding, qn_plan *plan, const qn_node *node) {
+    for (int slot = 0; slot < 2 && !finding->failed; slot++) {
+        const qn_node *dequantize = qn_fp8_dequantizer(node->in[slot]);
+        qn_tensor *weights = NULL;
+        if (qn_plan_is_constant(plan, node->in[slot])) QN_TRY(qn_plan_read_tensor(&weights, plan, node->in[slot]));
+        if (weights && !qn_tensor_is_finite(weights)) qn_finding_set(finding, node, "a weight's code is NaN");
+        if (!weights && qn_quantizer_get(dequantize).axis != QN_PER_TENSOR)
+            qn_finding_set(finding, node, "the activation '%s' has several scales", dequantize->out[0]->name);
+        qn_tensor_destroy(weights);
+    }
+    return QN_OK;
+}
+
 static qn_status check_pairs(qn_finding *finding, json_t *details, const qn_verification *v) {
     json_t *list = json_array();
     QN_TRY(qn_json_set(details, "saturating", list));
@@ -124,6 +139,7 @@ static qn_status check_layers(qn_checking *c) {
     const qn_verification *v = c->verification;
     qn_finding *finding = &c->finding;
     json_t *details = c->details, *each = json_array();
+    const bool is_fp8 = qn_target_for(v->int8)->formula == &qn_fp8_formula;
     double least = 31;
     int count = 0;
     QN_TRY(qn_json_set(details, "headroom", each));
@@ -134,7 +150,8 @@ static qn_status check_layers(qn_checking *c) {
         if (is_bare_product(node) && strcmp(node->name, previous) == 0) continue;
         if (is_bare_product(node)) previous = node->name;
         const bool is_layer = qn_is_integer_layer(node) || is_bare_product(node);
-        count += is_layer;
+        count += is_layer || (qn_multiplies_fp8(node) && qn_plan_is_constant(v->deployed->plan, node->in[1]));
+        if (qn_multiplies_fp8(node)) QN_TRY(check_fp8_layer(finding, v->deployed->plan, node));
         if (finding->failed || !(is_layer || node->op == &qn_op_qmatmul)) continue;
         QN_TRY(bound_sums(finding, &sum, v->deployed->plan, node));
         least = fmin(least, 31 - log2(sum));
@@ -146,10 +163,10 @@ static qn_status check_layers(qn_checking *c) {
     QN_TRY(qn_json_set(details, "grouped", json_integer(grouped)));
     count += on_integers;
     if (count == 0 && !qn_has_packed_weights(v->int8) && !qn_target_for(v->int8)->has_wide_codes)
-        qn_finding_set(finding, NULL, "no Conv or Gemm runs on integers");
+        qn_finding_set(finding, NULL, "no Conv or Gemm runs %s", is_fp8 ? "in fp8" : "on integers");
     QN_TRY(check_pairs(finding, details, v));
     QN_TRY(qn_json_set(details, "count", json_integer(count)));
-    return qn_json_set(details, "headroom_bits", qn_json_real(least));
+    return qn_json_set(details, "headroom_bits", qn_json_real(is_fp8 ? NAN : least));
 }
 
 const qn_check qn_check_layers = {.key = "layers", .finish = check_layers};

@@ -34,8 +34,9 @@ bool qn_follows_batch(const qn_shape *shape, int batch, const qn_shape *other, i
 
 static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value) {
     const qn_value *twin = qn_graph_find(l->reference->graph, value->name);
+    const double unit = l->rules.sum_units ? l->rules.sum_units[value->id] : 0;
     const bool follows_range = layer->op == &qn_op_dynamic_range || layer->op == &qn_op_round_groups;
-    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && !follows_range) return;
+    if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && !follows_range && unit == 0) return;
     /* A position in a flattened batch depends on its sample's place. What is gathered from there is compared. */
     if (value->type == QN_I64 && !value->is_output && l->subject->batch != l->reference->batch) return;
     const bool per_sample = twin && !(layer->op->flags & QN_OP_EACH_RUN) &&
@@ -49,8 +50,12 @@ static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value
     if (!twin->producer || qn_plan_is_constant(l->reference->plan, twin)) return; /* no run computes it */
     const bool is_exact =
         holds_codes(value) || l->rules.floats_equal || (l->rules.every_tensor && layer->op->flags & QN_OP_EXACT);
-    const qn_closeness closeness = {value->type, holds_codes(value), l->rules.allowance,
-                                    qn_type_is_float(value->type) && !is_exact};
+    const qn_closeness closeness = {value->type,
+                                    holds_codes(value),
+                                    l->rules.allowance,
+                                    qn_type_is_float(value->type) && !is_exact,
+                                    holds_codes(value) && qn_has_fp8_formula(layer),
+                                    unit};
     qn_pair *pair = &l->pairs[l->pair_count++];
     *pair = (qn_pair){.value = value, .twin = twin, .layer = layer, .closeness = closeness, .per_sample = per_sample};
     l->of_subject[value->id] = l->of_reference[twin->id] = pair;

@@ -13,6 +13,7 @@ typedef struct qn_lockstep_rules {
     bool every_tensor; /* otherwise only codes and the model's outputs */
     int allowance;     /* by how much codes may differ */
     bool floats_equal; /* otherwise they need only be close, unless every_tensor is set and their operator is exact */
+    const double *sum_units;         /* may be NULL; the results that have one are compared too: see sum_units.h */
     const char *subject, *reference; /* what messages call the two */
 } qn_lockstep_rules;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "jobs/gate.h"
+#include "jobs/verify/other_run.h"
 #include "jobs/verify/runtime.h"
 #include "ops/contrib/packed_weights.h"
 #include "ops/groups.h"
@@ -70,28 +70,16 @@ static qn_status run_in_runtime(float *outputs, const qn_program *program, int s
     return qn_runtime_run_batch(outputs, check->v->runtime, check->int8, check->v->int8, program, samples);
 }
 
-/* Where the two differ, quench's own figures do not speak for the runtime, so its outputs go through the gate: against
- * the float model if that is at hand, or else against quench's. */
 static qn_status judge_differences(qn_finding *finding, json_t *details, runtime_check *check) {
     const qn_verification *v = check->v;
-    qn_score judged = check->comparison;
-    json_t *gate = NULL;
+    const qn_other_run run = {
+        v->runtime->name, "evaluating in the runtime", check->comparison, v->int8, run_in_runtime, check};
     bool must_be_equal = false;
     QN_TRY(is_wholly_integer(&must_be_equal, v->deployed->graph));
     if (must_be_equal && !finding->failed)
         qn_finding_set(finding, NULL, "it runs wholly on integers, but %lld of %lld values differ there",
-                       (long long)judged.mismatches, (long long)judged.values);
-    if (v->baseline && !v->baseline->results->outputs)
-        QN_TRY(qn_reference_create(v->baseline->results, v->baseline->job, v->baseline->model, "evaluating float"));
-    if (v->baseline)
-        QN_TRY(qn_reference_compare_with(&judged, v->baseline->results, v->int8, run_in_runtime, check,
-                                         "evaluating in the runtime"));
-    QN_TRY(qn_record(details, "gate", &gate, qn_describe_gate(&gate, &judged, NULL, v->job->options)));
-    const qn_verdict verdict = qn_gate(&judged, v->job->options);
-    if (!verdict.ok && !finding->failed)
-        qn_finding_set(finding, NULL, "in %s it fails the gate: the drop by %s is %.2f%%, and may be %.2f%%",
-                       v->runtime->name, verdict.measure, 100 * verdict.drop, 100 * verdict.limit);
-    return QN_OK;
+                       (long long)check->comparison.mismatches, (long long)check->comparison.values);
+    return qn_gate_other_run(finding, details, v, &run);
 }
 
 static qn_status time_run(double *least, runtime_check *check, qn_runtime_model *session, const qn_graph *model) {
@@ -133,10 +121,7 @@ static qn_status try_whole_model(const qn_verification *v) {
 
 static qn_status conclude(qn_finding *finding, json_t *details, runtime_check *check) {
     const qn_verification *v = check->v;
-    QN_TRY(qn_json_set(details, "values", json_integer(check->comparison.values)));
-    QN_TRY(qn_json_set(details, "mismatches", json_integer(check->comparison.mismatches)));
-    QN_TRY(qn_json_set(details, "agreement", qn_json_real(check->comparison.of[QN_METRIC_AGREEMENT].value)));
-    QN_TRY(qn_json_set(details, "output_error", qn_json_real(check->comparison.of[QN_METRIC_OUTPUT_ERROR].value)));
+    QN_TRY(qn_describe_other_run(details, &check->comparison));
     QN_TRY(qn_json_set(details, "layer_values", json_integer(check->layer_values)));
     QN_TRY(qn_json_set(details, "float_layers", json_incref(v->runtime->float_layers(check->int8))));
     if (check->comparison.mismatches > 0) QN_TRY(judge_differences(finding, details, check));

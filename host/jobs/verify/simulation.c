@@ -5,6 +5,7 @@
 
 #include "jobs/verify/drift.h"
 #include "jobs/verify/lockstep.h"
+#include "jobs/verify/sum_units.h"
 #include "quant/stage.h"
 
 /* Over fewer samples the standard error is itself too uncertain to judge the drift by. */
@@ -23,8 +24,9 @@ static qn_status begin(qn_checking *c) {
     QN_TRY(qn_graph_blame(v->int8, qn_target_of(&target, v->int8)));
     QN_TRY(qn_inference_create(&check->simulated, v->job, v->job->context->device, v->int8, v->deployed->batch,
                                (qn_compile_config){.simulated = true}));
-    const qn_lockstep_rules rules = {
+    qn_lockstep_rules rules = {
         .allowance = target->allowance, .subject = "the integer run", .reference = "the simulated run"};
+    QN_TRY(qn_find_sum_units(&rules.sum_units, v->deployed));
     QN_TRY(qn_lockstep_begin(&check->lockstep, v->deployed, &check->simulated, rules, &c->finding));
     return qn_drift_begin(&check->drift, v->deployed, &check->simulated);
 }

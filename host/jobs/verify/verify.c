@@ -9,10 +9,11 @@
 #include "jobs/verify/pass.h"
 #include "jobs/verify/shapes.h"
 #include "ops/contrib/packed_weights.h"
+#include "passes/halves/halves.h"
 #include "quant/stage.h"
 
-static const qn_check *const checks[] = {&qn_check_freeze, &qn_check_kernels, &qn_check_simulation, &qn_check_layers,
-                                         &qn_check_runtime};
+static const qn_check *const checks[] = {&qn_check_freeze, &qn_check_kernels, &qn_check_simulation,
+                                         &qn_check_layers, &qn_check_float16, &qn_check_runtime};
 
 enum { CHECK_COUNT = QN_COUNTOF(checks) };
 
@@ -39,7 +40,8 @@ static const char *first_difference(const qn_checking *all, const qn_graph *depl
 static qn_status list_checks(qn_checking *all, json_t *result, const qn_verification *v) {
     for (int i = 0; i < CHECK_COUNT; i++) {
         const bool is_left_out =
-            (checks[i] == &qn_check_freeze && !v->prepared) || (checks[i] == &qn_check_runtime && v->why_no_runtime);
+            (checks[i] == &qn_check_freeze && !v->prepared) || (checks[i] == &qn_check_runtime && v->why_no_runtime) ||
+            (checks[i] == &qn_check_float16 && !(qn_keeps_halves(v->int8) && qn_stage_of(v->int8) == QN_STAGE_QDQ));
         json_t *details = is_left_out ? json_null() : json_pack("{s:b}", "ok", true);
         QN_TRY(qn_json_set(result, checks[i]->key, details));
         all[i] = (qn_checking){.check = checks[i], .verification = v, .details = is_left_out ? NULL : details};
@@ -138,6 +140,7 @@ static qn_status verify(json_t **out, qn_checking *all, const qn_verification *v
     QN_TRY(plan_deployed(v));
     QN_TRY(qn_json_give(out, json_pack("{s:b, s:s, s:I, s:n}", "ok", true, "device", device->name, "samples",
                                        (json_int_t)job->samples.count, "first_difference")));
+    QN_TRY(qn_json_set(*out, "number_format", json_string(qn_number_format(qn_target_for(v->int8)))));
     QN_TRY(list_checks(all, *out, v));
     QN_TRY(run_checks(all, v));
     for (int i = 0; i < CHECK_COUNT; i++)

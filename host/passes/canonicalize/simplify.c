@@ -1,6 +1,7 @@
 #include "ops/if.h"
 #include "passes/canonicalize/canonicalize.h"
 #include "passes/canonicalize/ties.h"
+#include "passes/halves/halves.h"
 #include "passes/layer.h"
 
 void qn_name_nodes(qn_graph *graph) {
@@ -35,7 +36,16 @@ void qn_bypass_identity(qn_node *node) {
     }
 }
 
+/* The tables of a float16 model are read through Casts, which hide their ties. */
+static qn_status widen_constants(qn_graph *graph) {
+    if (!qn_has_half_marks(graph)) return QN_OK;
+    qn_graph_drop_dead(graph);
+    QN_TRY(qn_infer_shapes(graph));
+    return qn_fold_constants(graph, false);
+}
+
 qn_status qn_simplify(qn_graph *graph) {
+    QN_TRY(widen_constants(graph));
     QN_TRY(qn_tie_tables(graph));
     qn_graph_drop_dead(graph);
     QN_TRY(qn_infer_shapes(graph));
@@ -50,7 +60,8 @@ qn_status qn_simplify(qn_graph *graph) {
         if (has_parameters || node->op->lower == qn_op_matmul.lower) adopt_constant_parameters(node);
         if (qn_transposed_table(node->out[0])) adopt_constant(node->in[0]);
         if (node->op == &qn_op_batch_norm) untie_parameters(node);
-        if (node->op == &qn_op_cast && !qn_is_dormant(node) && node->in[0]->type == node->out[0]->type) {
+        if (node->op == &qn_op_cast && !qn_is_dormant(node) && node->in[0]->type == node->out[0]->type &&
+            !qn_leaves_halves(node)) {
             qn_node_set_op(node, &qn_op_identity);
             node->attributes = NULL;
         }

@@ -90,6 +90,11 @@ qn_status qn_upgrade_opset(qn_graph *graph) {
     return qn_widen_halves(graph);
 }
 
+qn_status qn_raise_opset(qn_graph *graph, int least) {
+    if (graph->tail) QN_TRY(qn_raise_opset(graph->tail, least));
+    return graph->header.opset < least ? upgrade_to(graph, least) : graph->status;
+}
+
 /* Passes ask for each tensor that they write, so only the first call may visit the nodes. */
 qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph) {
     return graph->header.opset < FIRST_OPSET_WITH_4_BIT ? upgrade_to(graph, FIRST_OPSET_WITH_4_BIT) : graph->status;

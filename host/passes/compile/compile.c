@@ -2,7 +2,9 @@
 #include "passes/canonicalize/spelling.h"
 #include "passes/compile/dense_gradients.h"
 #include "passes/compile/grouped_weights.h"
+#include "passes/compile/import_fp8.h"
 #include "passes/compile/planar_windows.h"
+#include "passes/halves/halves.h"
 #include "passes/quantize/branch_inputs.h"
 #include "passes/quantize/color_input.h"
 #include "passes/quantize/dynamic.h"
@@ -71,6 +73,8 @@ static qn_status apply_formulas_after_fusion(qn_graph *graph) {
 qn_status qn_compile(qn_graph *graph, qn_compile_config config) {
     const qn_target *target = qn_target_for(graph);
     QN_TRY(qn_merge_branch_inputs(graph));
+    QN_TRY(qn_round_half_constants(graph));
+    QN_TRY(qn_import_fp8(graph, config.simulated));
     QN_TRY(qn_import_dynamic_layers(graph));
     QN_TRY(resolve_shapes(graph));
     QN_TRY(resolve_token_weights(graph));

@@ -181,7 +181,7 @@ static void fuse_clamp(qn_node *quantize) {
 qn_status qn_fuse_integer(qn_graph *graph) {
     if (qn_has_float_results(graph))
         QN_EACH_NODE (node, graph)
-            if (node->op == &qn_op_quantize) fuse_clamp(node);
+            if (node->op == &qn_op_quantize && !qn_has_fp8_formula(node)) fuse_clamp(node);
     QN_EACH_NODE (node, graph) {
         /* The backward pass reads the forward pass's codes, so no float activation has to be kept for it. */
         if (node->op->read_codes && qn_activation_dequantizer(node->in[1]))

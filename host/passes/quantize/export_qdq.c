@@ -84,10 +84,31 @@ static void clip_floats(qn_node *node, qn_type type, qn_interval limits) {
     qn_node_set_input(node, QN_IN_X, x);
 }
 
+/* Runtimes take the type of the codes from a zero point of zeros, which both halves of a quantizer share. */
+static qn_status export_float_codes(qn_node *node, const qn_quantizer *quantizer) {
+    const qn_type type = quantizer->formula->linear_type;
+    qn_value *codes = node->in[QN_IN_X], *scale = node->in[QN_IN_SCALE];
+    const bool quantizes = node->op == &qn_op_quantize;
+    const qn_node *source = quantizes ? NULL : qn_value_made_by(codes, &qn_op_quantize_linear);
+    if (!scale->data) return qn_fail(QN_ERR_UNSUPPORTED, "its scale is not a constant, so it has no QDQ form");
+    qn_node_set_input(node, QN_IN_ZERO,
+                      source ? source->in[QN_IN_ZERO]
+                             : qn_graph_add_array(node->graph, node->out[0]->name, ".zero", type, scale->shape, NULL));
+    make_standard(node, quantizes ? &qn_op_quantize_linear : &qn_op_dequantize_linear, quantizer->axis);
+    if (quantizes || source) return node->graph->status;
+    qn_tensor *stored = NULL;
+    if (!qn_value_is_initializer(codes)) return qn_fail(QN_ERR_UNSUPPORTED, "its codes have no QDQ form");
+    QN_TRY(qn_tensor_convert(&stored, codes->data, type));
+    qn_value_set_data(codes, stored);
+    qn_tensor_destroy(stored);
+    return node->graph->status;
+}
+
 static qn_status export_quantizer(qn_node *node) {
     const qn_quantizer quantizer = qn_quantizer_get(node);
     const qn_type type = stored_type(&quantizer);
     const bool quantizes = node->op == &qn_op_quantize;
+    if (quantizer.formula->linear_type) return export_float_codes(node, &quantizer);
     if (quantizer.formula != &qn_onnx_formula)
         return qn_fail(QN_ERR_UNSUPPORTED, "the formula '%s' has no QDQ form: export int8", quantizer.formula->name);
     QN_TRY(retype_zero_point(node, &quantizer));
@@ -147,6 +168,7 @@ qn_status qn_export_qdq(qn_graph *graph) {
     }
     if (!target->has_float_results && !target->quantizes_operands) qn_fence_float_parameters(graph);
     if (!target->has_float_results) qn_fence_interpolation(graph);
+    if (target->formula->linear_type) qn_graph_drop_dead(graph);
     qn_stage_set(graph, QN_STAGE_QDQ);
     return qn_dequantize_inside_branches(graph);
 }

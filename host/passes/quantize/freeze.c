@@ -1,4 +1,5 @@
 /* From a calibrated model to a frozen one, whose weights are codes, and on to one that stores those as integers. */
+#include "passes/halves/halves.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantizers.h"
 #include "quant/groups.h"
@@ -34,6 +35,7 @@ qn_status qn_freeze(qn_graph *graph, const qn_options *options) {
         return qn_fail(QN_ERR_INVALID, "for the target '%s', bias-correction needs data: ask for it when calibrating",
                        target->name);
     QN_TRY(qn_fold_batch_norm(graph));
+    QN_TRY(qn_round_half_constants(graph));
     QN_EACH_NODE (node, graph) {
         if (node->op != &qn_op_fake_quant) continue;
         qn_node_set_input(node, QN_IN_RANGE, NULL);

@@ -1,5 +1,6 @@
 /* From a float model to a prepared one: the checks, then the target's placement of quantizers. */
 #include "ops/branches.h"
+#include "passes/halves/halves.h"
 #include "passes/layer.h"
 #include "passes/quantize/dynamic.h"
 #include "passes/quantize/embeddings.h"
@@ -32,7 +33,7 @@ static qn_status check_finite(const qn_graph *graph) {
 
 qn_status qn_check_target_options(const qn_target *target, const qn_options *options) {
     static const char *const widths[] = {"act-bits", "weight-bits"};
-    QN_TRY(qn_check_options_suit(target->features, target->name, options));
+    QN_TRY(qn_check_target_features(target, options));
     if (target->check_options) QN_TRY(target->check_options(options));
     for (int i = 0; i < QN_COUNTOF(widths) && !target->has_wide_codes; i++)
         if (qn_option_int(options, widths[i]) > 8)
@@ -74,8 +75,10 @@ qn_status qn_prepare(qn_graph *graph, const qn_options *options) {
         if (qn_bound_pairs_by_scales(graph, target)) return qn_check_no_placement(graph, options);
     }
     QN_TRY(qn_stage_require(graph, QN_STAGE_BIT(FLOAT), "prepare"));
-    QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
+    QN_TRY(qn_target_choose(&target, options));
     QN_TRY(qn_check_target_options(target, options));
+    QN_TRY(qn_choose_halves_form(graph, target->halves));
+    if (target->formula == &qn_fp8_formula) QN_TRY(qn_raise_opset(graph, QN_FIRST_OPSET_WITH_FP8));
     QN_TRY(qn_simplify(graph));
     QN_TRY(check_finite(graph));
     qn_activations_set(graph, qn_activations_asked(options));

@@ -25,7 +25,7 @@ qn_value *qn_name_scale(qn_node *layer, int slot, qn_node *node) {
 
 void qn_quantize_bias(qn_node *layer, qn_value *x_scale) {
     const qn_node *weights = layer->in[QN_LAYER_WEIGHTS]->producer;
-    if (!weights || qn_is_dynamic_scale(x_scale)) return;
+    if (!weights || qn_has_fp8_formula(weights) || qn_is_dynamic_scale(x_scale)) return;
     qn_quantizer sums = qn_quantizer_of_type(QN_I32);
     sums.axis = qn_quantizer_get(weights).axis == QN_PER_TENSOR ? QN_PER_TENSOR : 0;
     qn_node *product = QN_EMIT_NODE(qn_before(layer), mul, weights->in[QN_IN_SCALE], x_scale);
@@ -124,7 +124,7 @@ void qn_add_quantized_bias(qn_node *layer, qn_value *x_scale) {
     qn_value *bias = qn_graph_add_array(layer->graph, qn_node_label(layer), ".bias", QN_F32, channels, NULL);
     qn_node_set_input(layer, QN_LAYER_BIAS, bias);
     qn_quantize_bias(layer, x_scale);
-    if (!rule || qn_is_dynamic_scale(x_scale)) return;
+    if (!rule || layer->in[QN_LAYER_BIAS] == bias) return; /* a bias in float needs no room in the sums */
     qn_node_set_input(rule, QN_RULE_BIAS, bias);
     qn_node_set_input(rule, QN_RULE_X_SCALE, x_scale);
 }

@@ -18,7 +18,7 @@ qn_value *qn_name_scale(qn_node *layer, int slot, qn_node *node);
 void qn_quantize_parameters(qn_node *layer, const qn_target *target, qn_width width, qn_value *x_scale);
 /* Quantizes the matrix in that slot symmetrically, with a scale for each row. */
 void qn_quantize_rows(qn_node *node, int slot, int bits);
-/* Rounds the bias to the scale of the sums. The weights must have their FakeQuant. */
+/* Rounds the bias to the scale of the sums, if those are integers. The weights must have their FakeQuant. */
 void qn_quantize_bias(qn_node *layer, qn_value *x_scale);
 /* Chooses anew where learned scales start, after the weights have changed. */
 void qn_renew_clip_ratios(const qn_node *layer);

@@ -37,8 +37,8 @@ static inline const qn_node *qn_range_holder(const qn_node *node) {
         if (qn_has_own_range(use->node)) return use->node;
     return node;
 }
-/* Whether it is a FakeQuant that a float run can do without. Those with codes in floats must stay, because their
- * thresholds are found from what the quantized model computes. */
+/* Whether it is a FakeQuant that a float run can do without. Those with thresholds must stay, because these are
+ * found from what the quantized model computes. */
 bool qn_can_bypass(const qn_node *node);
 /* Replaces a FakeQuant by the clamp that it has absorbed, if any. That of a bias takes its correction with it. */
 void qn_bypass_quantizer(qn_node *node);

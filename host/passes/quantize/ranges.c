@@ -19,10 +19,11 @@ static qn_value *emit_clamp(qn_cursor at, qn_interval bounds, qn_value *x) {
     return y;
 }
 
-/* The range whose greatest magnitude falls on a signed quantizer's last code, and 0 on its middle one. */
+/* The range whose greatest magnitude falls on a symmetric quantizer's last code, and 0 on its middle one. */
 static qn_value *emit_symmetric(qn_cursor at, const qn_node *quantizer, qn_value *seen) {
     const qn_bounds bounds = qn_quantizer_get(quantizer).bounds;
-    const float ends[] = {(bounds.qmin - QN_SIGNED_OFFSET) / (bounds.qmax - QN_SIGNED_OFFSET), 1};
+    const float middle = qn_quantizer_get(quantizer).is_signed ? QN_SIGNED_OFFSET : 0;
+    const float ends[] = {(bounds.qmin - middle) / (bounds.qmax - middle), 1};
     return QN_EMIT(at, mul, QN_EMIT(at, abs_max, emit_clamp(at, qn_quantizer_reach(quantizer), seen)),
                    qn_graph_add_array(at.graph, at.stem, ".ends", QN_F32, (qn_shape){1, {2}}, ends));
 }
@@ -32,14 +33,15 @@ static qn_value *emit_symmetric(qn_cursor at, const qn_node *quantizer, qn_value
 static void append_update(qn_graph *graph, const qn_node *quantizer, qn_value *const *state, qn_value *seen,
                           float rate) {
     const qn_cursor end = {graph, NULL, state[QN_IN_RANGE]->name};
-    const bool is_signed = qn_quantizer_get(quantizer).is_signed;
+    const qn_quantizer settings = qn_quantizer_get(quantizer);
+    const bool is_symmetric = qn_quantizer_is_symmetric(&settings);
     qn_value *zero =
-        is_signed ? qn_graph_add_array(graph, end.stem, ".unused", QN_I32, (qn_shape){0}, NULL) : state[QN_IN_ZERO];
-    if (is_signed) seen = emit_symmetric(end, quantizer, seen);
+        is_symmetric ? qn_graph_add_array(graph, end.stem, ".unused", QN_I32, (qn_shape){0}, NULL) : state[QN_IN_ZERO];
+    if (is_symmetric) seen = emit_symmetric(end, quantizer, seen);
     qn_node *update = QN_EMIT_NODE(end, update_range, state[QN_IN_RANGE], state[QN_IN_SCALE], zero, seen);
     qn_attributes_copy(update, quantizer);
     qn_set_float(update, "rate", rate);
-    const qn_interval reach = is_signed ? QN_WHOLE_LINE : qn_quantizer_reach(quantizer);
+    const qn_interval reach = is_symmetric ? QN_WHOLE_LINE : qn_quantizer_reach(quantizer);
     qn_set_float(update, "clip_min", reach.low);
     qn_set_float(update, "clip_max", reach.high);
 }
@@ -59,6 +61,12 @@ static qn_value *emit_has_padding(qn_cursor at) {
     return qn_emit_is_zero(at, least);
 }
 
+/* Only the kernels that make integer codes report what they have seen. */
+static qn_value *emit_seen(qn_node *quantizer) {
+    if (!qn_formula_of(quantizer)->has_float_codes) return qn_node_need_output(quantizer, QN_OUT_SEEN, ".seen");
+    return QN_EMIT(qn_before(quantizer), observe, quantizer->in[QN_IN_X]);
+}
+
 /* An integer layer reports the extremes of all its results at once, so a batch with padding changes no range. */
 qn_status qn_track_ranges(qn_graph *graph, float rate) {
     qn_branches branches;
@@ -67,7 +75,7 @@ qn_status qn_track_ranges(qn_graph *graph, float rate) {
     qn_value *has_padding = emit_has_padding(end);
     QN_EACH_NODE (node, graph) {
         if (!qn_has_own_range(node) || qn_quantizer_get(node).learned) continue;
-        qn_value *seen = qn_node_need_output(node, QN_OUT_SEEN, ".seen");
+        qn_value *seen = emit_seen(node);
         seen = emit_seen_if_taken(&branches, node, seen);
         if (has_padding) seen = QN_EMIT(end, where, has_padding, node->in[QN_IN_RANGE], seen);
         append_update(graph, node, node->in, seen, rate);
@@ -76,7 +84,7 @@ qn_status qn_track_ranges(qn_graph *graph, float rate) {
 }
 
 bool qn_can_bypass(const qn_node *node) {
-    return node->op == &qn_op_fake_quant && !qn_quantizer_get(node).formula->has_float_codes;
+    return node->op == &qn_op_fake_quant && qn_formula_is_calibrated(qn_quantizer_get(node).formula);
 }
 
 /* The correction is in the bias, or else in the beta of a batch norm that has not been folded yet. A bias that
@@ -155,8 +163,8 @@ static qn_status run_update(qn_plan **plan, qn_device *ref, qn_graph *graph, qn_
         [QN_IN_ZERO] = qn_graph_add_array(graph, "zero", "", QN_I32, node->in[QN_IN_ZERO]->shape, NULL),
         [QN_IN_RANGE] = qn_graph_add_array(graph, "range", "", QN_F32, pair, NULL)};
     QN_TRY(graph->status);
-    QN_TRY(
-        qn_element_set(QN_I32, state[QN_IN_ZERO]->data->values, 0, QN_SIGNED_OFFSET)); /* unless the update sets it */
+    if (qn_quantizer_get(node).is_signed) /* otherwise the update sets it, or it is 0 */
+        QN_TRY(qn_element_set(QN_I32, state[QN_IN_ZERO]->data->values, 0, QN_SIGNED_OFFSET));
     append_update(graph, node, state, qn_graph_add_array(graph, "seen", "", QN_F32, pair, ends), 0);
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_plan_create(plan, ref, graph));

@@ -1,5 +1,6 @@
 /* From a QDQ model back to a calibrated one. Each quantizer stays where it is, with the scale that it has. */
 #include "ops/spatial.h"
+#include "passes/compile/import_fp8.h"
 #include "passes/layer.h"
 #include "passes/passes.h"
 #include "passes/quantize/color_input.h"
@@ -22,6 +23,8 @@ qn_status qn_check_no_placement(const qn_graph *graph, const qn_options *options
         if (qn_option_given(options, keys[i])) refused = keys[i];
     if (qn_option_given(options, "target") && !qn_option_is(options, "target", target->name))
         refused = "another target";
+    if (qn_option_given(options, "number-format") && !qn_option_is(options, "number-format", qn_number_format(target)))
+        refused = "another number format";
     if (refused)
         return qn_fail(QN_ERR_INVALID, "a %s model keeps its own quantizers: for %s, start from the float model",
                        qn_stage_of(graph) == QN_STAGE_QDQ ? "QDQ" : "prepared", refused);
@@ -35,7 +38,8 @@ static bool is_same_constant(const qn_value *a, const qn_value *b) {
 /* The Dequantize takes over the work of the Quantize before it. */
 static qn_status join_pair(qn_node *dequantize, const qn_node *quantize) {
     if (!is_same_constant(dequantize->in[QN_IN_SCALE], quantize->in[QN_IN_SCALE]) ||
-        !is_same_constant(dequantize->in[QN_IN_ZERO], quantize->in[QN_IN_ZERO]))
+        (qn_formula_of(quantize)->has_zero_point &&
+         !is_same_constant(dequantize->in[QN_IN_ZERO], quantize->in[QN_IN_ZERO])))
         return qn_fail(QN_ERR_UNSUPPORTED, "it does not have the constant scale and zero point that made its codes");
     qn_quantizer quantizer = qn_quantizer_get(quantize);
     quantizer.is_signed = quantize->out[0]->type != quantizer.type; /* the importer has shifted it */
@@ -125,7 +129,7 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
     const qn_target *target = NULL;
     QN_TRY(qn_target_of(&target, graph));
     QN_TRY(qn_check_no_placement(graph, options));
-    if (target->formula != &qn_onnx_formula)
+    if (target->formula != &qn_onnx_formula && target->formula != &qn_fp8_formula)
         return qn_fail(QN_ERR_UNSUPPORTED, "an export for '%s' cannot be trained: use the prepared model",
                        target->name);
     if (qn_activations_of(graph) == QN_ACTIVATIONS_FLOAT)
@@ -136,6 +140,7 @@ qn_status qn_reopen(qn_graph *graph, const qn_options *options) {
     reopen_readers_of_codes(graph);
     QN_TRY(qn_simplify(graph));
     qn_narrow_color_inputs(graph);
+    QN_TRY(qn_import_fp8(graph, false));
     QN_TRY(qn_import_qdq(graph));
     QN_EACH_NODE (node, graph) {
         const qn_status status = node->op == &qn_op_dequantize ? reopen_quantizer(node) : QN_OK;

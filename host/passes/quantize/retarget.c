@@ -124,7 +124,7 @@ qn_status qn_export_for(qn_graph *graph, const qn_options *options) {
     const qn_target *own = qn_target_for(graph), *target = own;
     if (qn_option_given(options, "target")) QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
     if (qn_can_retarget(graph)) return target == own ? export_for_no_runtime(graph) : qn_retarget(graph, target);
-    if (target == own || qn_stage_of(graph) < QN_STAGE_CALIBRATED) return qn_export_qdq(graph);
+    if (strcmp(target->name, own->name) == 0 || qn_stage_of(graph) < QN_STAGE_CALIBRATED) return qn_export_qdq(graph);
     return qn_fail(QN_ERR_INVALID, "the model was quantized for '%s': for '%s', start from the float model", own->name,
                    target->name);
 }

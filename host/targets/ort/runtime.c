@@ -10,6 +10,7 @@
 #include "graph/fingerprint.h"
 #include "io/json.h"
 #include "io/onnx/onnx.h"
+#include "passes/halves/halves.h"
 #include "targets/ort/api.h"
 #include "targets/ort/ort.h"
 
@@ -96,6 +97,15 @@ static bool is_in_its_file(const qn_graph *model) {
     return is_same;
 }
 
+static qn_status write_as_exported(const qn_graph *model, const char *path) {
+    qn_graph *copy = NULL;
+    QN_TRY(qn_graph_clone(&copy, model));
+    qn_status status = qn_narrow_halves(copy);
+    if (status == QN_OK) status = qn_onnx_write(copy, path);
+    qn_graph_destroy(copy);
+    return status;
+}
+
 /* Neither logging nor profiling changes what it computes. */
 static qn_status create_session(qn_runtime_model *s, void **options) {
     const qn_runtime_library *ort = s->ort;
@@ -105,7 +115,7 @@ static qn_status create_session(qn_runtime_model *s, void **options) {
     qn_scratch_path(copy, &s->folder, "model.onnx");
     qn_scratch_path(profile, &s->folder, "profile");
     const char *path = is_in_its_file(s->model) ? s->model->header.source : copy;
-    if (path == copy) QN_TRY(qn_onnx_write(s->model, copy));
+    if (path == copy) QN_TRY(write_as_exported(s->model, copy));
     QN_TRY(check(ort, api->create_session_options(options)));
     QN_TRY(check(ort, api->set_session_log_severity_level(*options, QN_ORT_LOG_FATAL)));
     QN_TRY(check(ort, api->enable_profiling(*options, profile)));

@@ -26,6 +26,7 @@ const qn_target qn_ort_target = {
                 QN_FEATURE_WEIGHT_ONLY,
     .has_exact_qdq = true,
     .gathers_codes = true,
+    .halves = QN_HALVES_STORED, /* it has few float16 kernels on a CPU, and no integer ones with such scales */
     .before_export = qn_ort_keep_movers_on_codes,
     .warn = qn_ort_warn,
     .runtime = &qn_onnx_runtime,

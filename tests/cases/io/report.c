@@ -102,7 +102,7 @@ QN_TEST(Report, SaysWhatFailedAndWhatIsMissing) {
          "failed</span> <span>At <code>c</code>: d."},
         {"{'verify':{'ok':true,'freeze':null}}", "not run</span> <span>One file"},
         {"{'verify':{'ok':true,'kernels':{'ok':true,'skipped':true}}}", "not run</span> <span>The device is"},
-        {"{'verify':{'float':[]}}", "every layer runs on integers"},
+        {"{'verify':{'float':[]}}", "every layer is quantized"},
         {"{'gate':{'ok':true,'drop':-0.01,'measure':'top1'}}", "Top-1 rose by 1.00"},
         {"{'gate':{'ok':true,'drop':0.01,'measure':'agreement'}}", "1.00% of predictions differ"},
         {"{'gate':{'ok':true,'drop':0.01,'measure':'output_error'}}", "The output error is 1.00%"},

@@ -244,6 +244,18 @@ static qn_result *verify_sum_of(int terms, int weight) {
 }
 
 /* 66,311 products of 255 and 127 fit int32. The data itself stays far below. */
+/* The two runs round the results of the layer, which are about 50, differently; some outputs are next to 0. */
+QN_TEST(Verify, PassesAnOutputInWhichALayersResultsCancel) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model = qn_test_model("input x[?,64]; g = Gemm x w[32,64]*20 transB=1; s = Sin g;"
+                                          "a = Add s c[32]{1000,-1000}; y = ReduceSum a axes{1}");
+    const qn_data *data = qn_test_data("x[256,64]");
+    const qn_model *prepared = qn_test_calibrated(context, model, data, "bias-correction=false equalize=false");
+    const qn_result *result = qn_test_verify(context, prepared, qn_test_exported(prepared), data, "");
+    CHECK_NUMBER(result, "simulation.ok", 1);
+    CHECK_NUMBER(result, "simulation.values", 256 * (64 + 32 + 1));
+}
+
 QN_TEST(Verify, ProvesFromTheWeightsWhetherASumCanOverflow) {
     for (int weight = -1; weight <= 1; weight += 2) {
         CHECK_NUMBER(verify_sum_of(66311, weight), "layers.ok", 1);

@@ -1,5 +1,7 @@
 /* The calibrators, on tensors whose best range is known, and bias correction. */
 #include "harness/jobs.h"
+#include "passes/passes.h"
+#include "passes/quantize/quantizers.h"
 
 /* The greatest value that the input's codes stand for, after calibrating on samples of one value each. */
 static double threshold_of(const char *device_name, const qn_data *data, const char *options) {
@@ -123,4 +125,45 @@ QN_TEST(BiasCorrection, CannotBeLeftToFreezing) {
     qn_model *prepared = qn_test_calibrated(qn_test_context("cpu"), qn_test_small_net(), qn_test_small_data(4), "");
     CHECK_FAILS(qn_model_apply(prepared, "freeze", qn_test_options("bias-correction=true")), QN_ERR_INVALID,
                 "when calibrating");
+}
+
+static double distance_from(qn_context *context, const qn_model *exact, const qn_model *model, const qn_data *data) {
+    return qn_test_largest_gap(qn_test_read(context, model, data, "y"), qn_test_read(context, exact, data, "y"));
+}
+
+static qn_model *teacher_of(const qn_model *prepared) {
+    qn_model *teacher = qn_test_clone(prepared);
+    CHECK_OK(qn_fold_batch_norm(teacher->graph));
+    CHECK_OK(qn_bypass_quantizers(teacher->graph));
+    return teacher;
+}
+
+QN_TEST(BiasCorrection, LeavesTheTeacherOfAFileAsTheFloatModel) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model =
+        qn_test_model("input x[?,17,2,2]; c = Conv x w[17,17,1,1]; n = BatchNormalization c" NORM_OPERANDS(
+            "n", 17) "; r = Relu n; y = Conv r v[17,17,1,1]");
+    const qn_data *data = qn_test_data("x[8,17,2,2]+");
+    for (char **how = qn_test_split("weight-bits=2;target=tensorrt number-format=fp8", ";"); *how; how++) {
+        const char *path = qn_test_temp_path("prepared.onnx");
+        CHECK_OK(qn_model_save(
+            qn_test_calibrated(context, model, data, qn_test_format("%s bias-correction=true", *how)), path));
+        const qn_model *file = qn_test_load(path);
+        CHECK(distance_from(context, model, teacher_of(file), data) < 1e-5);
+        file = qn_test_trained(NULL, context, file, data, "steps=0");
+        CHECK(distance_from(context, model, teacher_of(file), data) < 1e-5);
+    }
+}
+
+/* Rounding takes the input's second channel from 0.4 to 0, and the corrected bias gives that back. */
+QN_TEST(BiasCorrection, IsNotTaughtASecondTimeToAnExport) {
+    qn_context *context = qn_test_context("cpu");
+    const qn_model *model = qn_test_model("input x[?,2]; y = Gemm x w[1,2]{0,1} b[1]{0} transB=1");
+    const qn_data *data = qn_test_data("x[4,2]{255,0.4}");
+    const qn_model *file = qn_test_exported(qn_test_calibrated(context, model, data, "bias-correction=true"));
+    qn_result *result = NULL;
+    const qn_model *trained = qn_test_trained(&result, context, file, data, "steps=1 lr=0 validation-samples=0");
+    CHECK_NEAR(mean_error(context, file, model, data), 0, 0.01);
+    CHECK_NEAR(mean_error(context, teacher_of(trained), model, data), 0, 0.01);
+    CHECK(qn_result_number(result, "first_loss") < 1e-4); /* against a teacher that gives 0.8, it is 0.25 */
 }

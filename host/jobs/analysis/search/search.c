@@ -114,7 +114,7 @@ static qn_status begin(qn_search *s) {
     qn_job few;
     double multiplies = 0;
     int batch = 0;
-    QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
+    QN_TRY(qn_target_choose(&target, options));
     const bool is_static = qn_activations_asked(options) == QN_ACTIVATIONS_STATIC;
     s->best = (qn_search_recipe){.calibrator = is_static ? qn_calibrator_of(target, options).name : NULL,
                                  .reconstruction = qn_option_given(options, "reconstruct")};

@@ -107,7 +107,7 @@ qn_status qn_try_recipe(qn_trial_outcome *out, qn_search *s, qn_search_recipe r)
     if (status == QN_OK) status = judge(out, s, reference);
     if (status != QN_OK && (status != QN_ERR_DIVERGED || !r.trains || (!s->steps && !r.in_float))) return status;
     qn_note(s->job->context,
-            "tried %s: output error %.2f%%, a drop of %.2f points and %.2f to be expected, %.1f%% on integers",
+            "tried %s: output error %.2f%%, a drop of %.2f points and %.2f to be expected, %.1f%% quantized",
             qn_describe_recipe(what, s, r), 100 * out->output_error, 100 * out->gate.drop, 100 * out->gate.expected,
             100 * out->integer_share);
     return qn_json_append(
