@@ -64,3 +64,26 @@ void qn_let_inputs_go(const qn_fetcher *f, const qn_scheduled_node *reader) {
     for (size_t i = reader->first_step; i < reader->end_step; i++)
         discard_if_large((qn_mem){f->workspace, 0}, f->schedule->lowering.steps[i].call.workspace_bytes);
 }
+
+/* The block of an argument of the node's last step, if it is a large input that is spent, and not overwritten. */
+static const qn_block *spent_block(const qn_schedule *schedule, const qn_scheduled_node *reader, int slot) {
+    if (!schedule->has_transients || reader->first_step == reader->end_step) return NULL;
+    const qn_step *step = &schedule->lowering.steps[reader->end_step - 1];
+    if (!(step->call.spent_args >> slot & 1)) return NULL;
+    const qn_placed_value *owner = qn_schedule_owner(schedule, step->arg[slot]);
+    if (owner->block.bytes < LEAST_DISCARDED_BYTES || owner->owner->producer == reader->node) return NULL;
+    return step->may_overwrite && qn_schedule_owner(schedule, step->may_overwrite) == owner ? NULL : &owner->block;
+}
+
+bool qn_spends_large_input(const qn_schedule *schedule, const qn_scheduled_node *reader) {
+    for (int slot = 0; slot < QN_MAX_ARGS; slot++)
+        if (spent_block(schedule, reader, slot)) return true;
+    return false;
+}
+
+void qn_discard_spent_inputs(const qn_fetcher *f, const qn_scheduled_node *reader) {
+    for (int slot = 0; f->schedule->has_transients && slot < QN_MAX_ARGS; slot++) {
+        const qn_block *block = spent_block(f->schedule, reader, slot);
+        if (block) discard_if_large((qn_mem){f->arenas[block->arena], block->offset}, block->bytes);
+    }
+}

@@ -17,6 +17,10 @@ typedef struct qn_fetcher {
 /* Before and after a node's own steps. */
 qn_status qn_fetch_inputs(qn_fetcher *fetcher, const qn_scheduled_node *reader);
 void qn_let_inputs_go(const qn_fetcher *fetcher, const qn_scheduled_node *reader);
+/* A plan with transients also gives back the memory of a large input that no later node reads. This tells whether the
+ * node has one; the other must come right after its steps, before any of another node. */
+bool qn_spends_large_input(const qn_schedule *schedule, const qn_scheduled_node *reader);
+void qn_discard_spent_inputs(const qn_fetcher *fetcher, const qn_scheduled_node *reader);
 /* Before and after the host reads a value. */
 qn_status qn_fetch_value(qn_fetcher *fetcher, const qn_value *value);
 void qn_let_value_go(const qn_fetcher *fetcher, const qn_value *value);

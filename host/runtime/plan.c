@@ -78,6 +78,7 @@ static qn_status launch_node(qn_plan *plan, const qn_scheduled_node *scheduled) 
     QN_TRY(qn_fetch_inputs(&plan->fetcher, scheduled));
     for (size_t i = scheduled->first_step; i < scheduled->end_step; i++) QN_TRY(launch_step(plan, scheduled, i));
     qn_let_inputs_go(&plan->fetcher, scheduled);
+    qn_discard_spent_inputs(&plan->fetcher, scheduled);
     return QN_OK;
 }
 
@@ -108,6 +109,7 @@ qn_status qn_plan_run_span(qn_plan *plan, const qn_plan_span *span) {
         QN_TRY(qn_fetch_inputs(&plan->fetcher, node_of_run(plan, span->first_node)));
         QN_TRY(plan->device->ops->replay(plan->device, &span->sequence));
         qn_let_inputs_go(&plan->fetcher, node_of_run(plan, span->first_node));
+        qn_discard_spent_inputs(&plan->fetcher, node_of_run(plan, span->end_node - 1));
         return QN_OK;
     }
     for (size_t i = span->first_node; i < span->end_node; i++) QN_TRY(launch_node(plan, node_of_run(plan, i)));
@@ -137,8 +139,12 @@ static bool reads_reduction(const qn_plan *plan, const qn_node *node, const part
     return false;
 }
 
-/* A part ends at a node that needs the host, before one that must wait for an all-reduce or reads a transient, and at
- * the end. */
+static bool moves_memory_after(const qn_plan *plan, size_t index) {
+    return qn_spends_large_input(&plan->schedule, node_of_run(plan, index)) || reads_transient(plan, index + 1);
+}
+
+/* A part ends at a node that needs the host, before one that must wait for an all-reduce, where memory is given back or
+ * a transient is fetched, and at the end. */
 static void divide_run(qn_plan *plan) {
     const part *unawaited = plan->parts;
     bool is_reducing = false;
@@ -150,7 +156,7 @@ static void divide_run(qn_plan *plan) {
         is_reducing |= node->op == &qn_op_all_reduce;
         p->awaits = is_reducing && (is_last || reads_reduction(plan, qn_plan_node(plan, index + 1), unawaited));
         if (p->awaits) unawaited = p + 1, is_reducing = false;
-        if (p->awaits || needs_host(node) || is_last || reads_transient(plan, index + 1))
+        if (p->awaits || needs_host(node) || is_last || moves_memory_after(plan, index))
             first = p->span.end_node;
         else
             plan->part_count--; /* it goes on */
@@ -159,8 +165,8 @@ static void divide_run(qn_plan *plan) {
 
 static qn_status record_run(qn_plan *plan) {
     size_t most_parts = 1;
-    for (size_t node = 0; node < qn_plan_node_count(plan); node++)
-        most_parts += needs_host(qn_plan_node(plan, node)) ? 3 : reads_transient(plan, node);
+    for (size_t node = 0; node + 1 < qn_plan_node_count(plan); node++)
+        most_parts += needs_host(qn_plan_node(plan, node)) ? 3 : moves_memory_after(plan, node);
     plan->parts = qn_alloc(most_parts, sizeof *plan->parts);
     if (!plan->parts) return QN_ERR_NO_MEMORY;
     divide_run(plan);

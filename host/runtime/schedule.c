@@ -145,6 +145,7 @@ static qn_status borrow_initializers(qn_schedule *schedule, const qn_graph *grap
         placed->stored = qn_store_find(store, value);
         placed->is_placed = placed->stored.buffer != NULL;
         placed->is_transient = qn_store_has_lent(store, placed->stored);
+        schedule->has_transients |= placed->is_transient;
         if (!placed->is_placed && !placed->is_constant)
             return qn_fail(QN_ERR_UNSUPPORTED, "the state '%s' differs from one input shape to another", value->name);
     }

@@ -37,6 +37,7 @@ typedef struct qn_schedule {
     size_t constant_nodes, node_count;
     qn_placed_value *values; /* by id */
     qn_arenas arenas;
+    bool has_transients;
 } qn_schedule;
 
 /* `schedule` starts zeroed, and is released even after a failure. */

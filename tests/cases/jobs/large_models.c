@@ -60,6 +60,16 @@ QN_DEVICE_TEST(LargeModels, ComputeWhatFollowsFromTheirWeightsForEachReader) {
     CHECK(qn_tensor_equal(qn_test_read(context, large, data, "s"), s));
 }
 
+/* The sum takes 16 MiB, and so is given back once it is spent; but not where the next result has taken its place. */
+QN_TEST(LargeModels, GiveBackOnlyWhatNoLaterNodeReads) {
+    const qn_model *model = qn_test_model("input x[256,1,1]; s = Add x w[128,128]; r = Relu s; n = Neg r;"
+                                          "y = ReduceMax n axes{2}");
+    const qn_data *data = qn_test_data("x[256,1,1]+");
+    qn_context *context = qn_test_context("cpu");
+    const qn_tensor *y = qn_test_read(context, model, data, "y");
+    CHECK(qn_tensor_equal(qn_test_read(context, load_as_large(saved(model)), data, "y"), y));
+}
+
 QN_TEST(LargeModels, DoNotDependOnTheirFileOnceRead) {
     const qn_model *model = qn_test_model("input x[?,128]; y = MatMul x w[128,128]");
     const qn_model *large = load_as_large(saved(model));
