@@ -76,3 +76,13 @@ QN_DEVICE_TEST(WeightOnly, ExportComputesWhatWasTrained) {
     CHECK(qn_tensor_equal(qn_test_read(context, exported, inputs, "y"), y));
     CHECK(qn_tensor_equal(qn_test_read(context, qn_test_apply(trained, "freeze", ""), inputs, "y"), y));
 }
+
+QN_DEVICE_TEST(WeightOnly, GradientsOfWeightsReadTheRoundedInput) {
+    const qn_model *prepared = qn_test_apply(qn_test_model("input x[?,3]; y = Gemm x w[2,3] transB=1"), "prepare",
+                                             "activations=float");
+    const qn_data *data = qn_test_data("x[2,3]{1,0.003,0.5} labels:int64[2]{1}");
+    const qn_model *trained =
+        qn_test_trained(NULL, qn_test_context(device_name), prepared, data, "steps=1 lr=0.1 optimizer=sgd");
+    const qn_tensor *before = qn_test_initializer(prepared, "w"), *after = qn_test_initializer(trained, "w");
+    for (int i = 0; i < 6; i++) CHECK((qn_tensor_get(after, i) == qn_tensor_get(before, i)) == (i % 3 == 1));
+}

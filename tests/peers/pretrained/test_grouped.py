@@ -1,10 +1,12 @@
 """distilgpt2 with 4-bit weights in groups, judged in ONNX Runtime."""
 
+import timeit
+
 import pytest
 
 import language
 import wikitext
-from generation import one_thread, perplexity, read_ids, seconds_per_token
+from generation import Text, one_thread, perplexity, read_ids, seconds_per_token
 from ort.runtime import LIBRARY
 from program import QuenchError, quench
 
@@ -34,6 +36,8 @@ def test_groups_make_a_decoder_small_and_keep_its_perplexity(name, folder, figur
     )
     figures[f"perplexity of {sum(len(ids) - 1 for ids in texts)} tokens"] = f"{ours:.2f} from {exact:.2f}"
     figures["ms for a token"] = f"{1e3 * fast:.2f} from {1e3 * slow:.2f}"
+    slow, fast = (min(timeit.repeat(lambda s=each: Text(s).append(texts[0]), number=1, repeat=3)) for each in sessions)
+    figures[f"ms for a prompt of {len(texts[0])} tokens"] = f"{1e3 * fast:.0f} from {1e3 * slow:.0f}"
     assert result["verify"]["freeze"]["mismatches"] == 0
     assert paths[1].stat().st_size < 120e6
     assert ours < 1.05 * exact
