@@ -105,10 +105,10 @@ static qn_status place_step(qn_schedule *schedule, size_t index) {
 }
 
 /* A device that merges calls updates the state of all layers in one launch, at the end of a run. So the gradients and
- * ranges that updates read must keep their memory until then. */
+ * ranges that updates read must keep their memory until then. Batch norm has a result, and so cannot wait. */
 static void hold_what_updates_read(qn_schedule *schedule, const qn_graph *graph) {
     QN_EACH_NODE (node, graph)
-        for (int i = 0; node->op->updates && i < node->input_count; i++)
+        for (int i = 0; node->op->updates && !node->out[0] && i < node->input_count; i++)
             if (node->in[i]) qn_schedule_owner(schedule, node->in[i])->is_lasting = true;
 }
 
