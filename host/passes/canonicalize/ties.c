@@ -44,11 +44,19 @@ static int slot_of_weights(const qn_node *node) {
     return node->op == &qn_op_transpose || qn_embedding_table(node) ? 0 : -1;
 }
 
+/* An initializer, or a Cast of one whose contents have been worked out. */
+static bool can_stand_first(const qn_value *value) {
+    const qn_node *cast = qn_value_made_by(value, &qn_op_cast);
+    return value->data && qn_value_is_initializer(cast ? cast->in[0] : value);
+}
+
 static void tie_to(qn_graph *graph, qn_value *table) {
+    if (table->producer) qn_node_move(table->producer, graph->first);
     QN_EACH_NODE (node, graph) {
         const int slot = slot_of_weights(node);
         if (slot < 0 || node->in[slot] == table) continue;
-        const qn_tensor *copy = qn_literal_contents(behind_identities(node->in[slot]));
+        const qn_value *given = behind_identities(node->in[slot]);
+        const qn_tensor *copy = can_stand_first(given) ? given->data : qn_literal_contents(given);
         if (!copy) continue;
         if (copy == table->data || qn_tensor_equal(copy, table->data)) {
             qn_node_set_input(node, slot, table);
@@ -65,8 +73,7 @@ qn_status qn_tie_tables(qn_graph *graph) {
     QN_EACH_NODE (node, graph)
         if (node->op == &qn_op_gather) skip_identities(node);
     QN_EACH_VALUE (value, graph)
-        if (qn_value_is_initializer(value) && qn_is_embedding_table(value) && !is_uniform(value->data))
-            tie_to(graph, value);
+        if (can_stand_first(value) && qn_is_embedding_table(value) && !is_uniform(value->data)) tie_to(graph, value);
     return graph->status;
 }
 

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "passes/canonicalize/ties.h"
 #include "passes/compress/common.h"
 #include "passes/compress/tables.h"
 #include "quant/groups.h"
@@ -13,9 +12,7 @@ static qn_status compress_floats(qn_outcomes *outcomes, qn_graph *graph, const q
     const qn_target *target = NULL;
     QN_TRY(qn_target_find(&target, qn_option_text(options, "target")));
     QN_TRY(qn_compression_begin(graph));
-    QN_TRY(qn_tie_tables(graph));
-    qn_graph_drop_dead(graph);
-    QN_TRY(qn_compression_split_heads(graph, options));
+    QN_TRY(qn_compression_tie_and_split(graph, options));
     if (target->features & QN_FEATURE_WEIGHT_ONLY && qn_is_packed_group_size(qn_option_int(options, "group-size")) &&
         qn_model_type(options, QN_F32) == QN_F32)
         QN_TRY(qn_compress_to_packed(outcomes, graph, options));

@@ -1,5 +1,6 @@
 #include "passes/compress/tables.h"
 
+#include "passes/canonicalize/ties.h"
 #include "passes/compress/common.h"
 #include "passes/quantize/embeddings.h"
 #include "passes/quantize/head.h"
@@ -16,8 +17,10 @@ static qn_status see_through_casts(const qn_graph *graph) {
     return QN_OK;
 }
 
-qn_status qn_compression_split_heads(qn_graph *graph, const qn_options *options) {
+qn_status qn_compression_tie_and_split(qn_graph *graph, const qn_options *options) {
     QN_TRY(see_through_casts(graph));
+    QN_TRY(qn_tie_tables(graph));
+    qn_graph_drop_dead(graph);
     if (qn_property_get(graph->header.metadata, QN_KEY_HEAD_OUTLIERS)) return QN_OK;
     QN_EACH_NODE (node, graph) {
         const qn_value *w = qn_head_weights(node);

@@ -5,8 +5,8 @@
 #include "base/options.h"
 #include "passes/embedding.h"
 
-/* Leaves the outlier channels of each head to a product in float: see passes/quantize/head.h. */
-qn_status qn_compression_split_heads(qn_graph *graph, const qn_options *options);
+/* Ties the tables, and leaves each head's outlier channels to a product in float: see passes/quantize/head.h. */
+qn_status qn_compression_tie_and_split(qn_graph *graph, const qn_options *options);
 
 /* The width of each constant's codes, by the ids that the values have now. */
 typedef struct qn_compressed_widths {

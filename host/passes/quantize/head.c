@@ -98,7 +98,8 @@ qn_outliers qn_find_outliers(const double *squares, int64_t width) {
 }
 
 static const qn_tensor *list_at(const qn_node *node, int slot, int64_t width) {
-    const qn_tensor *list = qn_literal_contents(node->in[slot]);
+    const qn_node *cast = qn_value_made_by(node->in[slot], &qn_op_cast);
+    const qn_tensor *list = qn_literal_contents(cast ? cast->in[0] : node->in[slot]);
     return list && qn_shape_equal(&list->shape, &(qn_shape){1, {width}}) ? list : NULL;
 }
 

@@ -87,3 +87,15 @@ def test_compress_does_so_without_data(source, group_size, tmp_path):
     quench("compress", source, output=plain, head_outliers="false", wide_head="false", **flags)
     assert large_types(path) in ([onnx.TensorProto.INT8], [onnx.TensorProto.UINT8])
     assert divergence_of(path, source) < min(divergence_of(plain, source) / 20, 0.01)
+
+
+def test_compress_finds_the_tie_and_the_outliers_of_a_float16_model(tmp_path):
+    torch.manual_seed(0)
+    source, path = tmp_path / "half.onnx", tmp_path / "small.onnx"
+    with warnings.catch_warnings(action="ignore"):
+        example = (torch.from_numpy(TEXTS[16:]),)
+        torch.onnx.export(Model().half().eval(), example, source, dynamo=False, input_names=["input_ids"])
+    result = quench("compress", source, output=path, weight_bits=4, group_size=32)
+    assert large_types(path) == [onnx.TensorProto.INT8]
+    assert "it has the head's outlier channels" in [weights["reason"] for weights in result["weights"]]
+    assert divergence_of(path, source) < 0.01
