@@ -1,5 +1,6 @@
 #include "passes/embedding.h"
 
+#include "ops/contrib/packed_weights.h"
 #include "passes/layer.h"
 
 bool qn_gathers_rows(const qn_node *node, const qn_value *matrix) {
@@ -16,6 +17,7 @@ static bool is_stored(const qn_value *value) {
 qn_value *qn_embedding_table(const qn_node *node) {
     if (node->op != &qn_op_gather || qn_value_is_literal(node->in[QN_IN_INDICES])) return NULL;
     qn_value *table = qn_layer_parameter(node, QN_IN_TABLE);
+    if (qn_value_first_reader(table, &qn_op_matmul_nbits)) return NULL; /* the scales of a table that is packed */
     return is_stored(table) && qn_type_is_float(table->type) && qn_gathers_rows(node, table) ? table : NULL;
 }
 

@@ -137,6 +137,6 @@ qn_status qn_compress_to_packed(qn_outcomes *outcomes, qn_graph *graph, const qn
     }
     QN_EACH_NODE (node, graph)
         if (node->op == &qn_op_fake_quant && qn_is_grouped(node)) QN_TRY(freeze(outcomes, node));
-    QN_TRY(qn_pack_grouped_weights(graph));
+    QN_TRY(qn_pack_grouped_weights(graph, QN_TIED_LOOKUPS_SPELLED));
     return qn_compression_end(graph);
 }

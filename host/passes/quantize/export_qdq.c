@@ -150,7 +150,7 @@ qn_status qn_export_qdq(qn_graph *graph) {
     QN_TRY(qn_gather_codes(graph));
     QN_TRY(qn_infer_shapes(graph));
     QN_TRY(qn_split_fake_quant(graph));
-    QN_TRY(qn_pack_grouped_weights(graph));
+    QN_TRY(qn_pack_grouped_weights(graph, QN_TIED_LOOKUPS_RESHAPED));
     QN_TRY(qn_export_dynamic_layers(graph));
     if (target->before_export) {
         QN_TRY(qn_infer_shapes(graph));

@@ -4,12 +4,14 @@
 #include "ops/sequence.h"
 #include "passes/canonicalize/rows.h"
 #include "passes/layer.h"
+#include "passes/quantize/spelled_lookup.h"
 #include "quant/groups.h"
 
 typedef struct packed {
     qn_value *codes, *scale, *zero;
     int64_t rows, length, group_size, groups;
     int bits;
+    bool spells_lookups;
 } packed;
 
 static void put_code(uint8_t *row, int64_t index, int bits, uint8_t code) {
@@ -111,6 +113,17 @@ static void pack_table(qn_node *gather, const packed *p) {
     qn_replace_node(gather, y);
 }
 
+static void spell_lookup(qn_node *gather, const packed *p) {
+    const qn_grouped_codes table = {.codes = p->codes,
+                                    .scale = p->scale,
+                                    .zero = p->zero,
+                                    .length = p->length,
+                                    .group_size = p->group_size,
+                                    .bits = p->bits,
+                                    .is_packed = true};
+    qn_replace_node(gather, qn_emit_spelled_lookup(qn_before(gather), &table, gather->in[1]));
+}
+
 static bool is_plain_product(const qn_node *node, const packed *p) {
     const qn_value *bias = node->in[QN_LAYER_BIAS];
     return node->op == &qn_op_gemm && qn_get_int(node, "transB", 0) && !qn_get_int(node, "transA", 0) &&
@@ -123,19 +136,20 @@ static qn_status pack_reader(qn_node *reader, int slot, const packed *p) {
     if (slot == QN_LAYER_WEIGHTS && is_plain_product(reader, p))
         pack_product(reader, p);
     else if (slot == 0 && reader->op == &qn_op_gather && (axis == 0 || axis == -2))
-        pack_table(reader, p);
+        (p->spells_lookups ? spell_lookup : pack_table)(reader, p);
     else
         return qn_fail_at(qn_fail(QN_ERR_UNSUPPORTED, "it has no form that reads packed weights"), reader);
     return reader->graph->status;
 }
 
-qn_status qn_pack_grouped_weights(qn_graph *graph) {
+qn_status qn_pack_grouped_weights(qn_graph *graph, qn_tied_lookups tied) {
     bool has_packed = false;
     QN_EACH_NODE (node, graph) {
         if (node->op != &qn_op_dequantize || !qn_is_grouped(node)) continue;
         packed p;
         const qn_status status = pack(&p, node);
         if (status != QN_OK) return qn_fail_at(status, node);
+        p.spells_lookups = tied == QN_TIED_LOOKUPS_SPELLED && qn_value_first_reader(node->out[0], &qn_op_gemm);
         for (const qn_use *use = NULL; (use = node->out[0]->uses);) QN_TRY(pack_reader(use->node, use->slot, &p));
         has_packed = true;
     }

@@ -1,6 +1,7 @@
 /* Reverse-mode differentiation. Gradients are ordinary nodes, which ask for shapes with Shape, so the result holds for
  * any batch size. */
 #include "ops/branches.h"
+#include "ops/contrib/packed_weights.h"
 #include "ops/math.h"
 #include "passes/train/objective.h"
 
@@ -14,7 +15,8 @@ static bool can_train(const qn_value *value) {
 /* Statistics, scales and the like: read somewhere as state, where training must not move them by gradient. */
 static bool is_state(const qn_value *value) {
     QN_EACH_USE (use, value)
-        if (qn_decompresses(use->node)) return true;
+        if (qn_decompresses(use->node) || (use->node->op == &qn_op_matmul_nbits && use->slot == QN_NBITS_SCALE))
+            return true;
     return value->is_fixed || qn_value_is_updated(value);
 }
 

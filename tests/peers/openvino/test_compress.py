@@ -204,6 +204,28 @@ def test_openvino_runs_packed_products_without_rounding_their_inputs(bits, tmp_p
     assert_close(in_openvino(packed, inputs), unrounded, 1e-5)
 
 
+@pytest.mark.parametrize(("bits", "width"), [(4, 32), (4, 41), (8, 41)])
+def test_a_tied_table_is_packed_once_and_loads_in_both_runtimes(bits, width, tmp_path):
+    table = RANDOM.normal(size=(400, width)).astype(np.float32)
+    model = onnx.parser.parse_model(f"""<ir_version: 8, opset_import: ["": 17]>
+        tied (int64[N, T] ids) => (float[N, T, {width}] rows, float[N, T, 400] scores) {{
+            rows = Gather(table, ids)
+            head = Transpose(table)
+            scores = MatMul(rows, head)
+        }}""")
+    model.graph.initializer.append(numpy_helper.from_array(table, "table"))
+    packed, inputs = tmp_path / "packed.onnx", {"ids": np.arange(400).reshape(2, -1)}
+    flags = {"weight_bits": bits, "group_size": 16, "wide_head": "false"}
+    (listed,) = quench("compress", save(model, tmp_path / "float.onnx"), output=packed, **flags)["weights"]
+    rows = run_model(packed, inputs)["rows"]
+    assert packed.stat().st_size < 400 * 48 * (bits + 3) / 8 + 6000
+    assert np.linalg.norm(rows.reshape(table.shape) - table) / np.linalg.norm(table) == pytest.approx(
+        listed["error"], 1e-4
+    )
+    np.testing.assert_array_equal(in_onnx_runtime(packed, inputs), rows)
+    assert_close(in_openvino(packed, inputs), rows, 1e-6)
+
+
 def test_convnet_shrinks_three_and_a_half_times_and_keeps_its_answers(sample, fashion, tmp_path):
     original = sample("models/convnet.onnx")
     compressed = compress(original, tmp_path, weight_bits=8)
