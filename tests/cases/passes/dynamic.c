@@ -231,6 +231,18 @@ QN_TEST(Dynamic, SearchesAndReports) {
     CHECK(qn_test_same_file(qn_test_temp_path("int8.onnx"), qn_test_temp_path("again.onnx")));
 }
 
+QN_TEST(Dynamic, NarrowWeightsAreReconstructedAndTrained) {
+    static const char *const recipes[] = {"--reconstruct layers", "--reconstruct blocks --reconstruct-steps 5",
+                                          "--steps 3 --batch 4"};
+    static const char narrow[] = "--activations dynamic --weight-bits 4 --max-drop 1 --bias-correction=false";
+    const double plain = qn_result_number(quantize(BLOCK, "x[64,3,8]", narrow), "int8.output_error");
+    for (int i = 0; i < QN_COUNTOF(recipes); i++) {
+        const qn_result *result = quantize(BLOCK, "x[64,3,8]", qn_test_format("%s %s", narrow, recipes[i]));
+        CHECK_NUMBER(result, "verify.layers.count", 4);
+        CHECK(i == 2 || qn_result_number(result, "int8.output_error") < plain);
+    }
+}
+
 QN_TEST(Dynamic, RefusesWhatItCannotDo) {
     CHECK_FAILS(qn_model_apply(qn_test_model(BLOCK), "prepare", qn_test_options(DYNAMIC "act-bits=4")), QN_ERR_INVALID,
                 "act-bits needs static activations");

@@ -5,11 +5,12 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 from nets import Net, save, transformer_block
 from program import QuenchError, quench, run_model
 from runtime import LIBRARY, assert_same_bits, open_session, optimized_operators, run_session, sums_are_exact
-from text_models import normal, parse, quantized
+from text_models import assert_close, normal, parse, quantized
 
 LAYERS = """
 layers (float[N, T, 24] x) => (float[N, T, 5] y) {
@@ -100,3 +101,10 @@ def test_its_own_quantizers_files_run_on_integer_layers_and_train(name, weights,
     assert_same_bits(run_model(theirs, inputs)["y"], expected)
     assert_same_bits(run_session(open_session(quantized(onnx.load(theirs), inputs, tmp_path)), inputs)["y"], expected)
     quantized(onnx.load(theirs), inputs, tmp_path, steps=3, batch=4)
+
+
+def test_a_float16_model_keeps_its_ports(tmp_path):
+    model = convert_float_to_float16(parse(LAYERS))
+    inputs = {"x": normal(32, 3, 24).astype(np.float16)}
+    ours = quantized(model, inputs, tmp_path, activations="dynamic", steps=2, batch=4)
+    assert_close(run_session(open_session(ours), inputs), run_session(open_session(model), inputs))
