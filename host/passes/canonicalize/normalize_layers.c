@@ -2,11 +2,12 @@
 #include "ops/attention.h"
 #include "ops/einsum.h"
 #include "ops/if.h"
-#include "passes/canonicalize/rows.h"
+#include "ops/view.h"
 #include "passes/canonicalize/spelling.h"
 #include "passes/canonicalize/ties.h"
 #include "passes/layer.h"
 #include "passes/match.h"
+#include "passes/tokens/ports.h"
 
 /* A normalization that is spelled out takes a mean to subtract it, and then one of squares. */
 static bool is_part_of_normalization(const qn_node *mean) {
@@ -115,8 +116,15 @@ static void state_widths(qn_node *attention) {
     }
 }
 
+/* A layer may read a cache, which starts empty. */
+static qn_status allow_empty_rows(qn_graph *graph) {
+    if (graph->header.opset >= QN_OPSET_OF_ALLOWZERO || !qn_token_input(graph, QN_CACHE)) return QN_OK;
+    QN_TRY(qn_raise_opset(graph, QN_OPSET_OF_ALLOWZERO));
+    return qn_infer_shapes(graph);
+}
+
 qn_status qn_normalize_layers(qn_graph *graph) {
-    QN_TRY(qn_upgrade_opset_for_cache(graph));
+    QN_TRY(allow_empty_rows(graph));
     QN_TRY(respell_einsums(graph));
     QN_EACH_NODE (node, graph) {
         normalize_product(node);

@@ -1,5 +1,6 @@
 #include "passes/canonicalize/rows.h"
 
+#include "ops/view.h"
 #include "passes/match.h"
 
 qn_value *qn_emit_rows(qn_cursor at, qn_value *x) {

@@ -4,7 +4,6 @@
 #define QN_PASSES_CANONICALIZE_ROWS_H
 
 #include "ops/ops.h"
-#include "ops/view.h"
 
 /* A tensor's rows are named after it. */
 #define QN_ROWS_SUFFIX ".rows"
@@ -21,8 +20,5 @@ typedef struct qn_around_rows {
 /* If a layer turns `rows` into `result` between those two Reshapes, gives the input of the first and the output of the
  * second. Otherwise it gives `rows` and `result`. */
 qn_around_rows qn_look_around_rows(qn_value *rows, qn_value *result);
-
-/* Brings a model that is run on an empty cache up to an operator set whose Reshape can give an empty axis. */
-qn_status qn_upgrade_opset_for_cache(qn_graph *graph);
 
 #endif

@@ -5,9 +5,7 @@
 #include "io/onnx/onnx.h"
 #include "io/onnx/respell.h"
 #include "ops/retired.h"
-#include "passes/canonicalize/rows.h"
 #include "passes/canonicalize/spelling.h"
-#include "passes/tokens/ports.h"
 
 enum { UPGRADED_OPSET = 13, UPGRADED_IR_VERSION = 7, FIRST_OPSET_WITH_LAYER_NORM = 17, FIRST_OPSET_WITH_4_BIT = 21 };
 
@@ -98,10 +96,4 @@ qn_status qn_raise_opset(qn_graph *graph, int least) {
 /* Passes ask for each tensor that they write, so only the first call may visit the nodes. */
 qn_status qn_upgrade_opset_for_4_bit(qn_graph *graph) {
     return graph->header.opset < FIRST_OPSET_WITH_4_BIT ? upgrade_to(graph, FIRST_OPSET_WITH_4_BIT) : graph->status;
-}
-
-qn_status qn_upgrade_opset_for_cache(qn_graph *graph) {
-    if (graph->header.opset >= QN_OPSET_OF_ALLOWZERO || !qn_token_input(graph, QN_CACHE)) return graph->status;
-    QN_TRY(upgrade_to(graph, QN_OPSET_OF_ALLOWZERO));
-    return qn_infer_shapes(graph);
 }

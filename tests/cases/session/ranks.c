@@ -99,6 +99,14 @@ QN_TEST(Ranks, FindPaddlesRangesOnTheWholeBatch) {
     check_quantizes_as_one_rank(3, "--batch 5 --target paddle --op-types conv2d,mul,elementwise_add,pool2d");
 }
 
+QN_TEST(Ranks, FindDynamicRangesOnTheirOwnShards) {
+    qn_test_write_small_job(20);
+    CHECK_NUMBER(write_with(2, "quantize @net.onnx --activations dynamic --max-drop 1 --steps 2 --batch 4"),
+                 "verify.ok", 1);
+    check_same_score(result_of(launch(2, 0, "eval @out2.onnx --data @data.npz --batch 4 --json" ON_CPU)),
+                     result_of(launch(1, 0, "eval @out2.onnx --data @data.npz --batch 2 --json" ON_CPU)), "");
+}
+
 QN_TEST(Hazard, RangesDifferBetweenWorkers) {
     const qn_model *model = qn_test_model("input x[?,2]; y = Gemm x w[2,2]");
     CHECK_OK(qn_model_save(qn_test_apply(model, "prepare", ""), qn_test_temp_path("net.onnx")));
