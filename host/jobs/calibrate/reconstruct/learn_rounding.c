@@ -111,8 +111,10 @@ static void parameterize(learned_layer *p, qn_node *layer) {
     const qn_shape channels = p->start.scales->shape;
     qn_quantizer quantizer = qn_quantizer_get(outer);
     p->code_pace = sqrtf(p->start.qmax / FOUR_BIT_QMAX);
-    p->bias_unit = (float)(BIAS_RATE / CODE_RATE * qn_tensor_get(input->in[QN_IN_SCALE]->data, 0)) *
-                   (levels.qmax - levels.qmin) * p->start.qmax / FOUR_BIT_QMAX;
+    /* A dynamic input has no one scale to measure shifts in, so its layer keeps the bias that it has. */
+    const double x_scale = qn_has_dynamic_range(input) ? 0 : qn_tensor_get(input->in[QN_IN_SCALE]->data, 0);
+    p->bias_unit =
+        (float)(BIAS_RATE / CODE_RATE * x_scale) * (levels.qmax - levels.qmin) * p->start.qmax / FOUR_BIT_QMAX;
     p->codes = qn_graph_add_array(part, at.stem, ".latent", QN_F32, p->start.codes->shape, p->start.codes->values);
     p->exponents = qn_graph_add_array(part, at.stem, ".exponents", QN_F32, channels, NULL);
     p->shifts = qn_graph_add_array(part, at.stem, ".shifts", QN_F32, channels, NULL);

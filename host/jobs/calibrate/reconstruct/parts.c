@@ -1,5 +1,6 @@
 /* Cutting a part out of a model, and running it on what a sweep holds. */
 #include "jobs/calibrate/reconstruct/sweep.h"
+#include "ops/dynamic_range.h"
 
 /* The metadata of a part's input gives the name of the value that it stands for. */
 #define KEY_HELD "quench.held"
@@ -73,6 +74,7 @@ static void cut_before(qn_graph *graph, qn_value *value) {
     qn_value *input = qn_graph_add_value(graph, value->name, ".held");
     qn_node *quantizer = qn_value_made_by(value, &qn_op_fake_quant);
     qn_property_set(graph, &input->metadata, KEY_HELD, value->name);
+    if (qn_has_dynamic_range(quantizer)) qn_node_set_input(quantizer->in[QN_IN_SCALE]->producer, 0, input);
     if (quantizer)
         qn_node_set_input(quantizer, QN_IN_X, input);
     else
@@ -126,7 +128,9 @@ static qn_value *twin_of(const cutter *c, const qn_value *value) {
 static void copy_nodes(const cutter *c, const qn_graph *shaped) {
     QN_EACH_NODE_REVERSED (node, shaped) {
         if (!is_in_part(c, node)) continue;
-        const bool is_cut = node->op == &qn_op_fake_quant && is_held(c, node->out[0]);
+        const qn_node *quantizer =
+            node->op == &qn_op_dynamic_range ? qn_value_first_reader(node->out[0], &qn_op_fake_quant) : node;
+        const bool is_cut = quantizer && quantizer->op == &qn_op_fake_quant && is_held(c, quantizer->out[0]);
         for (int i = 0; i < node->input_count; i++)
             if (node->in[i] && !(is_cut && i == QN_IN_X)) c->is_needed[node->in[i]->id] = true;
     }
