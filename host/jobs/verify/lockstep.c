@@ -108,6 +108,7 @@ qn_status qn_lockstep_begin(qn_lockstep *l, qn_program *subject, qn_program *ref
     if (!l->pairs || !l->of_subject || !l->of_reference || !l->gaps) return QN_ERR_NO_MEMORY;
     for (size_t n = 0; n < qn_plan_node_count(subject->plan); n++) {
         const qn_node *node = qn_plan_node(subject->plan, n);
+        l->has_batch_ranges |= node->op == &qn_op_dynamic_range;
         for (int i = 0; i < node->output_count; i++)
             if (node->out[i]) add_pair(l, node, node->out[i]);
     }
@@ -233,7 +234,7 @@ static qn_status compare(qn_lockstep *l, qn_pair *pair, int samples) {
                     .pair = pair,
                     .values = l->subject_view.values,
                     .reference = pair->waits == IN_PLAN ? l->reference_view.values : pair->record,
-                    .parts = QN_MIN(all_parts, samples),
+                    .parts = l->has_batch_ranges && !l->places ? all_parts : QN_MIN(all_parts, samples),
                     .length = qn_shape_count(&pair->twin->shape) / all_parts,
                     .bytes = qn_value_bytes(pair->twin) / (size_t)all_parts};
     const size_t worthwhile = (size_t)c.parts * c.bytes / LEAST_BYTES_FOR_A_THREAD + 1;

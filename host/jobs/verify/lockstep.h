@@ -35,6 +35,7 @@ typedef struct qn_lockstep {
 
     struct qn_pair *pairs, **of_subject, **of_reference; /* the latter two by value id */
     size_t pair_count, first_bad_pair, first_shown_pair;
+    bool has_batch_ranges; /* the rows that fill up a batch count in those, so they are kept in step too */
     qn_lockstep_spans subject_spans, reference_spans;
     size_t next_span; /* of the subject */
     qn_gap *gaps;     /* for each of the reference's samples */

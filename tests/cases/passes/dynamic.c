@@ -267,3 +267,14 @@ QN_DEVICE_TEST(EmptyCache, MayBeReadByALayer) {
     CHECK_FAILS(qn_calibrate(NULL, context, qn_test_apply(qn_test_model(READS_CACHE), "prepare", ""), data, NULL),
                 QN_ERR_INVALID, "give the cache's arrays too");
 }
+
+/* The rows that fill up the last batch count in its ranges. Unless they too are kept in step, a code that flips there
+ * makes the two runs' later ranges differ. */
+QN_TEST(Dynamic, VerificationKeepsTheRowsThatFillABatchInStep) {
+    const qn_model *prepared = prepared_of(BLOCK), *exported = qn_test_exported(prepared);
+    qn_context *context = qn_test_context("cpu");
+    const qn_result *full = qn_test_verify(context, prepared, exported, qn_test_data("x[8,3,8]"), "batch=4");
+    const qn_result *filled = qn_test_verify(context, prepared, exported, qn_test_data("x[5,3,8]"), "batch=4");
+    CHECK_NUMBER(filled, "ok", 1);
+    CHECK_NUMBER(filled, "simulation.values", qn_result_number(full, "simulation.values"));
+}
