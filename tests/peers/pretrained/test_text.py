@@ -89,7 +89,7 @@ def test_a_decoder_generates_through_its_cache(name, folder, tmp_path, figures):
     tokenizer = AutoTokenizer.from_pretrained(name)
     texts = [tokenizer(" ".join(word for word, _ in sentence))["input_ids"] for sentence in sentences(64)]
     data = split([{"input_ids": ids, "labels": ids} for ids in texts], tmp_path)
-    result = quench("quantize", source, output=path, skip="lm_head", **CHECKS, **data)
+    result = quench("quantize", source, output=path, **CHECKS, **data)
     exact, ours = (open_session(onnx.load(model)) for model in (source, path))
     assert [port.shape for port in ours.get_inputs()] == [port.shape for port in exact.get_inputs()]
     figures["perplexity in float"] = f"{result['float']['perplexity']:.1f}"
