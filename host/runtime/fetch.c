@@ -7,7 +7,7 @@
  * a language model, and several plans may be alive together. */
 enum { LEAST_DISCARDED_BYTES = 16 << 20 };
 
-static void discard_if_large(qn_mem memory, size_t bytes) {
+void qn_discard_if_large(qn_mem memory, size_t bytes) {
     if (bytes >= LEAST_DISCARDED_BYTES) qn_discard_pages(qn_mem_address(memory), bytes);
 }
 
@@ -50,7 +50,7 @@ void qn_let_value_go(const qn_fetcher *f, const qn_value *value) {
     qn_scheduled_node *maker = owner->made_by;
     evict_if_lent(owner);
     if (!maker) return;
-    discard_if_large((qn_mem){f->arenas[owner->block.arena], owner->block.offset}, owner->block.bytes);
+    qn_discard_if_large((qn_mem){f->arenas[owner->block.arena], owner->block.offset}, owner->block.bytes);
     if (maker->last_round != f->round) return;
     maker->last_round = 0;
     qn_let_inputs_go(f, maker);
@@ -62,7 +62,7 @@ void qn_let_inputs_go(const qn_fetcher *f, const qn_scheduled_node *reader) {
     for (int i = 0; i < node->input_count; i++)
         if (node->in[i]) qn_let_value_go(f, node->in[i]);
     for (size_t i = reader->first_step; i < reader->end_step; i++)
-        discard_if_large((qn_mem){f->workspace, 0}, f->schedule->lowering.steps[i].call.workspace_bytes);
+        qn_discard_if_large((qn_mem){f->workspace, 0}, f->schedule->lowering.steps[i].call.workspace_bytes);
 }
 
 /* The block of an argument of the node's last step, if it is a large input that is spent, and not overwritten. */
@@ -84,6 +84,6 @@ bool qn_spends_large_input(const qn_schedule *schedule, const qn_scheduled_node 
 void qn_discard_spent_inputs(const qn_fetcher *f, const qn_scheduled_node *reader) {
     for (int slot = 0; f->schedule->has_transients && slot < QN_MAX_ARGS; slot++) {
         const qn_block *block = spent_block(f->schedule, reader, slot);
-        if (block) discard_if_large((qn_mem){f->arenas[block->arena], block->offset}, block->bytes);
+        if (block) qn_discard_if_large((qn_mem){f->arenas[block->arena], block->offset}, block->bytes);
     }
 }

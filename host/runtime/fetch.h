@@ -24,5 +24,7 @@ void qn_discard_spent_inputs(const qn_fetcher *fetcher, const qn_scheduled_node 
 /* Before and after the host reads a value. */
 qn_status qn_fetch_value(qn_fetcher *fetcher, const qn_value *value);
 void qn_let_value_go(const qn_fetcher *fetcher, const qn_value *value);
+/* Gives back scratch memory on the host, if that is worth the time to clear it again. */
+void qn_discard_if_large(qn_mem memory, size_t bytes);
 
 #endif

@@ -86,16 +86,17 @@ static const qn_scheduled_node *node_of_run(const qn_plan *plan, size_t index) {
     return &plan->schedule.nodes[plan->schedule.constant_nodes + index];
 }
 
-static bool reads_transient(const qn_plan *plan, size_t index) {
-    return qn_schedule_reads_transient(&plan->schedule, node_of_run(plan, index)->node);
+static bool moves_memory_after(const qn_plan *plan, size_t index) {
+    return qn_spends_large_input(&plan->schedule, node_of_run(plan, index)) ||
+           qn_schedule_reads_transient(&plan->schedule, node_of_run(plan, index + 1)->node);
 }
 
 qn_status qn_plan_record_span(qn_plan *plan, qn_plan_span *span) {
     const size_t first = node_of_run(plan, span->first_node)->first_step,
                  end = node_of_run(plan, span->end_node - 1)->end_step;
     if (!plan->device->ops->record || first == end) return QN_OK;
-    for (size_t i = span->first_node + 1; i < span->end_node; i++)
-        if (reads_transient(plan, i)) return QN_OK; /* it runs node by node */
+    for (size_t i = span->first_node; i + 1 < span->end_node; i++)
+        if (moves_memory_after(plan, i)) return QN_OK; /* it runs node by node */
     qn_sequence *sequence = &span->sequence;
     *sequence = (qn_sequence){.count = end - first, .workspace = {plan->workspace, 0}};
     sequence->calls = qn_alloc(sequence->count, sizeof(qn_call *));
@@ -137,10 +138,6 @@ static bool reads_reduction(const qn_plan *plan, const qn_node *node, const part
             if (last_node_of(plan, p) == producer) return true;
     }
     return false;
-}
-
-static bool moves_memory_after(const qn_plan *plan, size_t index) {
-    return qn_spends_large_input(&plan->schedule, node_of_run(plan, index)) || reads_transient(plan, index + 1);
 }
 
 /* A part ends at a node that needs the host, before one that must wait for an all-reduce, where memory is given back or
@@ -318,6 +315,10 @@ static qn_status find_namesake(const qn_value **value, const qn_plan *plan) {
     if (!own) return qn_fail(QN_ERR_UNSUPPORTED, "at this input shape, the plan has no '%s'", (*value)->name);
     *value = own;
     return QN_OK;
+}
+
+void qn_plan_spend(qn_plan *plan, const qn_value *value) {
+    if (plan->schedule.has_transients) qn_discard_if_large(memory_of(plan, value), qn_value_bytes(value));
 }
 
 qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value) { return memory_of(plan, value); }

@@ -58,6 +58,8 @@ void qn_plan_forget_span(qn_plan *plan, qn_plan_span *span);
 /* Its steps are bound to their memory. */
 const struct qn_schedule *qn_plan_schedule(const qn_plan *plan);
 bool qn_plan_is_constant(const qn_plan *plan, const qn_value *value);
+/* After a node has run out of turn: nothing will read this result of it, so its memory may be given back. */
+void qn_plan_spend(qn_plan *plan, const qn_value *value);
 /* Where a value of the plan's own graph lies, in its own layout. A computed constant may not be there. */
 qn_mem qn_plan_memory(const qn_plan *plan, const qn_value *value);
 

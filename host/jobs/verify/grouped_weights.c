@@ -1,13 +1,15 @@
 #include "jobs/verify/grouped_weights.h"
 
+#include "jobs/verify/views.h"
 #include "ops/groups.h"
 
 /* The node is the plan's. Packed zero points are unpacked by the node before it. */
-static qn_status read_weights(qn_tensor **out, qn_plan *plan, const qn_node *node) {
+static qn_status view_weights(qn_view *view, const qn_program *program, const qn_node *node) {
+    qn_plan *plan = program->plan;
     const qn_node *unpacks = qn_value_made_by(node->in[QN_IN_ZERO], &qn_op_dequantize_groups);
     for (size_t n = 0; n < qn_plan_node_count(plan); n++)
         if (qn_plan_node(plan, n) == node || qn_plan_node(plan, n) == unpacks) QN_TRY(qn_plan_run_node(plan, n));
-    return qn_plan_read_tensor(out, plan, node->out[0]);
+    return qn_view_value(view, program, node->out[0], QN_PLAIN);
 }
 
 /* A stored table may have further columns, which nothing reads. */
@@ -27,6 +29,17 @@ static void compare_weights(qn_finding *finding, const qn_node *layer, const qn_
     }
 }
 
+static qn_status show_weights(qn_arrays *evidence, const qn_tensor *implied, const qn_tensor *stored) {
+    qn_tensor *ours = NULL, *theirs = NULL;
+    qn_status status = qn_tensor_create(&ours, QN_F32, implied->shape.rank, implied->shape.dim, implied->values);
+    if (status == QN_OK)
+        status = qn_tensor_create(&theirs, QN_F32, stored->shape.rank, stored->shape.dim, stored->values);
+    if (status == QN_OK) status = qn_evidence_compare(evidence, ours, theirs);
+    qn_tensor_destroy(ours);
+    qn_tensor_destroy(theirs);
+    return status;
+}
+
 static qn_status compare_layer(qn_finding *finding, qn_program *prepared, qn_program *deployed, const qn_node *layer) {
     const qn_node *ours = qn_grouped_operand(layer);
     const qn_node *theirs = qn_value_made_by(qn_graph_find(deployed->graph, ours->out[0]->name), ours->op);
@@ -36,15 +49,18 @@ static qn_status compare_layer(qn_finding *finding, qn_program *prepared, qn_pro
         qn_finding_set(finding, layer, "the file does not compute it in the prepared model's groups and arithmetic");
         return QN_OK;
     }
-    qn_tensor *implied = NULL, *stored = NULL;
-    qn_status status = read_weights(&implied, prepared->plan, ours);
-    if (status == QN_OK) status = read_weights(&stored, deployed->plan, theirs);
-    if (status == QN_OK) compare_weights(finding, layer, implied, stored);
-    if (status == QN_OK && finding->failed && finding->wants_evidence &&
-        qn_shape_equal(&implied->shape, &stored->shape))
-        status = qn_evidence_compare(&finding->evidence, implied, stored);
-    qn_tensor_destroy(implied);
-    qn_tensor_destroy(stored);
+    qn_view our_view = {0}, their_view = {0};
+    qn_status status = view_weights(&our_view, prepared, ours);
+    if (status == QN_OK) status = view_weights(&their_view, deployed, theirs);
+    const qn_tensor implied = {QN_F32, ours->out[0]->shape, our_view.values};
+    const qn_tensor stored = {QN_F32, theirs->out[0]->shape, their_view.values};
+    if (status == QN_OK) compare_weights(finding, layer, &implied, &stored);
+    if (status == QN_OK && finding->failed && finding->wants_evidence && qn_shape_equal(&implied.shape, &stored.shape))
+        status = show_weights(&finding->evidence, &implied, &stored);
+    qn_plan_spend(prepared->plan, ours->out[0]);
+    qn_plan_spend(deployed->plan, theirs->out[0]);
+    qn_free(our_view.room);
+    qn_free(their_view.room);
     return status;
 }
 

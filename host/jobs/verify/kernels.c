@@ -96,10 +96,11 @@ static qn_status plan_programs(kernel_check *check, const qn_verification *v) {
 
 static qn_status compare_with_ref(qn_finding *finding, kernel_check *check, const qn_verification *v) {
     const qn_context *context = v->job->context;
-    const qn_lockstep_rules rules = {.every_tensor = true, .subject = context->device->name, .reference = "ref"};
+    qn_lockstep_rules rules = {.every_tensor = true, .subject = context->device->name, .reference = "ref"};
     const bool is_same_batch = check->reference.batch == v->deployed->batch;
     check->of_sums.wants_evidence = finding->wants_evidence;
     QN_TRY(qn_lockstep_begin(&check->lockstep[CODES], v->deployed, &check->reference, rules, finding));
+    rules.skips_weights = true;
     QN_TRY(qn_lockstep_begin(&check->lockstep[SUMS], &check->with_sums, &check->reference, rules, &check->of_sums));
     check->places = qn_alloc((size_t)check->reference.batch, sizeof(int));
     if (!check->places) return QN_ERR_NO_MEMORY;

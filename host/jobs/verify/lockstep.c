@@ -37,6 +37,7 @@ static void add_pair(qn_lockstep *l, const qn_node *layer, const qn_value *value
     const double unit = l->rules.sum_units ? l->rules.sum_units[value->id] : 0;
     const bool follows_range = layer->op == &qn_op_dynamic_range || layer->op == &qn_op_round_groups;
     if (!l->rules.every_tensor && !holds_codes(value) && !value->is_output && !follows_range && unit == 0) return;
+    if (l->rules.skips_weights && layer->op->flags & QN_OP_EACH_RUN) return;
     /* A position in a flattened batch depends on its sample's place. What is gathered from there is compared. */
     if (value->type == QN_I64 && !value->is_output && l->subject->batch != l->reference->batch) return;
     const bool per_sample = twin && !(layer->op->flags & QN_OP_EACH_RUN) &&
@@ -74,7 +75,9 @@ static qn_status cut_run(qn_lockstep_spans *spans, const qn_program *program, qn
     if (!spans->span) return QN_ERR_NO_MEMORY;
     for (size_t n = 0, first = 0; n < nodes; n++) {
         const qn_node *node = qn_plan_node(plan, n);
-        bool ends = at_each_node || n + 1 == nodes, may_fuse = n > first && !program->plans.device->has_launcher;
+        /* Weights that are not compared wait for their reader, so that a run that waits does not hold them. */
+        bool ends = (at_each_node && !(node->op->flags & QN_OP_EACH_RUN)) || n + 1 == nodes;
+        bool may_fuse = n > first && !program->plans.device->has_launcher;
         for (int i = 0; i < node->output_count; i++) {
             if (!pair_of(by_id, node, i)) continue;
             ends = true;

@@ -14,6 +14,7 @@ typedef struct qn_lockstep_rules {
     int allowance;     /* by how much codes may differ */
     bool floats_equal; /* otherwise they need only be close, unless every_tensor is set and their operator is exact */
     const double *sum_units;         /* may be NULL; the results that have one are compared too: see sum_units.h */
+    bool skips_weights;              /* that each run dequantizes; what is computed from them is still compared */
     const char *subject, *reference; /* what messages call the two */
 } qn_lockstep_rules;
 
