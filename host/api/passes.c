@@ -29,6 +29,12 @@ static qn_status prepare(qn_graph *graph, const qn_options *options) {
     return is_float ? qn_protect_heads(graph, options) : QN_OK;
 }
 
+static qn_status to_int8(qn_graph *graph) {
+    if (qn_target_for(graph)->formula == &qn_fp8_formula)
+        return qn_fail(QN_ERR_UNSUPPORTED, "a model in fp8 has no int8 form: export it as QDQ");
+    return qn_to_int8(graph);
+}
+
 static qn_status compress(qn_graph *graph, const qn_options *options) {
     return qn_compress(&(qn_outcomes){0}, graph, options);
 }
@@ -36,7 +42,7 @@ static qn_status compress(qn_graph *graph, const qn_options *options) {
 static const qn_named_pass common_passes[] = {
     {"prepare", NULL, prepare},
     {"freeze", NULL, qn_freeze},
-    {"to_int8", qn_to_int8, NULL},
+    {"to_int8", to_int8, NULL},
     {"export", NULL, qn_export_for},
     {"fold_batch_norm", fold_batch_norm, NULL},
     {"differentiate", NULL, qn_expose_gradients},

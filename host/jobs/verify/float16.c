@@ -7,6 +7,8 @@
 #include "jobs/verify/views.h"
 #include "ops/if.h"
 #include "passes/halves/halves.h"
+#include "passes/layer.h"
+#include "passes/quantize/placement.h"
 
 typedef struct rounded_run {
     qn_program program;
@@ -108,6 +110,8 @@ static qn_status finish(qn_checking *c) {
     QN_TRY(qn_graph_clone(&check->for_gate, v->int8));
     QN_TRY(qn_fit_model(check->for_gate, &v->job->samples, &batch));
     QN_TRY(qn_round_half_results(NULL, check->for_gate, QN_HALF_AS_CAST));
+    QN_EACH_NODE (node, check->for_gate) /* or evaluating it would warn of them */
+        if (qn_is_layer(node)) qn_property_set(node->graph, &node->metadata, QN_KEY_WHY_FLOAT, "it is simulated");
     const qn_other_run run = {"float16", "evaluating in float16", qn_tally_score(&check->tally), check->for_gate, NULL,
                               NULL};
     QN_TRY(qn_describe_other_run(c->details, &run.against_ours));

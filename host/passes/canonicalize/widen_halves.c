@@ -10,8 +10,6 @@
 #include "passes/canonicalize/spelling.h"
 #include "passes/halves/halves.h"
 
-extern const qn_op qn_op_cast_like;
-
 typedef struct widening {
     int old_values; /* later ids are this pass's own */
     bool *is_constant, *is_cast_back;

@@ -21,7 +21,8 @@ static qn_half_peak *emit_peak(qn_cursor at, qn_value *x, const char *node) {
 }
 
 static bool gives_new_values(const qn_node *node) {
-    return !(node->op->flags & QN_OP_MOVES_CODES) && node->op != &qn_op_cast && node->op != &qn_op_constant;
+    const bool moves = node->op->flags & QN_OP_MOVES_CODES || node->op == &qn_op_concat;
+    return !moves && node->op != &qn_op_cast && node->op != &qn_op_constant;
 }
 
 qn_status qn_round_half_results(qn_half_peak **peaks, qn_graph *graph, qn_half_rule rule) {
@@ -42,8 +43,8 @@ qn_status qn_round_half_results(qn_half_peak **peaks, qn_graph *graph, qn_half_r
             if (!y || y->type != QN_F32) continue;
             qn_value *exact = qn_graph_add_value(graph, y->name, ".unrounded");
             qn_node_set_output(node, i, exact);
-            if (peaks && !qn_branch_of(&branches, y)->owner && (*peaks = emit_peak(after, exact, name)))
-                peaks = &(*peaks)->next;
+            const bool is_watched = peaks && !qn_branch_of(&branches, y)->owner && qn_shape_count(&y->shape) > 0;
+            if (is_watched && (*peaks = emit_peak(after, exact, name))) peaks = &(*peaks)->next;
             qn_node_set_output(qn_emit_round_to_half(after, exact, rule), 0, y);
         }
     }

@@ -15,7 +15,7 @@ static qn_model *halved(const char *text) {
     model->graph->inputs.port->type = model->graph->outputs.port->type = QN_F16;
     QN_EACH_VALUE (value, model->graph) {
         qn_tensor *half = NULL;
-        if (!qn_value_is_initializer(value)) continue;
+        if (!qn_value_is_initializer(value) || value->type != QN_F32) continue;
         CHECK_OK(qn_tensor_convert(&half, value->data, QN_F16));
         qn_value_set_data(value, qn_test_own_tensor(half));
     }
@@ -87,6 +87,15 @@ QN_TEST(Halves, PassWhereAnOverflowEndsInASoftmax) {
                                                   "x:float16[8,16]", "max-drop=1");
     CHECK_NUMBER(result, "ok", 1);
     CHECK(qn_result_number(result, "float16.overflows./masked") >= QN_HALF_OVERFLOW);
+}
+
+/* As a decoder's cache is at first. */
+QN_TEST(Halves, PassAnEmptyResult) {
+    const qn_result *result = verify_for_tensorrt(
+        "input x[?,16]; a = Gemm x w[16,16] transB=1; s = Slice a from{0} to{0} axes{1}; t = Tanh s;"
+        "y = Concat a t axis=1",
+        "x:float16[8,16]", "");
+    CHECK_NUMBER(result, "float16.ok", 1);
 }
 
 QN_TEST(Halves, FailTheGateWhereRoundingRuinsTheOutputs) {

@@ -56,6 +56,8 @@ QN_TEST(Fp8, RefusesWhatItCannotDo) {
     for (int i = 0; i < QN_COUNTOF(cases); i++)
         CHECK_FAILS(qn_model_apply(qn_test_model(TWO_LAYERS), "prepare", qn_test_options(cases[i][0])),
                     QN_ERR_UNSUPPORTED, cases[i][1]);
+    qn_model *frozen = qn_test_apply(quantize("cpu", "").prepared, "freeze", "");
+    CHECK_FAILS(qn_model_apply(frozen, "to_int8", NULL), QN_ERR_UNSUPPORTED, "no int8 form");
 }
 
 QN_TEST(Fp8, GivesTheGreatestMagnitudeTheLastCode) {
