@@ -49,11 +49,14 @@ QN_DEVICE_TEST(Embeddings, AFileGathersCodesAndVerifies) {
 }
 
 QN_TEST(Embeddings, VerificationFindsAWrongRowThatNoSampleReads) {
+    static const char *const cases[][2] = {{STATIC, "table.quantized.codes"},
+                                           {STATIC, "table.scale"},
+                                           {"batch=4 activations=dynamic", "table.quantized.codes"},
+                                           {"batch=4 activations=float", "table.quantized.codes.packed"}};
     qn_context *context = qn_test_context("cpu");
-    const qn_model *prepared = calibrated(context, UNTIED, STATIC);
-    for (int is_scale = 0; is_scale < 2; is_scale++) {
-        const qn_model *exported = qn_test_exported(prepared);
-        const qn_tensor *stored = qn_test_initializer(exported, is_scale ? "table.scale" : "table.quantized.codes");
+    for (int i = 0; i < QN_COUNTOF(cases); i++) {
+        const qn_model *prepared = calibrated(context, UNTIED, cases[i][0]), *exported = qn_test_exported(prepared);
+        const qn_tensor *stored = qn_test_initializer(exported, cases[i][1]);
         ((uint8_t *)stored->values)[qn_tensor_bytes(stored) - sizeof(float)] ^= 1;
         const qn_result *result = qn_test_verify(context, prepared, exported, some_ids(), "batch=4");
         CHECK_NUMBER(result, "ok", 0);
