@@ -123,6 +123,8 @@ def product_faults(graph: Graph, node: onnx.NodeProto) -> Iterator[str]:
         if has_fp8_kernel(graph, node) is not None and DQ in map(graph.maker, node.input):
             yield "it has no fp8 kernel"
         return
+    if graph.is_fp8 and any(reader.op_type == "Gather" for reader in graph.readers[node.input[1]]):
+        return  # a head that is tied to a table
     if any(graph.maker(name) != DQ for name in node.input[:2]):
         yield "an operand is not quantized"
         return

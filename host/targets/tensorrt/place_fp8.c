@@ -2,6 +2,7 @@
  * significant bits, so only the layers that need codes read them, and all other readers of a tensor keep its floats. */
 #include "ops/if.h"
 #include "passes/layer.h"
+#include "passes/quantize/head.h"
 #include "passes/quantize/op_types.h"
 #include "passes/quantize/placement.h"
 #include "passes/quantize/quantize_parameters.h"
@@ -13,6 +14,7 @@ enum { TILE = 16, MOST_TAPS = 32, LEAST_HEAD_SIZE = 9, MOST_HEAD_SIZE = 256 };
 static const char *why_float_layer(const qn_node *layer) {
     const qn_shape *w = &layer->in[QN_LAYER_WEIGHTS]->shape;
     const int64_t channels = QN_MIN(w->dim[0], w->dim[1]);
+    if (qn_head_weights(layer)) return "a language model's head does not bear fp8";
     if (layer->op != &qn_op_conv) return channels < TILE ? "fp8 needs 16 inputs and 16 outputs" : NULL;
     if (channels <= TILE) return "fp8 needs more than 16 channels in each group's input, and in the output";
     return qn_shape_span(w, 2, w->rank) > MOST_TAPS ? "fp8 takes filters of at most 32 taps" : NULL;

@@ -150,16 +150,32 @@ def test_onnx_runtime_keeps_its_integer_kernels_and_a_skipped_layer_its_size(tmp
     assert len(float_layers(file.model)) == 1
 
 
-@pytest.mark.parametrize("training", [{}, {"steps": 2, "weight_range": "learned", "validation_samples": 0}])
-def test_grouped_weights_get_float16_scales_and_a_tied_table_stays_one(training, tmp_path):
+def tied_language_model():
     net = Net(opset=17)
     table = net.normal(128, 64, deviation=0.2)
     net.graph.input.append(onnx.helper.make_tensor_value_info("ids", TensorProto.INT64, ["N", 3]))
     hidden = net.op("Tanh", net.op("MatMul", net.op("Gather", table, "ids"), net.normal(64, 64, deviation=0.3)))
     source, _ = halved(net, net.op("Add", net.op("MatMul", hidden, table.T), net.normal(128)))
-    flags = {"target": "ort", "activations": "float", "weight_bits": 8, "runtime_library": LIBRARY} | training
-    file = export(source, {"ids": net.random.integers(128, size=(32, 3))}, tmp_path, **flags)
+    return source, {"ids": net.random.integers(128, size=(32, 3))}
+
+
+def copies_of_table(model):
+    return sum(np.prod(tensor.dims) == 128 * 64 for tensor in model.graph.initializer)
+
+
+@pytest.mark.parametrize(("flags", "copies"), [({"head_outliers": True}, 2), ({"number_format": "fp8"}, 1)])
+def test_a_head_is_split_in_int8_and_stays_float16_in_fp8(flags, copies, tmp_path):
+    file = export(*tied_language_model(), tmp_path, **flags)
+    assert TensorProto.FLOAT not in tensorrt_rules.Graph(file.model).types.values()
+    assert copies_of_table(file.model) == copies
+    assert "head_outliers" in flags or tensorrt_rules.faults(file.model) == []
+    assert relative_error(file.by_reference(), file.ours()) < file.result["int8"]["output_error"]
+
+
+def test_grouped_weights_train_to_float16_scales_and_a_tied_table_stays_one(tmp_path):
+    flags = {"target": "ort", "activations": "float", "weight_range": "learned", "runtime_library": LIBRARY}
+    file = export(*tied_language_model(), tmp_path, steps=2, validation_samples=0, **flags)
     assert large_types(file.model) == {TensorProto.UINT8, TensorProto.FLOAT16}
-    assert sum(np.prod(tensor.dims) == table.size for tensor in file.model.graph.initializer) == 1
+    assert copies_of_table(file.model) == 1
     assert file.result["verify"]["freeze"]["mismatches"] == 0
     assert file.result["verify"]["runtime"]["ok"]
