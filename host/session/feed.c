@@ -55,8 +55,8 @@ static qn_status refuse_levels(const qn_data *data, qn_type stored, const qn_por
     if (data->images || (data->preprocessing.key && !is_preprocessed))
         advice = "the preprocessing is for another input's images, so store this array as float32 or bool";
     else if (!data->source)
-        advice = "add it as float32, or to a set from qn_data_load with a NULL path and the option preprocess (0-1, "
-                 "0-255 or imagenet), or mean and std";
+        advice = "give it as float32, or name the scale with the option preprocess (0-1, 0-255 or imagenet), or mean "
+                 "and std; in C, those go to qn_data_load with a NULL path";
     return qn_fail(QN_ERR_INVALID, "it takes %s, but its array holds %s, whose scale is not known; %s",
                    qn_type_name(port->type), stored == QN_U8 ? "bytes" : "integers", advice);
 }

@@ -1,7 +1,6 @@
 """The library's data sets, made from a path, from whole arrays or from a loader."""
 
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,10 +16,12 @@ from quench._loader import Loader
 from quench._naming import LABELS, find_parts, input_arrays, label_arrays
 from quench._nesting import detached_copy, is_array, select_rows, to_array
 from quench._objectives import Accumulator, BatchFinder, Function, Loss, Metric
+from quench._openmp import one_thread
 from quench._options import Options
 from quench._outputs import Arrangement
 from quench._passes import Batch, Epochs, KeptBatches, Passes, same_batches
 from quench._ports import Port
+from quench._progress import warn
 
 # A loss or a metric is shown its samples' rows of each array. This one tells where they are in the user's batch.
 _ROW = "quench.row"
@@ -63,7 +64,8 @@ class _Stream:
     def fill(self, data: int, first: int) -> None:
         if first == 0:
             self._batches = self._passes.begin(self._end >= self._passes.samples)
-        batch = next(self._batches, None)
+        with one_thread():
+            batch = next(self._batches, None)
         if batch is None:
             raise InvalidInput(f"{self._name} ended after {first} samples, but was to have {self._passes.samples}")
         self._latest, self._end = batch, first + batch.size
@@ -180,7 +182,7 @@ class DataOpener:
     @staticmethod
     def _warn_of_unread(others: Mapping[str, Any]) -> None:
         if unread := ", ".join(repr(key) for key, part in others.items() if to_array(part) is not None):
-            warnings.warn(f"the data has no '{LABELS}', and nothing reads its {unread}", stacklevel=1)
+            warn(f"the data has no '{LABELS}', and nothing reads its {unread}")
 
     def _attach(self, handle: Handle, find_batch: BatchFinder) -> Handle:
         if self.loss is not None:

@@ -133,6 +133,7 @@ class Epochs:
         else:
             self.samples = sum(batch.size for batch in self._next_epoch())
             self._loader.rewind()
+            self._begun = _read_pass(self._loader, self._read, self._limit)
 
     def begin(self, has_ended: bool) -> Iterator[Batch]:
         """Unless the pass before `has_ended`, the library is going back to its first step."""

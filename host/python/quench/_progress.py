@@ -1,12 +1,22 @@
 """Notes and progress, on standard error: bars if tqdm is installed and someone watches, or else a few lines."""
 
+import inspect
+import itertools
 import sys
 import time
+import traceback
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 _SECONDS_BETWEEN_LINES = 5
+
+
+def warn(message: str) -> None:
+    """From the user's line that called the package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    own = itertools.takewhile(lambda name: name.startswith("quench."), modules)
+    warnings.warn(message, stacklevel=1 + len(list(own)))
 
 
 def _find_bar_class() -> Any:
@@ -29,7 +39,7 @@ class Progress:
 
     def show(self, event: Mapping[str, Any]) -> None:
         if event["kind"] == "note" and event["warning"]:
-            warnings.warn(event["message"], stacklevel=1)
+            warn(event["message"])
         elif event["kind"] == "note":
             self.note(event["message"])
         elif self._bar_class:

@@ -17,6 +17,7 @@ from quench._naming import LABEL_KEYS, find_parts, input_arrays
 from quench._nesting import arrays_in, map_arrays, to_array
 from quench._outputs import Arrangement, arrange_by_name
 from quench._ports import Port
+from quench._progress import warn
 
 
 def _choose_inputs(module: torch.nn.Module, item: Any) -> tuple[list[str], bool]:
@@ -127,9 +128,11 @@ def export(module: torch.nn.Module, items: list[Any], source: object, path: Path
         _write(flat, arguments, path, {name: _open_axes(name, examples) for name in examples[0]}, outputs)
 
     def arrange(named: Mapping[str, Any]) -> Any:
-        if set(named) != set(outputs):  # the model ends in a tail, and these are its inputs
+        if set(named) != set(outputs):
+            warn(f"the model ends in a tail that stays in float, so a loss or metric gets only {', '.join(named)}")
+        if not set(named) <= set(outputs):
             return arrange_by_name(named)
         in_order = iter(outputs)
-        return map_arrays(lambda _: named[next(in_order)], form)
+        return map_arrays(lambda _: named.get(next(in_order)), form)
 
     return arrange

@@ -208,6 +208,26 @@ with open("pipe.onnx", "wb") as pipe:
     assert "'x'" in subprocess.check_output([sys.executable, "-c", script], env=environment, text=True, timeout=60)
 
 
+def test_a_loader_gets_one_of_pytorchs_threads_and_the_loss_all(arrays):
+    seen = set()
+
+    def batches():
+        for batch in batches_of(arrays):
+            seen.add(("loader", torch.get_num_threads()))
+            yield batch
+
+    def loss(outputs, batch):
+        seen.add(("loss", torch.get_num_threads()))
+        return cross_entropy(outputs, batch)
+
+    usual = torch.get_num_threads()
+    torch.set_num_threads(2)
+    calibrated().train(batches(), loss=loss, steps=4, quiet=True, **ON_CPU)
+    torch.set_num_threads(usual)
+    assert ("loader", 1) in seen
+    assert ("loss", 1) not in seen
+
+
 def test_jobs_run_on_any_thread(arrays):
     def train(name):
         model = calibrated()

@@ -99,6 +99,7 @@ def test_held_out_samples_of_a_shuffling_loader_are_never_trained_on(arrays, mon
 def test_epochs_count_a_loader_without_a_length(arrays):
     for data in (Noisy(arrays, 32), loader_of(arrays, 32), Samples(arrays)):
         assert calibrated().train(data, epochs=2, quiet=True, **ON_CPU)["steps"] == 32
+        assert quantize(data, eval_data=arrays, epochs=2)["train"]["steps"] == 32
 
 
 def test_a_seed_repeats_a_loader_that_shuffles(arrays):
@@ -134,8 +135,9 @@ def test_bad_data_is_named(arrays):
         evaluate([arrays["x"][:, :2]])
     with pytest.raises(TypeError, match="data must be a path"):
         evaluate(None)
-    with pytest.warns(UserWarning, match="nothing reads its 'classes'"):
-        evaluate({"x": arrays["x"], "classes": arrays["labels"]})
+    with pytest.warns(UserWarning, match="nothing reads its 'classes'") as caught:
+        quench.evaluate("model.onnx", {"x": arrays["x"], "classes": arrays["labels"]}, **ON_CPU)
+    assert caught[0].filename == __file__
 
 
 def text_model():

@@ -78,6 +78,19 @@ def test_a_module_takes_rows_by_name_and_its_outputs_keep_their_form():
     assert evaluate(rows, model, metric=metric, batch=8)["metric"] == 1
 
 
+def test_outputs_of_the_tail_are_none(arrays):
+    class Predictor(nn.Linear):
+        def forward(self, x):
+            scores = super().forward(x.flatten(1))
+            return scores, scores.argmax(1)
+
+    def metric(outputs, batch):
+        return outputs[0].shape == (512, 5) and outputs[1] is None
+
+    with pytest.warns(UserWarning, match="gets only output_0"):
+        assert evaluate(arrays, Predictor(192, 5), metric=metric)["metric"] == 1
+
+
 def test_a_module_needs_a_batch():
     with pytest.raises(quench.InvalidInput, match="exported with a batch"):
         quench.evaluate(nn.Flatten(), "data.npz", **ON_CPU)
