@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "quant/groups.h"
+
 qn_value *qn_layer_parameter(const qn_node *layer, int slot) {
     const qn_node *quantizer = qn_value_made_by(layer->in[slot], &qn_op_fake_quant);
     return quantizer ? quantizer->in[QN_IN_X] : layer->in[slot];
@@ -39,6 +41,10 @@ static qn_node *weight_scale_of(const qn_node *layer) {
 
 bool qn_layer_scales_follow_weights(const qn_node *layer) {
     return qn_value_is_initializer(layer->in[QN_LAYER_WEIGHTS]) || weight_scale_of(layer);
+}
+
+bool qn_has_groups(const qn_node *layer) {
+    return qn_is_grouped(qn_value_made_by(layer->in[QN_LAYER_WEIGHTS], &qn_op_fake_quant));
 }
 
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value) {

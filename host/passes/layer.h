@@ -23,6 +23,8 @@ bool qn_layer_is_tied(const qn_node *layer);
 void qn_layer_set_parameter(qn_node *layer, int slot, qn_value *value);
 /* Whether its weights are floats, or have scales that are computed from them, so that they can be changed. */
 bool qn_layer_scales_follow_weights(const qn_node *layer);
+/* Whether its weights lie behind a FakeQuant in groups. */
+bool qn_has_groups(const qn_node *layer);
 /* Before the layer and its parameters' quantizers. */
 qn_cursor qn_layer_start(qn_node *layer);
 

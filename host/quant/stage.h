@@ -15,6 +15,7 @@
 #define QN_KEY_FLOAT_ATTENTION "quench.float_attention"
 #define QN_KEY_HEAD_OUTLIERS "quench.head_outliers"
 #define QN_KEY_WIDE_HEAD "quench.wide_head"
+#define QN_KEY_TRAINED "quench.trained" /* only where the stage does not tell that a model is fresh from prepare */
 #define QN_KEY_CHANGED_TIES "quench.changed_ties"
 #define QN_KEY_RECONSTRUCTION "quench.reconstruction" /* the model no longer holds its float weights */
 

@@ -1,5 +1,6 @@
 /* Calibration: the model runs in float on the first samples, and each quantizer gets a range for what it sees. */
 #include "jobs/calibrate/choose_ranges.h"
+#include "jobs/calibrate/gptq/gptq.h"
 #include "jobs/calibrate/reconstruct/reconstruct.h"
 #include "jobs/calibrate/remedies.h"
 #include "passes/quantize/dynamic.h"
@@ -9,6 +10,7 @@
 qn_status qn_check_calibration(const qn_graph *model, const qn_options *options) {
     QN_TRY(qn_stage_require(model, QN_STAGE_BIT(PREPARED) | QN_STAGE_BIT(CALIBRATED), "calibrate"));
     QN_TRY(qn_require_training_state(model, "calibrate"));
+    QN_TRY(qn_check_gptq(model, options));
     QN_TRY(qn_check_reconstruction(options));
     if (qn_option_given(options, "percentile") && qn_option_given(options, "calibrator") &&
         !qn_option_is(options, "calibrator", "percentile"))
@@ -40,5 +42,6 @@ qn_status qn_job_calibrate(json_t **out, const qn_job *job, qn_graph *model) {
     QN_TRY(qn_apply_remedies(*out, &first, model, QN_BEFORE_RANGES, is_fresh));
     QN_TRY(qn_choose_ranges(&first, model));
     QN_TRY(qn_apply_remedies(*out, &first, model, QN_AFTER_RANGES, is_fresh));
+    QN_TRY(qn_job_gptq(*out, &first, model));
     return qn_job_reconstruct(*out, &first, model);
 }

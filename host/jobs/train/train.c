@@ -142,6 +142,8 @@ static qn_status train(json_t **out, qn_training *t, const qn_training_inputs *i
     if (t->snapshot.step > 0) QN_TRY(qn_snapshot_restore(&t->snapshot, &t->trainer.program));
     if (qn_stage_of(model) == QN_STAGE_PREPARED && t->trainer.settings.steps > 0)
         qn_stage_set(model, QN_STAGE_CALIBRATED);
+    if (qn_activations_of(model) != QN_ACTIVATIONS_STATIC && t->trainer.settings.steps > 0)
+        qn_property_set(model, &model->header.metadata, QN_KEY_TRAINED, "true");
     QN_TRY(model->status);
     note_settings(job->context, *out);
     QN_TRY(describe_ranks(*out, t));

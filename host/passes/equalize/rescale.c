@@ -6,6 +6,7 @@
 #include "passes/layer.h"
 #include "passes/quantize/quantize_parameters.h"
 #include "passes/quantize/quantizers.h"
+#include "passes/quantize/weight_only.h"
 #include "quant/stage.h"
 
 static bool has_factors(const qn_equalization *e, const qn_channel_map *map) {
@@ -127,6 +128,12 @@ static void rescale_layer_output(const qn_equalization *e, const qn_rescaling *r
     qn_value *bias = qn_layer_parameter(r->node, QN_LAYER_BIAS);
     const qn_channel_map list = as_list(&r->map);
     rescale_weights(e, r->node, &r->map, false);
+    if (qn_has_groups(r->node)) { /* so that the codes stay */
+        const qn_channel_map column = {{2, {qn_map_size(&r->map), 1}}, r->map.id};
+        qn_node *quantizer = r->node->in[QN_LAYER_WEIGHTS]->producer;
+        qn_value *scale = quantizer->in[QN_IN_SCALE];
+        qn_node_set_input(quantizer, QN_IN_SCALE, with_contents(e->graph, scale, scaled(e, &column, scale->data, 1, 0)));
+    }
     if (bias)
         qn_layer_set_parameter(r->node, QN_LAYER_BIAS,
                                with_contents(e->graph, bias, scaled(e, &list, bias->data, 1, 0)));
@@ -241,7 +248,10 @@ static void rescale(const qn_equalization *e, const qn_rescaling *r) {
     case QN_RESCALE_LAYER_OUT: rescale_layer_output(e, r); break;
     case QN_RESCALE_LAYER_IN:
         rescale_weights(e, r->node, &r->map, true);
-        qn_renew_clip_ratios(r->node);
+        if (qn_has_groups(r->node))
+            qn_fit_groups(r->node->in[QN_LAYER_WEIGHTS]->producer);
+        else
+            qn_renew_clip_ratios(r->node);
         break;
     case QN_RESCALE_NORM_IN: rescale_norm_input(e, r); break;
     case QN_RESCALE_CEILING: raise_ceilings(e, r); break;

@@ -131,7 +131,9 @@ static size_t list_tensor(const tracer *t, qn_value *value) {
 
 /* Weights that another node reads too would have to be stored twice, and those with a fixed scale would not suit it. */
 static bool has_own_weights(const qn_node *layer) {
-    if (!qn_layer_is_plain(layer) || !qn_layer_scales_follow_weights(layer) || qn_layer_is_tied(layer)) return false;
+    if (!qn_layer_is_plain(layer) || qn_layer_is_tied(layer)) return false;
+    if (qn_has_groups(layer) ? layer->in[QN_LAYER_WEIGHTS]->use_count > 1 : !qn_layer_scales_follow_weights(layer))
+        return false;
     const qn_value *weights = qn_layer_parameter(layer, QN_LAYER_WEIGHTS);
     int readers = 0;
     QN_EACH_USE (use, weights) readers += use->node->op != &qn_op_weight_scale;

@@ -81,8 +81,8 @@ qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, const qn_graph *
         return qn_fail(QN_ERR_UNSUPPORTED, "the target '%s' trains on labels only", qn_target_for(graph)->name);
     if (!uncalibrated && qn_property_get(graph->header.metadata, QN_KEY_RECONSTRUCTION))
         return qn_fail(QN_ERR_INVALID,
-                       "reconstruction has replaced its float weights, so it has no teacher: train it on "
-                       "labels, or give quantize the float model with both reconstruct and steps");
+                       "GPTQ or reconstruction has replaced its float weights, so it has no teacher: train it on "
+                       "labels, or give quantize the float model and steps");
     QN_TRY(qn_graph_clone(&teacher, uncalibrated ? uncalibrated : graph));
     for (size_t i = 0; i < teacher->inputs.count; i++) {
         teacher->inputs.port[i].has_example = graph->inputs.port[i].has_example;
