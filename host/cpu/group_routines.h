@@ -10,7 +10,7 @@ typedef struct qn_cpu_group_routines {
                      const qn_groups_params *params);
     void (*dequantize)(float *y, const uint8_t *codes, const float *scales, const float *zeros,
                        const qn_groups_params *params);
-    void (*sum_slopes)(float *y, const float *dy, const uint8_t *codes, const uint8_t *mask, const float *zeros,
+    void (*sum_slopes)(float *y, const float *dy, const uint8_t *codes, const float *zeros,
                        const qn_groups_params *params);
     void (*round)(float *y, const float *x, const qn_groups_params *params);
 } qn_cpu_group_routines;

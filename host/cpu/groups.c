@@ -64,7 +64,7 @@ static void scale_grad_slice(const qn_cpu_job *job, const void *context, qn_cpu_
     const qn_group_scale_grad_arguments *arg = &job->arg.group_scale_grad;
     for (ptrdiff_t row = slice.begin; row < slice.end; row++) {
         const ptrdiff_t i = row * p->length, g = row * QN_GROUPS_IN_ROW(p);
-        job->level->groups->sum_slopes(arg->y + g, arg->dy + i, arg->codes + i, arg->mask + i, arg->zero + g, p);
+        job->level->groups->sum_slopes(arg->y + g, arg->dy + i, arg->codes + i, arg->zero + g, p);
     }
 }
 

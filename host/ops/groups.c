@@ -134,7 +134,7 @@ bool qn_multiplies_groups(const qn_node *node) {
     return node->op == &qn_op_gemm && qn_grouped_operand(node) && qn_value_made_by(node->in[0], &qn_op_round_groups);
 }
 
-enum { GRAD_DY, GRAD_CODES, GRAD_MASK, GRAD_ZERO };
+enum { GRAD_DY, GRAD_CODES, GRAD_ZERO };
 
 static qn_status infer_scale_grad(qn_node *node) {
     qn_infer_set(node->out[0], QN_F32, node->in[GRAD_ZERO]->shape);
@@ -144,11 +144,11 @@ static qn_status infer_scale_grad(qn_node *node) {
 static qn_status lower_scale_grad(qn_lowering *lowering, const qn_node *node) {
     qn_value *const *in = node->in;
     QN_LOWER(lowering, GROUP_SCALE_GRAD, .groups = params_of(node, in[GRAD_DY]), node->out[0], in[GRAD_DY],
-             in[GRAD_CODES], in[GRAD_MASK], in[GRAD_ZERO]);
+             in[GRAD_CODES], in[GRAD_ZERO]);
     return QN_OK;
 }
 
-/* ScaleGrad, for a scale in each group. */
+/* The gradient of each group's scale, while its codes stay. */
 const qn_op qn_op_group_scale_grad = {
     .name = "GroupScaleGrad",
     .domain = QN_DOMAIN,

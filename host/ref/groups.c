@@ -45,8 +45,7 @@ void qn_ref_group_scale_grad(const qn_groups_params *p, qn_group_scale_grad_argu
         const span s = span_of(p, g);
         double sum = 0;
         for (int i = s.first; i < s.first + s.count; i++)
-            sum += (double)arg.dy[i] * (arg.mask[i] ? ((float)arg.mask[i] - QN_RESIDUE_ZERO) / QN_RESIDUE_LEVELS
-                                                    : (float)arg.codes[i] - arg.zero[g]);
+            sum += (double)arg.dy[i] * ((float)arg.codes[i] - arg.zero[g]);
         arg.y[g] = (float)sum;
     }
 }

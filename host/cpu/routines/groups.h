@@ -55,19 +55,13 @@ static void dequantize_groups(float *y, const uint8_t *codes, const float *scale
     }
 }
 
-INLINE vfloat group_slopes(const uint8_t *codes, const uint8_t *mask, int n, float zero) {
-    const vint pass = load_u8(mask, n);
-    return v_select(pass != 0, (v_to_float(pass) - QN_RESIDUE_ZERO) * (1 / QN_RESIDUE_LEVELS),
-                    v_to_float(load_u8(codes, n)) - zero);
-}
-
-static void sum_group_slopes(float *y, const float *dy, const uint8_t *codes, const uint8_t *mask, const float *zeros,
+static void sum_group_slopes(float *y, const float *dy, const uint8_t *codes, const float *zeros,
                              const qn_groups_params *p) {
     EACH_GROUP (p) {
         vfloat sums = {0};
         float sum = 0;
         EACH_VECTOR(count, sums = v_multiply_add(load(dy + first + i, n),
-                                                 group_slopes(codes + first + i, mask + first + i, n, zeros[g]), sums));
+                                                 v_to_float(load_u8(codes + first + i, n)) - zeros[g], sums));
         for (int lane = 0; lane < LANES; lane++) sum += sums[lane];
         y[g] = sum;
     }

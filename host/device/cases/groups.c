@@ -55,7 +55,6 @@ void qn_cases_of_group_scale_grad(qn_case_list *list) {
                            .params.groups = p,
                            .fill = {[QN_GROUP_SCALE_GRAD_DY] = qn_uniform(-1, 1),
                                     [QN_GROUP_SCALE_GRAD_CODES] = qn_either(0, 15),
-                                    [QN_GROUP_SCALE_GRAD_MASK] = i % 3 ? qn_either(0, 200) : qn_any_bits(),
                                     [QN_GROUP_SCALE_GRAD_ZERO] = qn_either(6, 9)},
                            .magnitude = {[QN_GROUP_SCALE_GRAD_Y] = p.group},
                        });

@@ -43,14 +43,12 @@ typedef struct qn_groups_params {
     IN(QN_DEQUANTIZE_GROUPS_SCALE, scale, F32, QN_GROUP_COUNT(p), OPTIONAL) \
     IN(QN_DEQUANTIZE_GROUPS_ZERO, zero, F32, QN_GROUP_COUNT(p), OPTIONAL)
 
-/* group_scale_grad, close: the gradient of each group's scale, from that of its dequantized values and from the results
- * of quantize_groups. y = the sum of dy * slope, where slope is the mask's residue if the mask is not 0, else
- * code - zero. */
+/* group_scale_grad, close: the gradient of each group's scale while its codes stay, from that of its dequantized values:
+ *     y = the sum of dy * (code - zero) */
 #define QN_ARGUMENTS_group_scale_grad(OUT, IN, EPILOGUE) \
     OUT(QN_GROUP_SCALE_GRAD_Y, y, F32, QN_GROUP_COUNT(p), CLOSE) \
     IN(QN_GROUP_SCALE_GRAD_DY, dy, F32, QN_GROUPED_ELEMENTS(p), REQUIRED) \
     IN(QN_GROUP_SCALE_GRAD_CODES, codes, U8, QN_GROUPED_ELEMENTS(p), REQUIRED) \
-    IN(QN_GROUP_SCALE_GRAD_MASK, mask, U8, QN_GROUPED_ELEMENTS(p), REQUIRED) \
     IN(QN_GROUP_SCALE_GRAD_ZERO, zero, F32, QN_GROUP_COUNT(p), REQUIRED)
 
 #define QN_GREATEST_INPUT_CODE 127.0f

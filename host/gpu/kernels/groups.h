@@ -58,8 +58,7 @@ QN_KERNEL(group_scale_grad) {
         const qn_group_span span = qn_elements_of_group(p, g);
         float sum = 0.0F;
         for (qn_index i = span.first; i < span.end; i++)
-            sum += dy[i] * (mask[i] ? ((float)mask[i] - QN_RESIDUE_ZERO) * (1.0F / QN_RESIDUE_LEVELS)
-                                    : (float)codes[i] - zero[g]);
+            sum += dy[i] * ((float)codes[i] - zero[g]);
         y[g] = sum;
     }
 }

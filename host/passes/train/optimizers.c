@@ -33,6 +33,7 @@ static void add_scale_optimizer(qn_graph *graph, const qn_optimizer_config *conf
     qn_value *power = qn_emit_affine(end, exponent.value, (float)config->scale_pace, 0);
     if (!*others) *others = power->producer;
     qn_value *moved = QN_EMIT(end, mul, first, QN_EMIT(end, exp, power));
+    qn_move_weights_with_scale(end, scale->value, moved);
     qn_set_float(QN_EMIT_NODE(end, moving_average, scale->value, moved), "keep", 0);
 }
 

@@ -26,12 +26,12 @@ QN_DEVICE_TEST(Groups, DequantizeTakesTheLowBitsFirst) {
     CHECK_VALUES(y, -2, -1, 0, 1, 0, -1);
 }
 
-QN_DEVICE_TEST(Groups, ScaleGradientSumsResiduesAndClampedCodes) {
+QN_DEVICE_TEST(Groups, ScaleGradientSumsCodesLessTheirZeroPoint) {
     float y[4] = {0};
     qn_test_launch(qn_test_open_device(device_name), QN_KERNEL_GROUP_SCALE_GRAD, GROUPS(.qmax = 15),
-                   (qn_test_args){y, FLOATS(2, 1, 1, 4, 4, 3), BYTES(5, 15, 0, 7, 7, 9), BYTES(255, 0, 0, 1, 128, 128),
+                   (qn_test_args){y, FLOATS(2, 1, 1, 4, 4, 3), BYTES(5, 15, 0, 7, 7, 9),
                                   FLOATS(3, 6, 8, 8)});
-    CHECK_VALUES_NEAR(y, 1e-6, 13, -6, -2, 0);
+    CHECK_VALUES_NEAR(y, 1e-6, 16, -6, -8, 3);
 }
 
 QN_DEVICE_TEST(Groups, RoundingGivesEachGroupItsOwnStep) {
