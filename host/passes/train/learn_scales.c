@@ -5,6 +5,7 @@
  * their scale and keep their codes, and the scale's gradient is then exact. */
 #include "ops/decomposition.h"
 #include "ops/groups.h"
+#include "ops/sequence.h"
 #include "passes/quantize/quantize_parameters.h"
 #include "passes/quantize/quantizers.h"
 #include "passes/train/objective.h"

@@ -5,6 +5,7 @@
 #include "jobs/calibrate/reconstruct/matrix.h"
 #include "jobs/calibrate/reconstruct/partition.h"
 #include "passes/layer.h"
+#include "quant/quantizer.h"
 
 enum { QN_MOST_SITE_LAYERS = 64 };
 
