@@ -57,8 +57,7 @@ QN_KERNEL(group_scale_grad) {
     QN_FOR_EACH (g, QN_GROUP_COUNT(&p)) {
         const qn_group_span span = qn_elements_of_group(p, g);
         float sum = 0.0F;
-        for (qn_index i = span.first; i < span.end; i++)
-            sum += dy[i] * ((float)codes[i] - zero[g]);
+        for (qn_index i = span.first; i < span.end; i++) sum += dy[i] * ((float)codes[i] - zero[g]);
         y[g] = sum;
     }
 }

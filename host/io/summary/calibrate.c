@@ -32,8 +32,9 @@ void qn_print_remedies(FILE *out, const qn_result *result, const char *path) {
     const double layers = qn_number_at(result, "%sgptq.layers", path);
     if (layers > 0)
         fprintf(out, "%s %.0f layers, %.0f of them with scaled inputs, on %.0f samples\n",
-                qn_number_at(result, "%sgptq.compensated", path) == 1 ? "applied GPTQ to" : "chose the groups of", layers,
-                qn_number_at(result, "%sgptq.scaled_layers", path), qn_number_at(result, "%sgptq.samples", path));
+                qn_number_at(result, "%sgptq.compensated", path) == 1 ? "applied GPTQ to" : "chose the groups of",
+                layers, qn_number_at(result, "%sgptq.scaled_layers", path),
+                qn_number_at(result, "%sgptq.samples", path));
 }
 
 static void print(FILE *out, const qn_summary *s) {

@@ -132,7 +132,8 @@ static void rescale_layer_output(const qn_equalization *e, const qn_rescaling *r
         const qn_channel_map column = {{2, {qn_map_size(&r->map), 1}}, r->map.id};
         qn_node *quantizer = r->node->in[QN_LAYER_WEIGHTS]->producer;
         qn_value *scale = quantizer->in[QN_IN_SCALE];
-        qn_node_set_input(quantizer, QN_IN_SCALE, with_contents(e->graph, scale, scaled(e, &column, scale->data, 1, 0)));
+        qn_node_set_input(quantizer, QN_IN_SCALE,
+                          with_contents(e->graph, scale, scaled(e, &column, scale->data, 1, 0)));
     }
     if (bias)
         qn_layer_set_parameter(r->node, QN_LAYER_BIAS,

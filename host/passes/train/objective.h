@@ -63,7 +63,8 @@ qn_status qn_add_distillation(qn_value **loss, qn_graph *graph, const qn_graph *
 /* Lists what the learned quantizers of a differentiated graph learn, which is a scale or a WeightScale's clip ratios,
  * each with the gradient for the scale. */
 qn_status qn_add_scale_gradients(qn_parameter **scales, qn_graph *graph);
-/* If `scale` is one of those, and of weights in groups, updates them so that their codes stay when it becomes `moved`. */
+/* If `scale` is one of those, and of weights in groups, updates them so that their codes stay when it becomes `moved`.
+ */
 void qn_move_weights_with_scale(qn_cursor at, qn_value *scale, qn_value *moved);
 
 #endif

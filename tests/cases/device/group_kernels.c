@@ -29,8 +29,7 @@ QN_DEVICE_TEST(Groups, DequantizeTakesTheLowBitsFirst) {
 QN_DEVICE_TEST(Groups, ScaleGradientSumsCodesLessTheirZeroPoint) {
     float y[4] = {0};
     qn_test_launch(qn_test_open_device(device_name), QN_KERNEL_GROUP_SCALE_GRAD, GROUPS(.qmax = 15),
-                   (qn_test_args){y, FLOATS(2, 1, 1, 4, 4, 3), BYTES(5, 15, 0, 7, 7, 9),
-                                  FLOATS(3, 6, 8, 8)});
+                   (qn_test_args){y, FLOATS(2, 1, 1, 4, 4, 3), BYTES(5, 15, 0, 7, 7, 9), FLOATS(3, 6, 8, 8)});
     CHECK_VALUES_NEAR(y, 1e-6, 16, -6, -8, 3);
 }
 

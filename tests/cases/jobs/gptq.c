@@ -82,7 +82,8 @@ QN_DEVICE_TEST(Gptq, LeavesWeightsOnTheirGridAndRepeats) {
     QN_EACH_NODE (node, calibrated->graph)
         if (qn_is_layer(node))
             CHECK_NEAR(qn_test_largest_gap(qn_test_read(context, calibrated, data, node->in[QN_LAYER_WEIGHTS]->name),
-                                      qn_layer_parameter(node, QN_LAYER_WEIGHTS)->data), 0, 1e-6);
+                                           qn_layer_parameter(node, QN_LAYER_WEIGHTS)->data),
+                       0, 1e-6);
 }
 
 QN_TEST(Gptq, CopesWithInputsAndWeightsThatAreAllZero) {
@@ -94,7 +95,8 @@ QN_TEST(Gptq, CopesWithInputsAndWeightsThatAreAllZero) {
 }
 
 QN_TEST(Gptq, NamesTheLayerWhoseInputIsNotFinite) {
-    qn_model *prepared = qn_test_apply(qn_test_model("input x[?,4]; l = Log x; y = MatMul l w[4,4]"), "prepare", IN_GROUPS);
+    qn_model *prepared =
+        qn_test_apply(qn_test_model("input x[?,4]; l = Log x; y = MatMul l w[4,4]"), "prepare", IN_GROUPS);
     CHECK_FAILS(qn_calibrate(NULL, qn_test_context("cpu"), prepared, qn_test_data("x[8,4]"), NULL), QN_ERR_INVALID,
                 "its input is not finite");
     CHECK_CONTAINS(qn_last_error(), "/y");
@@ -133,7 +135,8 @@ QN_TEST(Gptq, RefusesTheOptionsOfAnotherMode) {
                                            {"", "scale-inputs=true", "scale-inputs needs activations to be 'float'"},
                                            {IN_GROUPS, "reconstruct=layers", "reconstruct"}};
     for (int i = 0; i < QN_COUNTOF(cases); i++)
-        CHECK_FAILS(qn_calibrate(NULL, qn_test_context("cpu"), qn_test_apply(qn_test_model(GATED_BLOCK), "prepare", cases[i][0]),
+        CHECK_FAILS(qn_calibrate(NULL, qn_test_context("cpu"),
+                                 qn_test_apply(qn_test_model(GATED_BLOCK), "prepare", cases[i][0]),
                                  qn_test_data("x[2,4,6]"), qn_test_options(cases[i][1])),
                     QN_ERR_INVALID, cases[i][2]);
 }
@@ -143,7 +146,8 @@ QN_TEST(Gptq, RefusesTheOptionsOfAnotherMode) {
 QN_DEVICE_TEST(GroupTraining, MovesScalesAndKeepsCodes) {
     qn_context *context = qn_test_context(device_name);
     for (int length = 16; length <= 20; length += 4) {
-        const qn_model *model = qn_test_model(qn_test_format("input x[?,%d]; y = Gemm x w[2,%d]+ transB=1", length, length));
+        const qn_model *model =
+            qn_test_model(qn_test_format("input x[?,%d]; y = Gemm x w[2,%d]+ transB=1", length, length));
         qn_data *data = qn_test_data(qn_test_format("x[8,%d]+", length));
         const qn_model *start = chosen(NULL, "cpu", model, data, IN_GROUPS, "");
         qn_tensor *labels = qn_test_own_tensor(qn_tensor_share(qn_test_read(context, start, data, "y")));

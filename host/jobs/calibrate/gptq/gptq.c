@@ -85,7 +85,8 @@ static bool is_wanted(const qn_options *options, const char *name, bool by_defau
 
 qn_status qn_job_gptq(json_t *result, const qn_job *job, qn_graph *model) {
     const qn_property *metadata = model->header.metadata;
-    const bool is_fresh = !qn_property_get(metadata, QN_KEY_RECONSTRUCTION) && !qn_property_get(metadata, QN_KEY_TRAINED);
+    const bool is_fresh =
+        !qn_property_get(metadata, QN_KEY_RECONSTRUCTION) && !qn_property_get(metadata, QN_KEY_TRAINED);
     static qn_block_reconstruction *const method = choose_block;
     chooser c = {.compensates = is_wanted(job->options, "gptq", is_fresh),
                  .scales = is_wanted(job->options, "scale-inputs", is_fresh)};

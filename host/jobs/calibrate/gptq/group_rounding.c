@@ -28,10 +28,10 @@ typedef struct tile {
     int64_t size;
     qn_matrix factor; /* the group's own block of U */
     float qmax;
-    lanes *wanted;  /* the values at which it would miss nothing */
-    lanes *image;   /* U times those */
-    lanes *error;   /* on the latest grid */
-    lanes *steps;   /* its codes less the zero point */
+    lanes *wanted; /* the values at which it would miss nothing */
+    lanes *image;  /* U times those */
+    lanes *error;  /* on the latest grid */
+    lanes *steps;  /* its codes less the zero point */
 } tile;
 
 enum { TILE_ARRAYS = 4 };
@@ -43,8 +43,8 @@ typedef struct rounder {
     qn_team *team;
     int threads;
     float qmax;
-    qn_matrix before, after;  /* the panel's weights, as the layer has them */
-    qn_matrix scales, zeros;  /* and those of its groups */
+    qn_matrix before, after; /* the panel's weights, as the layer has them */
+    qn_matrix scales, zeros; /* and those of its groups */
     qn_matrix work;
     lanes *scratch;     /* the arrays of each thread's tile */
     int64_t first, end; /* the rows of the group in hand */
@@ -220,15 +220,20 @@ static qn_status round_layer(qn_tensor **results, rounder *r, qn_node *quantizer
     }
     for (int64_t first = 0; first < outputs; first += PANEL)
         QN_TRY(round_panel(r, first, QN_MIN(first + PANEL, outputs), multiplier));
-    if (!qn_tensor_is_finite(results[QN_IN_SCALE])) return qn_fail(QN_ERR_INVALID, "its weights or inputs are too large");
+    if (!qn_tensor_is_finite(results[QN_IN_SCALE]))
+        return qn_fail(QN_ERR_INVALID, "its weights or inputs are too large");
     for (int slot = 0; slot < RESULTS; slot++) qn_value_set_data(quantizer->in[slot], results[slot]);
     return QN_OK;
 }
 
-qn_status qn_round_groups(qn_node *layer, const qn_site *site, const qn_site_system *system, qn_multiplier *multiplier) {
+qn_status qn_round_groups(qn_node *layer, const qn_site *site, const qn_site_system *system,
+                          qn_multiplier *multiplier) {
     qn_node *quantizer = qn_group_quantizer(layer);
     qn_tensor *results[RESULTS] = {NULL};
-    rounder r = {.site = site, .system = system, .qmax = qn_quantizer_get(quantizer).bounds.qmax, .before = qn_weights_of(layer)};
+    rounder r = {.site = site,
+                 .system = system,
+                 .qmax = qn_quantizer_get(quantizer).bounds.qmax,
+                 .before = qn_weights_of(layer)};
     const qn_status status = round_layer(results, &r, quantizer, multiplier);
     for (int slot = 0; slot < RESULTS; slot++) qn_tensor_destroy(results[slot]);
     qn_free(r.scratch);

@@ -14,9 +14,9 @@
 enum { ITERATIONS = 6, MOST_OUTPUTS = 512 };
 
 typedef struct input {
-    int channel; /* the first input that must have the same factor */
-    double cost; /* its squared pivot */
-    double stretch; /* s */
+    int channel;       /* the first input that must have the same factor */
+    double cost;       /* its squared pivot */
+    double stretch;    /* s */
     double gain, loss; /* of the total, for a relative rise in s */
 } input;
 
@@ -124,7 +124,8 @@ static void improve_stretches(input *inputs, const qn_site *site) {
         logarithms += log(i->stretch);
     }
     const double mean = exp(logarithms / (double)site->length);
-    for (input *i = inputs; i < end; i++) i->stretch = fmin(fmax(i->stretch / mean, 1 / GREATEST_FACTOR), GREATEST_FACTOR);
+    for (input *i = inputs; i < end; i++)
+        i->stretch = fmin(fmax(i->stretch / mean, 1 / GREATEST_FACTOR), GREATEST_FACTOR);
 }
 
 static void choose_factors(float *factors, input *inputs, const qn_equalization *e, const qn_channel_map *map,
@@ -150,7 +151,8 @@ qn_status qn_scale_inputs(bool *is_scaled, qn_equalization *channels, const qn_m
     if (status == QN_OK) {
         choose_factors(factors, inputs, channels, map, site, system);
         qn_site_system_scale(system, site, factors);
-        for (int64_t j = 0; j < site->length; j++) channels->channel[qn_map_channel(channels, map, j)].factor = factors[j];
+        for (int64_t j = 0; j < site->length; j++)
+            channels->channel[qn_map_channel(channels, map, j)].factor = factors[j];
         status = qn_rescale_channels(channels);
         for (int64_t j = 0; j < site->length; j++) channels->channel[qn_map_channel(channels, map, j)].factor = 1;
     }

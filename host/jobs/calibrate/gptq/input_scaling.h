@@ -1,5 +1,6 @@
-/* Activation-aware scaling. An input whose errors cost much is made smaller, and its weights larger, so that the steps of
- * their groups are finer for them. The factors go into the norm or the layer that makes the input, and so are free. */
+/* Activation-aware scaling. An input whose errors cost much is made smaller, and its weights larger, so that the steps
+ * of their groups are finer for them. The factors go into the norm or the layer that makes the input, and so are free.
+ */
 #ifndef QN_JOBS_CALIBRATE_GPTQ_INPUT_SCALING_H
 #define QN_JOBS_CALIBRATE_GPTQ_INPUT_SCALING_H
 

@@ -74,8 +74,9 @@ static qn_status add_products(const meter *m, qn_matrix x, qn_matrix lack, int h
     const qn_matrix hessian = m->out->hessian;
     for (int64_t first = 0; first < hessian.rows; first += STRIP_ROWS) {
         const int64_t end = QN_MIN(first + STRIP_ROWS, hessian.rows);
-        QN_TRY(qn_add_product(m->multiplier, qn_matrix_columns(qn_matrix_rows(hessian, first, end), first, x.columns), 1,
-                              qn_transposed(qn_matrix_columns(x, first, end)), qn_matrix_columns(x, first, x.columns)));
+        QN_TRY(qn_add_product(m->multiplier, qn_matrix_columns(qn_matrix_rows(hessian, first, end), first, x.columns),
+                              1, qn_transposed(qn_matrix_columns(x, first, end)),
+                              qn_matrix_columns(x, first, x.columns)));
     }
     if (m->site->target != m->site->x)
         QN_TRY(qn_add_product(m->multiplier, lack, -1, x, qn_transposed(qn_weights_of(m->site->layers[0]))));
@@ -115,9 +116,14 @@ qn_status qn_measure_moments(qn_moments *out, const qn_sweep *sweep, const qn_si
                              qn_multiplier *multiplier) {
     qn_value *const quantized[] = {[X] = site->x, [REST] = site->rest};
     const int64_t width = site->target == site->x ? site->length : qn_weights_of(site->layers[0]).rows;
-    meter m = {out, sweep, site, multiplier, only_diagonal ? 0 : width,
+    meter m = {out,
+               sweep,
+               site,
+               multiplier,
+               only_diagonal ? 0 : width,
                .part = {[QN_EXACT] = {.side = QN_EXACT, .wanted = &site->target, .count = 1},
-                        [QN_QUANTIZED] = {.side = QN_QUANTIZED, .wanted = quantized, .count = site->rest && !only_diagonal ? 2 : 1}}};
+                        [QN_QUANTIZED] = {
+                            .side = QN_QUANTIZED, .wanted = quantized, .count = site->rest && !only_diagonal ? 2 : 1}}};
     qn_status status = qn_matrix_create(&out->hessian, site->length, site->length);
     for (int half = 0; status == QN_OK && m.width && half < QN_SAMPLE_HALVES; half++)
         status = qn_matrix_create(&out->lack[half], site->length, m.width);

@@ -11,8 +11,7 @@ bool qn_has_own_groups(const qn_node *node) {
     const qn_value *w = quantizer->in[QN_IN_X];
     if (node->op != &qn_op_gemm || !qn_value_sole_reader(quantizer->out[0])) return false;
     return w->type == QN_F32 && qn_shape_count(&w->shape) > 0 && w->shape.dim[1] <= LONGEST_SUM &&
-           qn_value_is_initializer(quantizer->in[QN_IN_SCALE]) &&
-           qn_value_is_initializer(quantizer->in[QN_IN_ZERO]);
+           qn_value_is_initializer(quantizer->in[QN_IN_SCALE]) && qn_value_is_initializer(quantizer->in[QN_IN_ZERO]);
 }
 
 static bool share_site(const qn_node *a, const qn_node *b) {

@@ -60,7 +60,8 @@ static void arrange(qn_matrix all, const int64_t *input_of, const qn_moments *mo
     for (int64_t j = 0; j < length; j++) {
         float *row = qn_matrix_row(all, j);
         for (int64_t i = j; i < length; i++)
-            row[i] = qn_matrix_row(moments->hessian, QN_MIN(input_of[i], input_of[j]))[QN_MAX(input_of[i], input_of[j])];
+            row[i] =
+                qn_matrix_row(moments->hessian, QN_MIN(input_of[i], input_of[j]))[QN_MAX(input_of[i], input_of[j])];
         row[j] += (float)((DAMPING + SHRINKAGE * scarcity) * usual + (OWN_DAMPING + OWN_SHRINKAGE * scarcity) * row[j]);
         for (int half = 0; width && half < QN_SAMPLE_HALVES; half++)
             memcpy(row + length + half * width, qn_matrix_row(moments->lack[half], input_of[j]),

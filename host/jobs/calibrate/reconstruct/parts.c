@@ -2,6 +2,8 @@
 #include "jobs/calibrate/reconstruct/sweep.h"
 #include "ops/dynamic_range.h"
 
+#include "base/spill.h"
+
 /* The metadata of a part's input gives the name of the value that it stands for. */
 #define KEY_HELD "quench.held"
 
@@ -185,7 +187,9 @@ qn_status qn_sweep_load(qn_plan *plan, const qn_graph *part, const qn_sweep *swe
     for (size_t i = 0; i < part->inputs.count; i++) {
         const qn_value *input = part->inputs.port[i].value;
         const qn_tensor *held = held_for(input, sweep, side, batch);
-        if (held) QN_TRY(qn_plan_write(plan, input, held->values, QN_PLAIN));
+        if (!held) continue;
+        QN_TRY(qn_plan_write(plan, input, held->values, QN_PLAIN));
+        qn_evict(held->values, qn_tensor_bytes(held));
     }
     return QN_OK;
 }

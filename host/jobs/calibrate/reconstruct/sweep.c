@@ -3,11 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/spill.h"
 #include "passes/layer.h"
 #include "passes/quantize/quantizers.h"
 
 /* Unless their number is given, samples are left out until the inputs and results of every block fit in this. */
 #define MOST_HELD_BYTES 0x1p31
+/* If they take more than this part of the weights' size, they are spilled as a large model's weights are. */
+#define MOST_RESIDENT_PART 0.75
 /* A batch has about this many multiplications. */
 #define BATCH_MULTIPLIES 4e9
 
@@ -22,6 +25,7 @@ typedef struct driver {
     const qn_model_block *first, *block;
     qn_swept swept;
     qn_side side; /* whose results are being held */
+    bool spills;
     qn_program loader;
     size_t capacity; /* of the batches */
 } driver;
@@ -43,6 +47,12 @@ static double most_held_bytes(const driver *d, const qn_graph *model) {
         held -= bytes_of(block->spent, block->spent_count);
     }
     return QN_SIDE_COUNT * most;
+}
+
+static double weight_bytes(const qn_graph *model) {
+    double bytes = 0;
+    QN_EACH_VALUE (value, model) bytes += qn_value_is_initializer(value) ? (double)qn_value_bytes(value) : 0;
+    return bytes;
 }
 
 typedef struct appetite {
@@ -69,6 +79,8 @@ static void choose_samples(driver *d, const qn_graph *model, int fitted_batch) {
     const double affordable = fmin(MOST_HELD_BYTES / most_held_bytes(d, model), wanted.all) * fitted_batch;
     if (!qn_option_given(d->job.options, "calib-samples"))
         samples->count = (int64_t)fmin((double)samples->count, fmax(affordable, 1));
+    d->spills =
+        most_held_bytes(d, model) * (double)samples->count / fitted_batch > MOST_RESIDENT_PART * weight_bytes(model);
     const double usual = fmax(wanted.batch * fitted_batch, counts_rows ? 1 : LEAST_BATCH);
     const int64_t most = QN_MIN(QN_MAX(samples->count / LEAST_BATCHES, 1), qn_job_batch(&d->job));
     d->sweep.batch_size = (int)fmin(counts_rows ? usual : fmin(usual, MOST_BATCH), (double)most);
@@ -131,6 +143,7 @@ static void drop_spent(const driver *d, qn_side side, int batch) {
 static qn_status hold_result(void *state, int batch, int index, const qn_tensor *tensor) {
     const driver *d = state;
     d->sweep.batch[batch].held[d->side][d->block->results[index]->id] = qn_tensor_share(tensor);
+    if (d->spills) qn_spill(tensor->values, qn_tensor_bytes(tensor));
     for (int side = 0; d->side == QN_QUANTIZED && index == d->block->result_count - 1 && side < QN_SIDE_COUNT; side++)
         drop_spent(d, (qn_side)side, batch);
     return QN_OK;
