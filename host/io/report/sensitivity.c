@@ -121,6 +121,8 @@ void qn_report_sensitivity(qn_page *page, const json_t *findings) {
     if (qn_true_in(sensitivity, "before_search"))
         qn_page_add(page,
                     ". <strong>They describe the model before the search</strong>, which then left layers in float");
+    else if (qn_true_in(sensitivity, "before_gptq"))
+        qn_page_add(page, ". <strong>They describe plain rounding</strong>, on which GPTQ then improved");
     else if (json_is_object(json_object_get(findings, "train")))
         qn_page_add(page, ". Float here means the trained weights without quantizers, not the original model");
     if (qn_is_of_verify(findings) && !json_is_object(json_object_get(findings, "float")))

@@ -2,6 +2,7 @@
 #include "io/report/report.h"
 
 #include "jobs/analysis/analysis.h"
+#include "jobs/calibrate/gptq/gptq.h"
 #include "jobs/reference.h"
 #include "passes/quantize/quantizers.h"
 #include "quant/stage.h"
@@ -13,6 +14,18 @@ static qn_status add_sensitivity(json_t *result, const qn_job *job, const qn_gra
     json_t *sensitivity = NULL;
     if (!can_analyse(prepared)) return qn_json_set(result, "sensitivity", json_null());
     return qn_record(result, "sensitivity", &sensitivity, qn_job_sensitivity(&sensitivity, job, prepared));
+}
+
+static qn_status add_sensitivity_before_gptq(json_t *result, const qn_job *job, const qn_graph *model) {
+    qn_graph *plain = NULL;
+    int batch = qn_job_batch(job);
+    qn_status status = qn_graph_clone(&plain, model);
+    if (status == QN_OK) status = qn_fit_model(plain, &job->samples, &batch);
+    if (status == QN_OK) status = qn_prepare(plain, job->options);
+    if (status == QN_OK) status = qn_calibrate_without_gptq(job, plain);
+    if (status == QN_OK) status = add_sensitivity(result, job, plain);
+    qn_graph_destroy(plain);
+    return status == QN_OK ? qn_json_set(json_object_get(result, "sensitivity"), "before_gptq", json_true()) : status;
 }
 
 /* Takes the reference to `findings`. */
@@ -30,7 +43,9 @@ static qn_status write_report(json_t *findings, const qn_job *job, const char *c
 
 qn_status qn_report_quantization(json_t *result, const qn_job *job, const qn_graph *model, const qn_graph *prepared) {
     if (!qn_option_given(job->options, "report")) return QN_OK;
-    if (!json_object_get(result, "sensitivity")) QN_TRY(add_sensitivity(result, job, prepared));
+    if (!json_object_get(result, "sensitivity"))
+        QN_TRY(qn_has_had_gptq(prepared) ? add_sensitivity_before_gptq(result, job, model)
+                                         : add_sensitivity(result, job, prepared));
     return write_report(json_copy(result), job, "quantize", model, prepared);
 }
 

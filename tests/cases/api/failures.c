@@ -74,6 +74,14 @@ static qn_status on_a_copy(const small_job *job, qn_status (*change)(qn_result *
 
 static qn_status calibrate(const small_job *job) { return on_a_copy(job, qn_calibrate); }
 
+QN_TEST(Failure, OfAnyAllocationOfGptqIsReported) {
+    small_job job = tinier_job(calibrate, "");
+    job.model = qn_test_apply(qn_test_model("input x[?,3]; s = Mul x gain[3]; y = Gemm s w[3,2] b[2]"), "prepare",
+                              "activations=float");
+    job.options = qn_test_options("");
+    fail_each_allocation(job, false);
+}
+
 QN_TEST(Failure, OfAnyAllocationOfACalibratorIsReported) {
     for (char **name = qn_test_split("minmax kl percentile mse avg emd", " "); *name; name++) {
         const char *correction = strcmp(*name, "minmax") == 0 ? "true" : "false";

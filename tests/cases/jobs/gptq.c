@@ -50,7 +50,7 @@ QN_TEST(Gptq, ScalesInputsOnlyWhereThatIsFreeAndChangesNoResult) {
     static const struct {
         const char *end, *skip;
         int scaled;
-    } cases[] = {{"", "", 3}, {"; output y n", "", 1}, {"; output y u", "", 2}, {"", "skip=/g", 1}};
+    } cases[] = {{"", "", 3}, {"; output y; output n", "", 1}, {"; output y; output u", "", 2}, {"", "skip=/g", 1}};
     const qn_data *data = qn_test_data("x[16,4,6]");
     for (int i = 0; i < QN_COUNTOF(cases); i++) {
         const qn_model *model = qn_test_model(qn_test_format(GATED_BLOCK "%s", cases[i].end));
@@ -139,6 +139,20 @@ QN_TEST(Gptq, RefusesTheOptionsOfAnotherMode) {
                                  qn_test_apply(qn_test_model(GATED_BLOCK), "prepare", cases[i][0]),
                                  qn_test_data("x[2,4,6]"), qn_test_options(cases[i][1])),
                     QN_ERR_INVALID, cases[i][2]);
+}
+
+/* Afterwards the weights lie on their codes, and a layer without its quantizer would seem to lose nothing. */
+QN_TEST(Gptq, AReportShowsWhatPlainRoundingCosts) {
+    qn_result *results[2] = {NULL};
+    for (int i = 0; i < QN_COUNTOF(results); i++) {
+        const char *options =
+            qn_test_format(IN_GROUPS "max-drop=1 report=%s %s", qn_test_temp_path("report.html"), i ? PLAIN : "");
+        CHECK_OK(qn_quantize(&results[i], qn_test_context("cpu"), qn_test_model(GATED_BLOCK), qn_test_data("x[4,4,6]"),
+                             NULL, qn_test_temp_path("out.onnx"), qn_test_options(options)));
+        qn_test_own_result(results[i]);
+    }
+    CHECK_NUMBER(results[0], "sensitivity.layers.0.snr_alone",
+                 qn_result_number(results[1], "sensitivity.layers.0.snr_alone"));
 }
 
 /* The labels ask for results a quarter larger, which the scales can give exactly if the codes stay. Rows of 20 end in a

@@ -45,6 +45,19 @@ static work compress_chain(int layers) {
 
 QN_TEST(Growth, OfCompressIsLinear) { check_linear(compress_chain, 60); }
 
+static work choose_groups_of_chain(int layers) {
+    const char *text = "input y0[?,4]";
+    for (int i = 0; i < layers; i++) text = qn_test_format("%s; y%d = MatMul y%d w%d[4,4]", text, i + 1, i, i);
+    qn_model *model = qn_test_apply(qn_test_model(text), "prepare", "activations=float");
+    qn_context *context = qn_test_context("cpu");
+    const qn_data *data = qn_test_data("x[2,4]");
+    const work before = work_since((work){{0}});
+    CHECK_OK(qn_calibrate(NULL, context, model, data, NULL));
+    return work_since(before);
+}
+
+QN_TEST(Growth, OfGptqIsLinear) { check_linear(choose_groups_of_chain, 12); }
+
 /* Layers that pass their input on. The one at `fragile` has a weight that makes all its others round to nothing. */
 static qn_result *report_on_chain(work *done, int layers, int fragile, const char *runs) {
     const char *text = "input y0[?,2]";

@@ -16,9 +16,10 @@
 
 #define ONLY_HEADS " batch=4 equalize=false bias-correction=false"
 
-static const char *const modes[] = {"activations=static" ONLY_HEADS,
-                                    "activations=float weight-bits=4 group-size=16 batch=4",
-                                    "activations=dynamic" ONLY_HEADS};
+static const char *const modes[] = {
+    "activations=static" ONLY_HEADS,
+    "activations=float weight-bits=4 group-size=16 batch=4 gptq=false scale-inputs=false",
+    "activations=dynamic" ONLY_HEADS};
 
 static qn_data *some_ids(int samples) {
     return qn_test_data(qn_test_format("input_ids:int64[%d,8]{3,77,5,0,126,9,64,31,100,2,55,18,41}", samples));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "jobs/analysis/search/trials.h"
+#include "jobs/calibrate/gptq/gptq.h"
 #include "passes/layer.h"
 #include "passes/quantize/placement.h"
 
@@ -186,6 +187,16 @@ static qn_status put_back(chooser *c) {
     return QN_OK;
 }
 
+static qn_status rank(qn_search *s, const qn_candidate *ranked) {
+    qn_graph *plain = NULL;
+    if (!qn_has_had_gptq(ranked->prepared)) return qn_rank_layers(&s->owners, s->job, ranked->prepared);
+    qn_status status = qn_graph_clone(&plain, ranked->teacher);
+    if (status == QN_OK) status = qn_calibrate_without_gptq(s->job, plain);
+    if (status == QN_OK) status = qn_rank_layers(&s->owners, s->job, plain);
+    qn_graph_destroy(plain);
+    return status;
+}
+
 /* Layers are ranked against the same weights in float, which a model with fitted weights no longer has. But what
  * reconstruction leaves of the error of wide weights is too little to count. */
 qn_status qn_search_float_layers(qn_search *s) {
@@ -193,7 +204,7 @@ qn_status qn_search_float_layers(qn_search *s) {
         s->best.trains || (s->best.reconstruction && qn_weight_bits(s->job->options) < QN_LEAST_WIDE_BITS);
     if (is_fitted) QN_TRY(qn_build_candidate(s, (qn_search_recipe){.calibrator = s->best.calibrator}));
     const qn_candidate *ranked = is_fitted ? &s->latest : s->chosen;
-    QN_TRY(qn_rank_layers(&s->owners, s->job, ranked->prepared));
+    QN_TRY(rank(s, ranked));
     qn_graph *memory = s->owners.graph;
     const size_t count = (size_t)s->owners.count;
     chooser c = {.s = s,

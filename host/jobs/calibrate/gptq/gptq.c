@@ -1,8 +1,14 @@
 #include "jobs/calibrate/gptq/gptq.h"
 
+#include <string.h>
+
 #include "jobs/calibrate/gptq/group_rounding.h"
 #include "jobs/calibrate/gptq/input_scaling.h"
 #include "quant/stage.h"
+
+#define METHOD "gptq"
+
+static const char *const switches[] = {"gptq", "scale-inputs"};
 
 typedef struct chooser {
     bool compensates, scales;
@@ -18,10 +24,10 @@ static bool has_grouped_layer(const qn_graph *model) {
 }
 
 qn_status qn_check_gptq(const qn_graph *model, const qn_options *options) {
-    static const char *const names[] = {"gptq", "scale-inputs"};
-    for (int i = 0; i < QN_COUNTOF(names); i++)
-        if (qn_option_is(options, names[i], "true") && qn_activations_of(model) != QN_ACTIVATIONS_FLOAT)
-            return qn_fail(QN_ERR_INVALID, "%s needs activations to be 'float'; the others have reconstruct", names[i]);
+    for (int i = 0; i < QN_COUNTOF(switches); i++)
+        if (qn_option_is(options, switches[i], "true") && qn_activations_of(model) != QN_ACTIVATIONS_FLOAT)
+            return qn_fail(QN_ERR_INVALID, "%s needs activations to be 'float'; the others have reconstruct",
+                           switches[i]);
     if (qn_option_given(options, "reconstruct") && qn_activations_of(model) == QN_ACTIVATIONS_FLOAT)
         return qn_fail(QN_ERR_INVALID, "reconstruct needs quantized activations; grouped weights get GPTQ by default");
     return QN_OK;
@@ -96,10 +102,27 @@ qn_status qn_job_gptq(json_t *result, const qn_job *job, qn_graph *model) {
     const qn_status status = qn_sweep_model(&swept, job, model, &recipe);
     qn_equalization_release(&c.channels);
     QN_TRY(status);
-    qn_property_set(model, &model->header.metadata, QN_KEY_RECONSTRUCTION, "gptq");
+    qn_property_set(model, &model->header.metadata, QN_KEY_RECONSTRUCTION, METHOD);
     QN_TRY(model->status);
     return qn_json_set(result, "gptq",
                        json_pack("{s:b, s:I, s:I, s:i, s:i}", "compensated", c.compensates, "samples",
                                  (json_int_t)swept.samples, "rows", (json_int_t)c.rows, "layers", swept.layers,
                                  "scaled_layers", c.scaled_layers));
+}
+
+bool qn_has_had_gptq(const qn_graph *model) {
+    const char *method = qn_property_get(model->header.metadata, QN_KEY_RECONSTRUCTION);
+    return method && strcmp(method, METHOD) == 0;
+}
+
+qn_status qn_calibrate_without_gptq(const qn_job *job, qn_graph *model) {
+    qn_options *options = NULL;
+    json_t *result = NULL;
+    qn_status status = qn_options_copy(&options, job->options);
+    for (int i = 0; status == QN_OK && i < QN_COUNTOF(switches); i++)
+        status = qn_options_set(options, switches[i], "false");
+    if (status == QN_OK) status = qn_job_calibrate(&result, &(qn_job){job->context, options, job->samples}, model);
+    json_decref(result);
+    qn_options_destroy(options);
+    return status;
 }

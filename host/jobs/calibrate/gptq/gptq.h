@@ -13,4 +13,9 @@ qn_status qn_check_gptq(const qn_graph *model, const qn_options *options);
  * chosen or trained already gets only what is asked for by name. */
 qn_status qn_job_gptq(json_t *result, const qn_job *job, qn_graph *model);
 
+/* Whether it has done so, after which the model without its quantizers no longer shows what rounding costs. */
+bool qn_has_had_gptq(const qn_graph *model);
+/* Calibrates a model that is fresh from prepare, and leaves its weights as they are. */
+qn_status qn_calibrate_without_gptq(const qn_job *job, qn_graph *model);
+
 #endif
