@@ -35,7 +35,9 @@ FOLDER = Path(os.environ.get("QUENCH_PRETRAINED") or BUILD / "pretrained")
 NAME, HEAD, GROUP = "smollm2", "/model/lm_head/MatMul", 32
 # In windows of 128 tokens. NNCF's is its default, and ONNX Runtime's GPTQ is given what fits in 3 GB.
 TESTED, CHECKED, FOR_QUENCH, FOR_NNCF, FOR_THEIR_GPTQ = 64, 4, 256, 128, 48
-STEPS, BATCH = 128, 4
+STEPS, BATCH = 100, 4
+# The head gets what its trials give it in the other runs.
+PLAIN = {"gptq": "false", "scale_inputs": "false", "head_outliers": True, "wide_head": True}
 
 
 def texts(part: str, count: int) -> list[list[int]]:
@@ -128,7 +130,7 @@ SETTINGS: dict[str, tuple[str, str, Callable[[Path, Path], None] | None]] = {
     "ort-gptq": ("ONNX Runtime, GPTQ", "float", partial(with_onnx_runtime, method="GPTQ")),
     "nncf": ("NNCF", "8 bits", with_nncf),
     "nncf-data": ("NNCF, AWQ and scale estimation", "8 bits", partial(with_nncf, awq=True, scale_estimation=True)),
-    "rounded": ("quench, plain rounding", "8 bits, tied", partial(with_quench, gptq="false", scale_inputs="false")),
+    "rounded": ("quench, plain rounding", "8 bits, tied", partial(with_quench, **PLAIN)),
     "gptq": ("quench", "8 bits, tied", with_quench),
     "trained": (f"quench, {STEPS} steps", "8 bits, tied", partial(with_quench, steps=STEPS, batch=BATCH)),
 }

@@ -36,14 +36,24 @@ static double bytes_of(qn_value *const *values, int count) {
     return bytes;
 }
 
-/* For the batch that the model is fitted to. */
+/* A result may be only an output of the model, as a cache is. */
+static bool is_read_later(const qn_model_block *block, const qn_value *result) {
+    for (int i = 0; i < block->spent_count; i++)
+        if (block->spent[i] == result) return false;
+    return true;
+}
+
+/* For the batch that the model is fitted to. Learning holds all of a block's results as its targets. */
 static double most_held_bytes(const driver *d, const qn_graph *model) {
     double held = 0, most = 1;
     for (size_t i = 0; i < model->inputs.count; i++) held += (double)qn_value_bytes(model->inputs.port[i].value);
     for (const qn_model_block *block = d->first; block; block = block->next) {
         if (!block->next && d->recipe->counts_rows) break;
         held += bytes_of(block->results, block->result_count);
-        most = fmax(most, held);
+        double unheld = 0;
+        for (int i = 0; d->recipe->counts_rows && i < block->result_count; i++)
+            if (!is_read_later(block, block->results[i])) unheld += bytes_of(&block->results[i], 1);
+        most = fmax(most, held - unheld);
         held -= bytes_of(block->spent, block->spent_count);
     }
     return QN_SIDE_COUNT * most;
@@ -142,8 +152,10 @@ static void drop_spent(const driver *d, qn_side side, int batch) {
 /* The quantized side is the last to read the block's inputs. */
 static qn_status hold_result(void *state, int batch, int index, const qn_tensor *tensor) {
     const driver *d = state;
-    d->sweep.batch[batch].held[d->side][d->block->results[index]->id] = qn_tensor_share(tensor);
-    if (d->spills) qn_spill(tensor->values, qn_tensor_bytes(tensor));
+    if (is_read_later(d->block, d->block->results[index])) {
+        d->sweep.batch[batch].held[d->side][d->block->results[index]->id] = qn_tensor_share(tensor);
+        if (d->spills) qn_spill(tensor->values, qn_tensor_bytes(tensor));
+    }
     for (int side = 0; d->side == QN_QUANTIZED && index == d->block->result_count - 1 && side < QN_SIDE_COUNT; side++)
         drop_spent(d, (qn_side)side, batch);
     return QN_OK;
