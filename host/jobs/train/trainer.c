@@ -1,6 +1,7 @@
 #include "jobs/train/trainer.h"
 
 #include "jobs/train/checkpoint.h"
+#include "passes/embedding.h"
 #include "passes/quantize/safe_pairs.h"
 #include "quant/stage.h"
 #include "session/label_form.h"
@@ -42,6 +43,12 @@ static qn_status settle_model(qn_graph *model, const qn_training_settings *setti
     return model->status;
 }
 
+/* GPTQ has left the tables as the teacher has them, so they could only wander, and a tied head shows that most. */
+static void fix_tables(qn_graph *graph) {
+    QN_EACH_NODE (node, graph)
+        if (qn_embedding_table(node)) qn_embedding_table(node)->is_fixed = true;
+}
+
 qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *model) {
     qn_program *program = &trainer->program;
     const qn_training_settings *settings = &trainer->settings;
@@ -57,6 +64,7 @@ qn_status qn_trainer_build(qn_trainer *trainer, const qn_job *job, qn_graph *mod
     trainer->settings = qn_training_settings_of(job, model, batch, trainer->has_fixed_defaults);
     QN_TRY(qn_program_begin_unpadded(program, job->context, model, &job->samples, batch));
     QN_TRY(qn_training_order_begin(&trainer->order, program, !qn_option_is(job->options, "shuffle", "false")));
+    if (settings->polishes) fix_tables(program->graph);
     qn_objective_config config = {.with_mask = qn_data_has_mask(job->samples.data),
                                   .with_host_loss = settings->with_host_loss,
                                   .distills = settings->distills,

@@ -13,6 +13,7 @@ typedef struct qn_training_settings {
     double learning_rate, range_rate;
     double full_rate; /* the learning rate, were it not lowered for a short run */
     bool is_quantized, simulated, live_batch_norm, cosine, distills, recomputes;
+    bool polishes;                    /* it only distils, from where GPTQ has left the model */
     bool with_labels, with_host_loss; /* by a built-in loss; by the caller's */
 } qn_training_settings;
 

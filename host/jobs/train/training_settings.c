@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/pi.h"
+#include "jobs/calibrate/gptq/gptq.h"
 #include "jobs/train/trainer.h"
 #include "passes/layer.h"
 #include "quant/stage.h"
@@ -10,6 +11,8 @@
 #define SCALE_RATE 1e-2
 /* Adam's first steps move every weight by the whole rate, and a quantized model takes about this many to recover. */
 #define SHORTEST_FULL_RUN 100.0
+/* After GPTQ little is left to distil, and at more than this part of the rate the noise of the steps outweighs it. */
+#define PART_AFTER_GPTQ 0.35
 /* At that rate, an observed range moves this part of the way to each batch's extremes. */
 #define RANGE_RATE 0.01
 /* The usual rates suit models up to this gain, which is that of a small ResNet. */
@@ -79,7 +82,9 @@ qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *
     const bool cosine = !qn_option_is(options, "schedule", "constant");
     const bool adapts = is_quantized && !has_fixed_defaults && !qn_option_given(options, "lr");
     const double for_length = is_quantized && !sgd && cosine ? fmin((double)steps / SHORTEST_FULL_RUN, 1) : 1;
-    const double part = for_length * (adapts && !sgd ? USUAL_GAIN / fmax(gain_of(model), USUAL_GAIN) : 1);
+    const bool polishes = !has_labels && qn_has_had_gptq(model);
+    const double part = fmin(for_length, polishes ? PART_AFTER_GPTQ : 1) *
+                        (adapts && !sgd ? USUAL_GAIN / fmax(gain_of(model), USUAL_GAIN) : 1);
     return (qn_training_settings){
         .steps = steps,
         .batches = batches,
@@ -96,6 +101,7 @@ qn_training_settings qn_training_settings_of(const qn_job *job, const qn_graph *
         .with_labels = !with_host_loss && (has_labels || !distills),
         .with_host_loss = with_host_loss,
         .distills = distills,
+        .polishes = polishes,
         .cosine = cosine,
         .recomputes = qn_option_is(options, "recompute", "true"),
     };

@@ -155,6 +155,22 @@ QN_TEST(Gptq, AReportShowsWhatPlainRoundingCosts) {
                  qn_result_number(results[1], "sensitivity.layers.0.snr_alone"));
 }
 
+QN_TEST(GroupTraining, DistillationAfterGptqLeavesTablesAloneButLabelsDoNot) {
+    const qn_model *model = qn_test_model("input ids:int64[?,2]; e = Gather table[4,16] ids; f = Flatten e;"
+                                          "y = Gemm f w[3,32] transB=1");
+    const char *path = qn_test_temp_path("prepared.onnx");
+    for (int has_labels = 0; has_labels < 2; has_labels++) {
+        const qn_data *data =
+            qn_test_data(qn_test_format("ids:int64[6,2]{0,1,2,3,1} %s", has_labels ? "labels:int64[6]{0,1,2}" : ""));
+        const char *options =
+            qn_test_format(IN_GROUPS "steps=2 validation-samples=0 max-drop=1 save-prepared=%s", path);
+        CHECK_OK(qn_quantize(NULL, qn_test_context("cpu"), model, data, qn_test_data("ids:int64[2,2]{0,1,2}"),
+                             qn_test_temp_path("out.onnx"), qn_test_options(options)));
+        CHECK_EQ(qn_tensor_equal(qn_test_initializer(qn_test_load(path), "table"), qn_test_initializer(model, "table")),
+                 !has_labels);
+    }
+}
+
 /* The labels ask for results a quarter larger, which the scales can give exactly if the codes stay. Rows of 20 end in a
  * short group. */
 QN_DEVICE_TEST(GroupTraining, MovesScalesAndKeepsCodes) {
