@@ -97,13 +97,15 @@ def pack_zero_points(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def with_nncf(source: Path, result: Path, **methods: bool) -> None:
+def with_nncf(source: Path, result: Path) -> None:
     import nncf
 
     model = onnx.load(source)
-    data = nncf.Dataset(feeds(model, FOR_NNCF)) if methods else None
+    data = nncf.Dataset(feeds(model, FOR_NNCF))
     mode = nncf.CompressWeightsMode.INT4_ASYM
-    compressed = nncf.compress_weights(model, mode=mode, group_size=GROUP, dataset=data, **methods)
+    compressed = nncf.compress_weights(
+        model, mode=mode, group_size=GROUP, dataset=data, awq=True, scale_estimation=True
+    )
     onnx.save(pack_zero_points(compressed), result)
 
 
@@ -128,8 +130,7 @@ SETTINGS: dict[str, tuple[str, str, Callable[[Path, Path], None] | None]] = {
     "ort-hqq": ("ONNX Runtime, HQQ", "float", partial(with_onnx_runtime, method="HQQ")),
     "ort-k-quant": ("ONNX Runtime, k_quant", "float", partial(with_onnx_runtime, method="k_quant")),
     "ort-gptq": ("ONNX Runtime, GPTQ", "float", partial(with_onnx_runtime, method="GPTQ")),
-    "nncf": ("NNCF", "8 bits", with_nncf),
-    "nncf-data": ("NNCF, AWQ and scale estimation", "8 bits", partial(with_nncf, awq=True, scale_estimation=True)),
+    "nncf": ("NNCF, AWQ and scale estimation", "8 bits", with_nncf),
     "rounded": ("quench, plain rounding", "8 bits, tied", partial(with_quench, **PLAIN)),
     "gptq": ("quench", "8 bits, tied", with_quench),
     "trained": (f"quench, {STEPS} steps", "8 bits, tied", partial(with_quench, steps=STEPS, batch=BATCH)),
