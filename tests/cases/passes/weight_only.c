@@ -78,8 +78,8 @@ QN_DEVICE_TEST(WeightOnly, ExportComputesWhatWasTrained) {
 }
 
 QN_DEVICE_TEST(WeightOnly, GradientsOfWeightsReadTheRoundedInput) {
-    const qn_model *prepared = qn_test_apply(qn_test_model("input x[?,3]; y = Gemm x w[2,3] transB=1"), "prepare",
-                                             "activations=float");
+    const qn_model *prepared =
+        qn_test_apply(qn_test_model("input x[?,3]; y = Gemm x w[2,3] transB=1"), "prepare", "activations=float");
     const qn_data *data = qn_test_data("x[2,3]{1,0.003,0.5} labels:int64[2]{1}");
     const qn_model *trained =
         qn_test_trained(NULL, qn_test_context(device_name), prepared, data, "steps=1 lr=0.1 optimizer=sgd");
