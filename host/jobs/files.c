@@ -6,7 +6,7 @@
 #include "io/onnx/external.h"
 
 /* The checks that may write CHECK.npz in the folder of the option "dump". */
-static const char *const dumping_checks[] = {"freeze", "kernels", "simulation", "layers", "runtime"};
+static const char *const dumping_checks[] = {"freeze", "kernels", "simulation", "layers", "float16", "runtime"};
 
 static const char checkpoint_role[] = "the checkpoint";
 

@@ -45,6 +45,7 @@ QN_DEVICE_TEST(FloatKernels, EveryMapOperation) {
         [QN_MAP_ROUND_AWAY] = {1, {0.25, 0.5, 0.5}, NAN},
         [QN_MAP_ROUND_E4M3] = {1, {0.25, 0.5, 0.5}, NAN},
         [QN_MAP_ROUND_E5M2] = {1, {0.25, 0.5, 0.5}, NAN},
+        [QN_MAP_ROUND_HALF] = {1, {0.25, 0.5, 0.5}, NAN},
         [QN_MAP_TO_LEVEL] = {3, {0, 0, 0}, NAN},
         [QN_MAP_FROM_LEVEL] = {3, {-194, 39.25, 130}, NAN},
         [QN_MAP_LEVEL_SLOPE] = {3, {0, 1 / 9.75F, 0.125}, 0},
