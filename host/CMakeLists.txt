@@ -4,6 +4,9 @@ file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS
   base/*.c device/*.c gpu/*.c ref/*.c graph/*.c quant/*.c ops/*.c runtime/*.c passes/*.c io/*.c targets/*.c session/*.c
   jobs/*.c api/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/session/modules/")
+set(common_sources nearest.c replacement.c result_path.c)
+list(TRANSFORM common_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/base/)
+list(REMOVE_ITEM core_sources ${common_sources})
 
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
@@ -27,6 +30,11 @@ target_compile_definitions(quench_core PRIVATE QN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(quench_core PUBLIC
   PkgConfig::HOST_LIBRARIES ${CSV_LIBRARY} ZLIB::ZLIB Threads::Threads m ${CMAKE_DL_LIBS})
 
+# What the program needs too, and the shared library hides.
+add_library(quench_common OBJECT ${common_sources})
+target_include_directories(quench_common PRIVATE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_sources(quench_core INTERFACE $<TARGET_OBJECTS:quench_common>)
+
 add_subdirectory(cpu)
 
 add_library(quench SHARED)
@@ -46,6 +54,6 @@ target_link_libraries(quench_configuration PUBLIC PkgConfig::YAML)
 
 file(GLOB cli_sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS cli/*.c)
 list(REMOVE_ITEM cli_sources ${configuration_sources})
-add_executable(quench_cli ${cli_sources} base/nearest.c base/replacement.c base/result_path.c)
-target_link_libraries(quench_cli PRIVATE quench quench_configuration m)
+add_executable(quench_cli ${cli_sources})
+target_link_libraries(quench_cli PRIVATE quench quench_common quench_configuration m)
 set_target_properties(quench_cli PROPERTIES OUTPUT_NAME quench)

@@ -14,6 +14,6 @@ qn_status qn_place_weight_only(qn_graph *graph, const qn_target *target, const q
 qn_node *qn_quantize_in_groups(qn_node *reader, int slot, qn_width width, int64_t group_size);
 /* Gives such a FakeQuant the scales and zero points that span each group, after its weights or its qmax have changed.
  */
-void qn_fit_groups(qn_node *quantizer);
+void qn_fit_groups(qn_node *node);
 
 #endif
