@@ -95,6 +95,10 @@ static void *work(void *own_seat) {
 }
 
 void qn_team_run(qn_team *team, int parts, qn_task *task, void *context) {
+    if (parts == 1) {
+        task(context, 0);
+        return;
+    }
     team->task = task;
     team->context = context;
     atomic_store(&team->unfinished, parts - 1);

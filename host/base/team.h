@@ -14,13 +14,13 @@ void qn_team_destroy(qn_team *team);
 int qn_team_size(const qn_team *team);
 
 /* Runs each of 1 to `threads` parts once, and returns when all are done. Parts must not wait for each other: any
- * number of them may run on the calling thread. */
+ * number of them may run on the calling thread. One part needs no team. */
 void qn_team_run(qn_team *team, int parts, qn_task *task, void *context);
 
 /* Does one item, and must allow being repeated. `part` is below the number of parts, and on one thread at a time. */
 typedef qn_status qn_item_task(const void *context, int item, int part);
 /* Divides the items 0 to count - 1 among `parts` threads, as they become free. If any fails, all are done again alone,
- * so the failure reported is the first in order, with its message on the calling thread. One part needs no team. */
+ * so the failure reported is the first in order, with its message on the calling thread. */
 qn_status qn_team_for_each(qn_team *team, int parts, int count, qn_item_task *task, const void *context);
 
 #endif

@@ -37,10 +37,7 @@ static void run_slice(void *divided, int index) {
 
 qn_cpu_extremes qn_cpu_run(const qn_cpu_job *job, qn_cpu_split split, qn_cpu_work *work, const void *context) {
     divided_work divided = {job, split, work, context};
-    if (split.slices == 1)
-        run_slice(&divided, 0);
-    else
-        qn_team_run(job->team, split.slices, run_slice, &divided);
+    qn_team_run(job->team, split.slices, run_slice, &divided);
     qn_cpu_extremes all = {0, 0};
     for (int i = 0; i < split.slices; i++) all = qn_cpu_join_extremes(all, job->extremes[i]);
     return all;

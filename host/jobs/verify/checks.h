@@ -27,12 +27,19 @@ qn_status qn_evidence_compare(qn_arrays *evidence, const qn_tensor *output, cons
 /* Writes "<check>.npz" if there is evidence and a folder, and says so in `details`. */
 qn_status qn_evidence_write(json_t *details, const qn_arrays *evidence, const char *folder, const char *check);
 
+/* Each shape of the samples is verified on its own. This is what is done once for all of them. */
+typedef struct qn_across_shapes {
+    qn_score in_runtime, in_float16; /* against the baseline; zeroed until a shape has needed it */
+    bool has_more;                   /* whether another shape follows, whose details will replace these */
+} qn_across_shapes;
+
 typedef struct qn_verification {
     const qn_job *job;
     const qn_graph *prepared, *int8;
     qn_program *deployed;        /* the int8 model on the job's device, at its batch; it may have further samples */
     double tolerance;            /* for mean losses that need not be equal */
     const qn_baseline *baseline; /* may be NULL */
+    qn_across_shapes *across;
     const qn_runtime *runtime;
     qn_runtime_library *library;
     const char *why_no_runtime; /* NULL if the model can be tried in it */

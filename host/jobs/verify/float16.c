@@ -112,8 +112,11 @@ static qn_status finish(qn_checking *c) {
     QN_TRY(qn_round_half_results(NULL, check->for_gate, QN_HALF_AS_CAST));
     QN_EACH_NODE (node, check->for_gate) /* or evaluating it would warn of them */
         if (qn_is_layer(node)) qn_property_set(node->graph, &node->metadata, QN_KEY_WHY_FLOAT, "it is simulated");
-    const qn_other_run run = {"float16", "evaluating in float16", qn_tally_score(&check->tally), check->for_gate, NULL,
-                              NULL};
+    const qn_other_run run = {.where = "float16",
+                              .stage = "evaluating in float16",
+                              .against_ours = qn_tally_score(&check->tally),
+                              .against_float = &v->across->in_float16,
+                              .model = check->for_gate};
     QN_TRY(qn_describe_other_run(c->details, &run.against_ours));
     return qn_gate_other_run(&c->finding, c->details, v, &run);
 }

@@ -242,10 +242,7 @@ static qn_status compare(qn_lockstep *l, qn_pair *pair, int samples) {
                     .bytes = qn_value_bytes(pair->twin) / (size_t)all_parts};
     const size_t worthwhile = (size_t)c.parts * c.bytes / LEAST_BYTES_FOR_A_THREAD + 1;
     c.threads = (int)QN_MIN((size_t)QN_MIN(qn_team_size(team), c.parts), worthwhile);
-    if (c.threads > 1)
-        qn_team_run(team, c.threads, compare_slice, &c);
-    else
-        compare_slice(&c, 0);
+    qn_team_run(team, c.threads, compare_slice, &c);
     bool has_changed = false;
     for (int part = 0; part < c.parts; part++) {
         l->values += c.length;

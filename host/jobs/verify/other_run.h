@@ -8,6 +8,7 @@
 typedef struct qn_other_run {
     const char *where, *stage; /* for a finding, and for progress events */
     qn_score against_ours;     /* on the verified samples */
+    qn_score *against_float;   /* on all the baseline's samples; it is filled in if it is still zeroed */
     const qn_graph *model;
     qn_runner *runner; /* NULL if quench runs `model` */
     void *state;

@@ -72,8 +72,13 @@ static qn_status run_in_runtime(float *outputs, const qn_program *program, int s
 
 static qn_status judge_differences(qn_finding *finding, json_t *details, runtime_check *check) {
     const qn_verification *v = check->v;
-    const qn_other_run run = {
-        v->runtime->name, "evaluating in the runtime", check->comparison, v->int8, run_in_runtime, check};
+    const qn_other_run run = {.where = v->runtime->name,
+                              .stage = "evaluating in the runtime",
+                              .against_ours = check->comparison,
+                              .against_float = &v->across->in_runtime,
+                              .model = v->int8,
+                              .runner = run_in_runtime,
+                              .state = check};
     bool must_be_equal = false;
     QN_TRY(is_wholly_integer(&must_be_equal, v->deployed->graph));
     if (must_be_equal && !finding->failed)
@@ -125,7 +130,7 @@ static qn_status conclude(qn_finding *finding, json_t *details, runtime_check *c
     QN_TRY(qn_json_set(details, "layer_values", json_integer(check->layer_values)));
     QN_TRY(qn_json_set(details, "float_layers", json_incref(v->runtime->float_layers(check->int8))));
     if (check->comparison.mismatches > 0) QN_TRY(judge_differences(finding, details, check));
-    return add_times(details, check);
+    return v->across->has_more ? QN_OK : add_times(details, check);
 }
 
 /* What the runtime refuses fails the check, and not the job. */

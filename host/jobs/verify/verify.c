@@ -155,7 +155,7 @@ static qn_status verify(json_t **out, qn_checking *all, const qn_verification *v
 }
 
 static qn_status verify_stored(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8,
-                               const qn_baseline *baseline) {
+                               const qn_baseline *baseline, qn_across_shapes *across) {
     qn_program deployed = {0};
     qn_checking all[CHECK_COUNT] = {{0}};
     qn_verification v = {.job = job,
@@ -163,7 +163,8 @@ static qn_status verify_stored(json_t **out, const qn_job *job, const qn_graph *
                          .int8 = int8,
                          .deployed = &deployed,
                          .tolerance = qn_option_real(job->options, "tolerance"),
-                         .baseline = baseline};
+                         .baseline = baseline,
+                         .across = across};
     qn_status status = qn_load_runtime(&v);
     if (status == QN_OK) status = verify(out, all, &v);
     for (int i = 0; i < CHECK_COUNT; i++) release_check(&all[i]);
@@ -177,13 +178,15 @@ static qn_status verify_each_shape(json_t **out, qn_shape_groups *groups, const 
                                    const qn_graph *int8, const qn_baseline *baseline) {
     int64_t verified = 0;
     int shapes = 0;
+    qn_across_shapes across = {0};
     QN_TRY(qn_group_by_shape(groups, &job->samples, int8));
     for (; shapes < groups->count && !json_is_false(json_object_get(*out, "ok")); shapes++) {
         qn_job part = *job;
         part.samples = groups->samples[shapes];
         json_decref(*out);
         *out = NULL;
-        QN_TRY(verify_stored(out, &part, prepared, int8, baseline));
+        across.has_more = shapes + 1 < groups->count;
+        QN_TRY(verify_stored(out, &part, prepared, int8, baseline, &across));
         verified += part.samples.count;
     }
     QN_TRY(qn_json_set(*out, "samples", json_integer(verified)));
@@ -193,7 +196,7 @@ static qn_status verify_each_shape(json_t **out, qn_shape_groups *groups, const 
 qn_status qn_job_verify_against(json_t **out, const qn_job *job, const qn_graph *prepared, const qn_graph *int8,
                                 const qn_baseline *baseline) {
     if (!job->samples.data->ops->is_stream && !qn_data_is_grouped(job->samples.data))
-        return verify_stored(out, job, prepared, int8, baseline);
+        return verify_stored(out, job, prepared, int8, baseline, &(qn_across_shapes){0});
     qn_shape_groups groups = {0};
     qn_baseline to_judge_by = baseline ? *baseline : (qn_baseline){0};
     to_judge_by.int8 = NULL; /* the groups are not the evaluation's batches */

@@ -36,6 +36,12 @@ QN_TEST(Team, RunsEachPartOnce) {
     }
 }
 
+QN_TEST(Team, IsNotNeededForOnePart) {
+    int runs = 0;
+    qn_team_run(NULL, 1, count_run, &runs);
+    CHECK_EQ(runs, 1);
+}
+
 typedef struct meeting {
     atomic_int arrived;
     pthread_t ran_on[THREADS];

@@ -1,5 +1,7 @@
 """Dynamic quantization in ONNX Runtime: what it fuses, and that it computes the same bits."""
 
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+from locations import BUILD
 from nets import Net, save, transformer_block
 from program import QuenchError, quench, run_model
 from runtime import LIBRARY, assert_same_bits, open_session, optimized_operators, run_session, sums_are_exact
@@ -75,6 +78,19 @@ def test_the_layers_of_a_transformer_are_compared_on_the_same_floats(tmp_path):
     assert (result["freeze"]["ok"], result["runtime"]["ok"]) == (True, True)
     assert result["runtime"]["mismatches"] > 0
     assert result["runtime"]["layer_values"] > 0
+
+
+def test_samples_of_several_lengths_go_through_the_runtimes_gate_once(tmp_path):
+    text = "scores (float[N, T, 24] x) => (float[N, T, 17] y) { a = MatMul(x, $w[24,17])\n y = LogSoftmax(a) }"
+    source, data = save(parse(text), tmp_path / "float.onnx"), tmp_path / "data"
+    data.mkdir()
+    for length in (3, 5, 7):
+        np.savez(data / f"{length}.npz", x=normal(8, length, 24))
+    flags = ["--activations=dynamic", f"--data={data}", f"--runtime-library={LIBRARY}", "--device=cpu"]
+    command = [BUILD / "quench", "quantize", source, "-o", tmp_path / "int8.onnx", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stderr.count("evaluating in the runtime on cpu: 24/24") == 1
+    assert "times as fast there as float" in done.stdout
 
 
 @pytest.mark.skipif(sums_are_exact(), reason="this processor's sums do not saturate")
