@@ -1,5 +1,6 @@
 """Each test runs in a folder of its own, which holds a small model and its data."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from locations import PACKAGE
 from package import write_small_job
 
 sys.path.insert(0, str(PACKAGE))
+# A shell starts a job in the background with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

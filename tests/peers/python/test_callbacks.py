@@ -150,8 +150,7 @@ def test_ctrl_c_saves_a_checkpoint_from_which_a_shuffling_loader_resumes(arrays)
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_a_job_that_calls_none_of_the_users_code(number):
-    script = """import quench, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
+    script = """import quench
 quench.Model("model.onnx").train("data.npz", steps=10**9, checkpoint="run.ckpt", device="cpu", threads=1)"""
     environment = os.environ | {"PYTHONPATH": str(PACKAGE)}
     with subprocess.Popen(
@@ -177,7 +176,7 @@ def test_ctrl_c_from_a_terminal_also_reaches_the_workers_of_a_loader(arrays):
 
     loader = torch.utils.data.DataLoader(Interrupting(*map(torch.from_numpy, arrays.values())), 16, num_workers=1)
     with pytest.raises(KeyboardInterrupt) as caught:
-        quantize(loader, eval_data=arrays, calib_samples=16, steps=10**6, accumulate=2, checkpoint="run.ckpt")
+        quantize(loader, eval_data=arrays, calib_samples=16, steps=10**4, accumulate=2, checkpoint="run.ckpt")
     assert "resume from run.ckpt" in str(caught.value.__context__)
 
 
