@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(quench VERSION 0.1.0 DESCRIPTION "int8 quantization of ONNX models, with proof of parity" LANGUAGES C)
+project(quench VERSION 0.1.0 DESCRIPTION "Quantization of ONNX models, with proof of parity" LANGUAGES C)
 
 option(QUENCH_CUDA "Build the CUDA back end if nvcc is found" ON)
 option(QUENCH_OPENCL "Build the OpenCL back end if OpenCL and CLBlast are found" ON)

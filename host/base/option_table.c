@@ -74,7 +74,7 @@ static const qn_option table[] = {
      .choices = "int8|fp8", .default_value = "int8"},
     {"activations", QN_OPTION_CHOICE, PREPARES,
      .help = "quantize them by calibrated ranges or by each run's own, or quantize only the weights",
-     .choices = "static", .default_value = "static",
+     .choices = "static", .default_value = "static", .default_rule = "static; in quantize, dynamic for a text model",
      .groups = {{"dynamic", QN_FEATURE_DYNAMIC, "dynamic quantization"},
                 {"float", QN_FEATURE_WEIGHT_ONLY, "weight-only quantization"}}},
     {"op-types", QN_OPTION_LIST, PREPARES, .help = "quantize only these operators, such as conv2d,mul,pool2d"},

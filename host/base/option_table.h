@@ -35,7 +35,7 @@ typedef struct qn_option {
     double least, most;        /* of each number */
     const char *choices;       /* with bars between them; a number may have some too, such as "all" */
     const char *default_value; /* as a user would write it */
-    const char *default_rule;  /* in its place, for the help: how a job chooses a value. See qn_option_int_or */
+    const char *default_rule;  /* for the help, in its place: how a job chooses a value. See qn_option_int_or */
     unsigned needs;            /* the QN_FEATURE_* without which a target refuses it */
     qn_choice_group groups[2]; /* further choices */
     bool is_incidental;        /* the same result can be had without it, so a saved configuration leaves it out */

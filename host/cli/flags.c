@@ -20,7 +20,7 @@ static const struct own_flag {
 } own_flags[] = {
     {"output", "FILE", FLAGS_OUTPUT, REQUIRED_FIELD, AT(output), "where to write; also -o"},
     {"data", "FILE", FLAGS_DATA, REQUIRED_FIELD, AT(data_path),
-     "a folder or list of images; .npy, .npz, safetensors or a folder of them; IDX or data.bin"},
+     "a folder or list of images; .npy, .npz, safetensors or a folder of them; JSON Lines; IDX or data.bin"},
     {"eval-data", "FILE", FLAGS_QUANTIZE, FIELD, AT(eval_data_path),
      "to evaluate and verify on (a tenth of --data, 1,000 at most)"},
     {"eval-labels", "FILE", FLAGS_QUANTIZE, EVAL_OPTION, 0, "its labels"},

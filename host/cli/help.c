@@ -35,9 +35,9 @@ static void print_targets_of_choices(const flag_list *list, const flag *f) {
 
 static void print_default_and_targets(const flag_list *list, const flag *f) {
     char targets[VALUE_SIZE];
-    const char *usual = qn_text_at(list->options, "options.%d.default", f->option);
-    if (!usual[0]) usual = qn_text_at(list->options, "options.%d.default_rule", f->option);
-    if (usual[0] && f->value[0]) printf(" (%s)", usual);
+    const char *usual = qn_text_at(list->options, "options.%d.default_rule", f->option);
+    if (!usual[0] && f->value[0]) usual = qn_text_at(list->options, "options.%d.default", f->option);
+    if (usual[0]) printf(" (%s)", usual);
     name_targets(targets, list, f, NULL);
     if (targets[0]) printf(" [%s]", targets);
     print_targets_of_choices(list, f);

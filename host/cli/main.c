@@ -19,6 +19,7 @@ static void print_overview(FILE *stream) {
     fprintf(
         stream,
         "\n'quench COMMAND --help' lists a command's flags, with their (defaults) and the [targets] that take them.\n"
+        "A flag without a value is turned off by =false.\n"
         "Exit status: 0 done, 1 a check failed, 2 bad usage or input, 3 a device or system failure.\n");
 }
 

@@ -88,7 +88,7 @@ QN_API void qn_options_destroy(qn_options *options);
 /* Describes every option, as {"options": [...]}. Each has "name", "type", "help", and:
  *   "least", "most"   the range of its numbers, or null;
  *   "choices"         the words that it takes, alone or in place of a number;
- *   "default"         its value when it is not set. If that is null, "default_rule" may say how a job chooses one;
+ *   "default"         its value when it is not set, or null. Where a job chooses, "default_rule" says how;
  *   "commands"        the program's commands that take it as a flag;
  *   "targets"         those that take it. "choice_targets" lists them for each choice that fewer take;
  *   "changes_result"  whether a saved configuration must hold it to repeat a result. */

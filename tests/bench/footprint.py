@@ -54,7 +54,7 @@ def measure_gpt2(bench: Bench) -> None:
 
 
 def write_tokens(path: Path) -> None:
-    rows = np.random.default_rng(0).integers(random_gpt2.VOCABULARY, size=(1, 4)).tolist()
+    rows = np.random.default_rng(0).integers(random_gpt2.VOCABULARY, size=(1, 128)).tolist()
     path.write_text("".join(json.dumps({"input_ids": row}) + "\n" for row in rows))
 
 
@@ -62,8 +62,7 @@ def measure_tenfold(bench: Bench) -> None:
     """Takes about 25 GB of disk."""
     model = bench.file("tenfold.onnx", lambda path: random_gpt2.save(path, *TENFOLD))
     tokens = bench.file("tokens.jsonl", write_tokens)
-    jobs = MODES | {"float": [*MODES["float"], "--gptq=false", "--scale-inputs=false"]}
-    measure_jobs(bench, TENFOLD, model, (tokens, tokens), jobs)
+    measure_jobs(bench, TENFOLD, model, (tokens, tokens), MODES)
 
 
 def measure_recomputing(bench: Bench) -> None:

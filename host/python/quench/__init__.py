@@ -1,4 +1,4 @@
-"""Quantizes models to int8, and proves that they compute what was trained.
+"""Quantizes models, and proves that they compute what was trained.
 
     result = quench.quantize("model.onnx", train_loader, eval_data=val_loader, output="int8.onnx", steps=300)
 

@@ -74,7 +74,7 @@ class Options:
 def _describe(keyword: str, row: Mapping[str, Any]) -> str:
     choices = "" if row["type"] == "boolean" else "|".join(row["choices"])
     form = " or ".join(part for part in (row["type"] if row["type"] != "choice" else "", choices) if part)
-    default = row["default"] or row["default_rule"]
+    default = row["default_rule"] or row["default"]
     text = f"{keyword} ({form}): {row['help']}" + (f". Default: {default}" if default else "")
     if len(row["targets"]) < len(TABLE["target"]["choices"]):
         text += f". Only for {', '.join(row['targets'])}"
