@@ -1,4 +1,4 @@
-/* quench: int8 quantization of ONNX models, with proof that the int8 model computes what was trained.
+/* quench: quantization of ONNX models, with proof that the quantized model computes what was trained.
  *
  * Conventions: outputs come first. A function that returns qn_status leaves its cause in qn_last_error() and, when
  * it fails, sets its output handle to NULL and leaves its arguments as they were. The caller frees every handle with
