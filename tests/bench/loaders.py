@@ -2,15 +2,17 @@
 
 import sys
 import timeit
+from functools import partial
 
 import numpy as np
 import torch
 from locations import PACKAGE
 from report import print_heading, print_row, ratio, spread, take_turns
+from torch.utils.data import DataLoader, TensorDataset
 from workloads import Bench
 
 BATCHES_STORED = 4
-STEPS = {"resnet18": 6}
+STEPS = {"convnet": 300, "resnet18": 8}
 USUAL_STEPS = 60
 
 
@@ -22,29 +24,32 @@ def time_training(bench: Bench, name: str) -> None:
     labels = np.arange(len(images)) % 10
     stored, theirs, ours = (bench.folder / file for file in ("labelled.npz", "program.onnx", "python.onnx"))
     np.savez(stored, images=images, labels=labels)
-    samples = torch.utils.data.TensorDataset(torch.from_numpy(images), torch.from_numpy(labels))
+    samples = TensorDataset(torch.from_numpy(images), torch.from_numpy(labels))
     options = {"steps": STEPS.get(name, USUAL_STEPS), "batch": batch, "validation_samples": 0}
 
     def program() -> None:
         bench.quench("train", model, data=stored, output=theirs, shuffle="false", **options)
 
-    def python() -> None:
+    def python(loader: DataLoader) -> None:
         trained = quench.Model(model)
-        loader = torch.utils.data.DataLoader(samples, batch)
         trained.train(loader, device="cpu", threads=bench.threads, quiet=True, **options)
         trained.save(ours)
+        if ours.read_bytes() != theirs.read_bytes():
+            raise AssertionError(f"{name}: the two trained models differ")
 
-    timers = {run.__name__: lambda run=run: timeit.timeit(run, number=1) for run in (program, python)}
-    figures = take_turns(timers, bench.rounds(5))
-    if ours.read_bytes() != theirs.read_bytes():
-        raise AssertionError(f"{name}: the two trained models differ")
-    print_row(name, options["steps"], *map(spread, figures.values()), ratio(figures["python"], figures["program"]))
+    of_samples = DataLoader(samples, batch)
+    of_batches = DataLoader(list(of_samples), batch_size=None)
+    runs = {"program": program, "batches": partial(python, of_batches), "samples": partial(python, of_samples)}
+    runs["loader"] = lambda: [list(of_samples) for _ in range(options["steps"] // BATCHES_STORED)]
+    program()
+    figures = take_turns({key: partial(timeit.timeit, run, number=1) for key, run in runs.items()}, bench.rounds(7))
+    own = figures.pop("program")
+    print_row(name, options["steps"], spread(own), *(ratio(times, own) for times in figures.values()))
 
 
 def compare_loaders(bench: Bench) -> None:
     sys.path.insert(0, str(PACKAGE))
-    print_heading(
-        "Training from Python, in seconds", "Model", "Steps", "Program", "DataLoader", "DataLoader over program"
-    )
+    columns = "Program, seconds", "DataLoader of batches", "DataLoader of samples", "That loader alone"
+    print_heading("Training from Python, in times the program's time", "Model", "Steps", *columns)
     for name in bench.models("convnet", "resnet8", "resnet18"):
         time_training(bench, name)

@@ -33,8 +33,8 @@ from program import quench  # noqa: E402
 
 FOLDER = Path(os.environ.get("QUENCH_PRETRAINED") or BUILD / "pretrained")
 NAME, HEAD, GROUP = "smollm2", "/model/lm_head/MatMul", 32
-# In windows of 128 tokens. NNCF's is its default, and ONNX Runtime's GPTQ is given what fits in 3 GB.
-TESTED, CHECKED, FOR_QUENCH, FOR_NNCF, FOR_THEIR_GPTQ = 64, 4, 256, 128, 48
+# In windows of 128 tokens. quench gets NNCF's default number, and ONNX Runtime's GPTQ what fits in 3 GB.
+TESTED, CHECKED, CALIBRATED, FOR_THEIR_GPTQ = 64, 4, 128, 48
 STEPS, BATCH = 100, 4
 # The head gets what its trials give it in the other runs.
 PLAIN = {"gptq": "false", "scale_inputs": "false", "head_outliers": True, "wide_head": True}
@@ -101,7 +101,7 @@ def with_nncf(source: Path, result: Path) -> None:
     import nncf
 
     model = onnx.load(source)
-    data = nncf.Dataset(feeds(model, FOR_NNCF))
+    data = nncf.Dataset(feeds(model, CALIBRATED))
     mode = nncf.CompressWeightsMode.INT4_ASYM
     compressed = nncf.compress_weights(
         model, mode=mode, group_size=GROUP, dataset=data, awq=True, scale_estimation=True
@@ -115,7 +115,7 @@ def with_quench(source: Path, result: Path, **flags: object) -> None:
     data, checked = result.with_suffix(".data.jsonl"), result.with_suffix(".checked.jsonl")
     wikitext.write_lines(samples, data)
     wikitext.write_lines(({"input_ids": s["input_ids"]} for s in wikitext.samples(NAME, "valid")[-CHECKED:]), checked)
-    four_bits = {"activations": "float", "weight_bits": 4, "group_size": GROUP, "calib_samples": FOR_QUENCH}
+    four_bits = {"activations": "float", "weight_bits": 4, "group_size": GROUP, "calib_samples": CALIBRATED}
     checks = {"eval_data": checked, "max_drop": 1, "verify_samples": 1, "threads": os.environ.get("THREADS", 1)}
     done = quench("quantize", source, output=result, data=data, **four_bits, **checks, **flags)
     assert done["verify"]["ok"]
