@@ -35,7 +35,7 @@ FOLDER = Path(os.environ.get("QUENCH_PRETRAINED") or BUILD / "pretrained")
 NAME, HEAD, GROUP = "smollm2", "/model/lm_head/MatMul", 32
 # In windows of 128 tokens. quench gets NNCF's default number, and ONNX Runtime's GPTQ what fits in 3 GB.
 TESTED, CHECKED, CALIBRATED, FOR_THEIR_GPTQ = 64, 4, 128, 48
-STEPS, BATCH = 100, 4
+TRAINING = {"steps": 150, "batch": 2}
 # The head gets what its trials give it in the other runs.
 PLAIN = {"gptq": "false", "scale_inputs": "false", "head_outliers": True, "wide_head": True}
 
@@ -132,8 +132,9 @@ SETTINGS: dict[str, tuple[str, str, Callable[[Path, Path], None] | None]] = {
     "ort-gptq": ("ONNX Runtime, GPTQ", "float", partial(with_onnx_runtime, method="GPTQ")),
     "nncf": ("NNCF, AWQ and scale estimation", "8 bits", with_nncf),
     "rounded": ("quench, plain rounding", "8 bits, tied", partial(with_quench, **PLAIN)),
+    "distilled": ("quench, plain rounding and distillation", "8 bits, tied", partial(with_quench, **PLAIN, **TRAINING)),
     "gptq": ("quench", "8 bits, tied", with_quench),
-    "trained": (f"quench, {STEPS} steps", "8 bits, tied", partial(with_quench, steps=STEPS, batch=BATCH)),
+    "trained": ("quench, with distillation", "8 bits, tied", partial(with_quench, **TRAINING)),
 }
 
 
@@ -161,7 +162,7 @@ def row(setting: str, results: dict[str, Result]) -> str:
         lost = np.subtract(result["losses"], results["float"]["losses"])
         error = np.exp(lost.mean()) * lost.std(ddof=1) / np.sqrt(len(lost))
         cells[4], cells[6] = f"{np.expm1(lost.mean()):.1%} ± {error:.1%}", f"{result['seconds']:.0f} s"
-        if "rounded" in results and setting in ("gptq", "trained"):
+        if "rounded" in results and setting in ("distilled", "gptq", "trained"):
             won = (perplexity["rounded"] - perplexity[setting]) / (perplexity["rounded"] - perplexity["float"])
             cells[5] = f"{won:.0%}"
     return f"| {' | '.join(cells)} |"
