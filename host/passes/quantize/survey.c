@@ -4,7 +4,7 @@
 
 #include "passes/layer.h"
 
-enum { LONGEST_FUNCTION = 12, FURTHEST_DIVISION = 3 };
+enum { LONGEST_FUNCTION = 12, FURTHEST_DIVISION = 4 };
 
 static bool lists_other_than(const qn_node *node, const char *name, int64_t usual) {
     const qn_attribute *list = qn_attribute_find(node, name);
@@ -38,11 +38,28 @@ static bool multiplies_activations(const qn_node *node) {
     return !node->in[0]->data && !node->in[1]->data && node->in[0]->shape.rank >= 2 && node->in[1]->shape.rank >= 2;
 }
 
+/* Whether it divides, perhaps after moving, gaining a constant or being multiplied by an activation, as the sums in
+ * linear attention do. Rounding would take its small values to 0, and with them the constant that guards the division.
+ */
+static bool is_divisor(const qn_value *value, int steps_left) {
+    QN_EACH_USE (use, value) {
+        const qn_node *node = use->node;
+        if ((node->op == &qn_op_div && use->slot == 1) || node->op == &qn_op_reciprocal) return true;
+        const bool passes_on = node->op == &qn_op_add      ? node->in[!use->slot]->data != NULL
+                               : node->op == &qn_op_matmul ? multiplies_activations(node)
+                                                           : use->slot == 0 && node->op->flags & QN_OP_MOVES_CODES;
+        for (int o = 0; passes_on && steps_left > 0 && o < node->output_count; o++)
+            if (node->out[o] && is_divisor(node->out[o], steps_left - 1)) return true;
+    }
+    return false;
+}
+
 qn_role qn_role_of(const qn_target *target, const qn_node *node) {
     const qn_role role = qn_target_role(target, qn_kind_of(node));
     if (role == QN_ROLE_FLOAT || qn_must_stay_float(target, node) || node->out[0]->type != QN_F32) return QN_ROLE_FLOAT;
     if (role == QN_ROLE_LAYER || role == QN_ROLE_HEAD) return qn_has_weights(node) ? role : QN_ROLE_FLOAT;
-    return role != QN_ROLE_PRODUCT || multiplies_activations(node) ? role : QN_ROLE_FLOAT;
+    if (role != QN_ROLE_PRODUCT) return role;
+    return multiplies_activations(node) && !is_divisor(node->out[0], FURTHEST_DIVISION) ? role : QN_ROLE_FLOAT;
 }
 
 static bool is_function_of(const qn_value *value, const qn_value *x, int *steps_left) {
@@ -62,20 +79,6 @@ bool qn_is_function_of(const qn_value *value, const qn_value *x) {
 static bool has_float_reader(const qn_value *value) {
     QN_EACH_USE (use, value)
         if (use->node->op->flags & QN_OP_NEEDS_FLOATS) return true;
-    return false;
-}
-
-/* Whether it divides, perhaps after moving or gaining a constant, as the sum in linear attention does. Rounding would
- * take its small values to 0, and with them the constant that guards the division. */
-static bool is_divisor(const qn_value *value, int steps_left) {
-    QN_EACH_USE (use, value) {
-        const qn_node *node = use->node;
-        if ((node->op == &qn_op_div && use->slot == 1) || node->op == &qn_op_reciprocal) return true;
-        const bool passes_on = node->op == &qn_op_add ? node->in[!use->slot]->data != NULL
-                                                      : use->slot == 0 && node->op->flags & QN_OP_MOVES_CODES;
-        for (int o = 0; passes_on && steps_left > 0 && o < node->output_count; o++)
-            if (node->out[o] && is_divisor(node->out[o], steps_left - 1)) return true;
-    }
     return false;
 }
 

@@ -271,7 +271,8 @@ QN_TEST(Hazard, ADivisorIsNotRounded) {
                                "sum = Slice all four five{5} last; guarded = Add sum epsilon[]{1e-5}; "
                                "mean = Div top guarded; y = MatMul mean w[4,3]",
                                data);
-    CHECK(!qn_value_made_by(qn_graph_find(o.int8->graph, "all"), &qn_op_dequantize_linear));
+    for (char **name = qn_test_split("all kv ones", " "); *name; name++)
+        CHECK_THAT(!qn_value_made_by(qn_graph_find(o.int8->graph, *name), &qn_op_dequantize_linear), "%s", *name);
     CHECK(qn_tensor_is_finite(qn_test_read(o.context, o.int8, data, "mean")));
 }
 
