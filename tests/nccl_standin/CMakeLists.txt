@@ -1,4 +1,4 @@
-# A test-only imitation of NCCL, on which the unchanged NCCL module runs. See docs/guide/distributed.md.
+# A test-only imitation of NCCL, on which the unchanged NCCL module runs. See docs/internals/gpu.md.
 if(NOT TARGET quench_nccl OR NOT TARGET standin_cuda)
   return()
 endif()

@@ -1,5 +1,5 @@
 /* The part of NCCL that quench uses, for ranks on one machine that run on the CUDA stand-in. MPI carries the bytes.
- * docs/guide/distributed.md lists what it models, and its faults. */
+ * docs/internals/gpu.md lists what it models, and its faults. */
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>

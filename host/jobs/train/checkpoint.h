@@ -1,5 +1,5 @@
 /* Checkpoint files: the model as trained so far, with the rest of a snapshot as initializers that no node reads.
- * docs/guide/checkpoints.md has the format. Every error names the file. */
+ * docs/reference/formats.md has the format. Every error names the file. */
 #ifndef QN_JOBS_TRAIN_CHECKPOINT_H
 #define QN_JOBS_TRAIN_CHECKPOINT_H
 

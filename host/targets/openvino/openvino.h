@@ -1,5 +1,5 @@
-/* OpenVINO's own steps of weight compression; docs/guide/compress.md describes each. Like the common steps, they do not
- * infer the shapes of activations. */
+/* OpenVINO's own steps of weight compression; docs/reference/openvino.md describes each. Like the common steps, they do
+ * not infer the shapes of activations. */
 #ifndef QN_TARGETS_OPENVINO_OPENVINO_H
 #define QN_TARGETS_OPENVINO_OPENVINO_H
 
