@@ -112,7 +112,8 @@ QN_TEST(Installation, ManPageAndCompletionKnowEveryCommandAndFlag) {
     }
 }
 
-/* Makes the file that a word of a command names, unless an earlier command did. */
+/* Makes the file that a word of a command names, unless an earlier command did. The model favours class 0, which
+ * is every label. */
 static void provide(const char *word) {
     const char *path = qn_test_temp_path(word);
     const uint8_t colour[] = {200, 100, 0};
@@ -121,7 +122,7 @@ static void provide(const char *word) {
         CHECK_OK(qn_model_save(qn_test_model("input x[?,3,8,8]; c = Conv x w[4,3,3,3] b[4]; r = Relu c;"
                                              "f = Flatten r; y = Gemm f v[2,144] d[2]{3,0} transB=1"),
                                path));
-    if (qn_has_extension(word, "npz")) CHECK_OK(qn_data_save(qn_test_classes("x[16,3,8,8]", 2), path));
+    if (qn_has_extension(word, "npz")) CHECK_OK(qn_data_save(qn_test_classes("x[16,3,8,8]", 1), path));
     if (!qn_has_extension(word, "txt,csv")) return;
     qn_test_write_jpeg("photo.jpg", colour, 3, false);
     qn_test_write_text(word, "photo.jpg 0\nphoto.jpg 0\n");
